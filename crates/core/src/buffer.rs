@@ -1,0 +1,158 @@
+//! Memory for samples and batches, and the pool that reuses it.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, Mutex, Weak};
+
+use memmap2::MmapMut;
+
+use crate::fork::{PerProcess, lock};
+use crate::{Error, ErrorKind, Result, limits};
+
+/// From this size on, huge pages save more in faults than they waste.
+const HUGE: usize = 4 << 20;
+/// Below this size the allocator reuses memory as well as a pool would.
+const POOLED: usize = 64 << 10;
+
+enum Block {
+    /// Counted in `u128`s, which aligns it for every element type.
+    Heap(Vec<u128>),
+    Pages(MmapMut),
+}
+
+/// Writable bytes, aligned for any [`DType`](crate::DType). One from a pool goes back there when dropped.
+pub struct Buffer {
+    block: Block,
+    len: usize,
+    home: Weak<BufferPool>,
+}
+
+impl Buffer {
+    /// `len` zeros.
+    pub fn zeroed(len: usize) -> Result<Self> {
+        let block = if len < HUGE { Block::Heap(vec![0; len.div_ceil(16)]) } else { Block::Pages(pages(len)?) };
+        Ok(Self { block, len, home: Weak::new() })
+    }
+
+    /// A copy of `bytes`.
+    pub fn copy_of(bytes: &[u8]) -> Result<Self> {
+        let mut buffer = Self::zeroed(bytes.len())?;
+        buffer.copy_from_slice(bytes);
+        Ok(buffer)
+    }
+}
+
+fn pages(len: usize) -> Result<MmapMut> {
+    limits::BUFFER_BYTES.check(len as u64)?;
+    let pages = MmapMut::map_anon(len).map_err(|error| {
+        let advice = "Use a smaller batch, or mode=\"lazy\".";
+        Error::new(ErrorKind::Limit, format!("{len} bytes of memory are not to be had ({error}). {advice}"))
+    })?;
+    #[cfg(target_os = "linux")]
+    if len >= HUGE {
+        let _ = pages.advise(memmap2::Advice::HugePage);
+    }
+    Ok(pages)
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match &self.block {
+            Block::Heap(words) => &bytemuck::cast_slice(words)[..self.len],
+            Block::Pages(pages) => &pages[..self.len],
+        }
+    }
+}
+
+impl DerefMut for Buffer {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        match &mut self.block {
+            Block::Heap(words) => &mut bytemuck::cast_slice_mut(words)[..self.len],
+            Block::Pages(pages) => &mut pages[..self.len],
+        }
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if let Some(pool) = self.home.upgrade()
+            && let Block::Pages(pages) = std::mem::replace(&mut self.block, Block::Heap(Vec::new()))
+        {
+            pool.take_back(pages);
+        }
+    }
+}
+
+#[derive(Default)]
+struct Stock {
+    /// The most recently returned is last, and is reused first, while the processor still caches it.
+    idle: Vec<MmapMut>,
+    most_bytes: usize,
+}
+
+impl Stock {
+    /// Removes the oldest blocks that exceed the bound, for the caller to unmap once it has let go of the lock.
+    fn excess(&mut self) -> Vec<MmapMut> {
+        let mut bytes = 0;
+        let fits = |pages: &&MmapMut| {
+            bytes += pages.len();
+            bytes <= self.most_bytes
+        };
+        let kept = self.idle.iter().rev().take_while(fits).count();
+        self.idle.drain(..self.idle.len() - kept).collect()
+    }
+}
+
+/// Reuses large buffers, which saves a page fault for every page of every batch.
+#[derive(Default)]
+pub struct BufferPool(PerProcess<Mutex<Stock>>);
+
+impl BufferPool {
+    /// `len` bytes that hold whatever their last user left in them.
+    pub fn take(self: &Arc<Self>, len: usize) -> Result<Buffer> {
+        if len < POOLED {
+            return Buffer::zeroed(len);
+        }
+        let reused = {
+            let idle = &mut lock(self.0.get()).idle;
+            idle.iter().rposition(|pages| (len..=len.saturating_mul(2)).contains(&pages.len())).map(|i| idle.remove(i))
+        };
+        let pages = reused.map_or_else(|| pages(len), Ok)?;
+        Ok(Buffer { block: Block::Pages(pages), len, home: Arc::downgrade(self) })
+    }
+
+    /// Sets how many bytes of idle buffers may be kept.
+    pub fn keep(&self, bytes: usize) {
+        self.update(|stock| stock.most_bytes = bytes);
+    }
+
+    fn take_back(&self, pages: MmapMut) {
+        self.update(|stock| stock.idle.push(pages));
+    }
+
+    fn update(&self, change: impl FnOnce(&mut Stock)) {
+        let mut stock = lock(self.0.get());
+        change(&mut stock);
+        let excess = stock.excess();
+        drop(stock);
+        drop(excess);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_buffer_is_reused_only_after_its_drop_and_within_the_bound() {
+        let pool = Arc::new(BufferPool::default());
+        pool.keep(POOLED);
+        let (mut first, mut second) = (pool.take(POOLED).unwrap(), pool.take(POOLED).unwrap());
+        (first[0], second[0]) = (1, 2);
+        assert_eq!(pool.take(POOLED).unwrap()[0], 0);
+        drop((first, second));
+        let (kept, fresh) = (pool.take(POOLED).unwrap(), pool.take(POOLED).unwrap());
+        assert_eq!((kept[0], fresh[0]), (2, 0));
+    }
+}

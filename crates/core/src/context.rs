@@ -1,0 +1,112 @@
+//! What a thread carries from sample to sample.
+
+use std::any::Any;
+use std::borrow::Cow;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use crate::Result;
+use crate::fork::lock;
+use crate::random::Key;
+use crate::storage::{BlockCache, Recent};
+
+/// Threads that can share in the work on one large sample.
+pub trait Crew: Send + Sync {
+    /// Calls `work` on this thread and on any that are idle. Returns when all those calls have.
+    fn share(&self, work: &(dyn Fn() + Sync));
+}
+
+/// The kinds of work whose time is reported.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stage {
+    /// Reading and copying stored bytes.
+    Read,
+    /// Decoding, with the steps that are fused into it.
+    Decode,
+    /// Native steps that run by themselves.
+    Steps,
+    /// The caller's own functions.
+    Callable,
+    /// Padding and stacking.
+    Collate,
+}
+
+impl Stage {
+    /// Every stage, in the order of their discriminants.
+    pub const ALL: [Self; 5] = [Self::Read, Self::Decode, Self::Steps, Self::Callable, Self::Collate];
+
+    /// The name in reports.
+    pub fn name(self) -> &'static str {
+        ["read", "decode", "steps", "callable", "collate"][self as usize]
+    }
+}
+
+/// The time spent in each of [`Stage::ALL`].
+pub type StageTimes = [Duration; Stage::ALL.len()];
+
+/// One thread's working state.
+#[derive(Default)]
+pub struct Context {
+    /// Names the random draws of the sample at hand.
+    pub draws: Key,
+    /// Time spent since it was last collected.
+    pub times: StageTimes,
+    /// What the user should hear of, since it was last collected.
+    pub warnings: Vec<Cow<'static, str>>,
+    /// Help with large samples.
+    pub crew: Option<Arc<dyn Crew>>,
+    /// Where decompressed blocks are kept, if not in the process's own cache.
+    pub blocks: Option<Arc<BlockCache>>,
+    pub(crate) recent: Recent,
+    scratch: Vec<Box<dyn Any + Send>>,
+}
+
+impl Context {
+    /// Counts the time of `work` for `stage`, except what `work` itself counts for another.
+    pub fn timed<T>(&mut self, stage: Stage, work: impl FnOnce(&mut Self) -> T) -> T {
+        let (start, before) = (Instant::now(), self.times.iter().sum::<Duration>());
+        let result = work(self);
+        let nested = self.times.iter().sum::<Duration>().saturating_sub(before);
+        self.times[stage as usize] += start.elapsed().saturating_sub(nested);
+        result
+    }
+
+    /// Notes a warning, once.
+    pub fn warn(&mut self, warning: impl Into<Cow<'static, str>>) {
+        let warning = warning.into();
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    /// Lends `work` this thread's `T`, which keeps its allocations from sample to sample.
+    pub fn with_scratch<T: Any + Send + Default, U>(&mut self, work: impl FnOnce(&mut T, &mut Self) -> U) -> U {
+        let found = self.scratch.iter().position(|kept| kept.is::<T>());
+        let mut scratch: Box<T> = found.and_then(|i| self.scratch.swap_remove(i).downcast().ok()).unwrap_or_default();
+        let result = work(&mut scratch, self);
+        self.scratch.push(scratch);
+        result
+    }
+
+    /// Lets go of the files that this thread used last, so that an idle thread keeps none open.
+    pub fn rest(&mut self) {
+        self.recent = Recent::default();
+    }
+
+    /// Does `work` on each of `parts`, with the help of idle threads.
+    pub fn split<T>(
+        &self,
+        mut parts: impl Iterator<Item = T> + Send,
+        work: impl Fn(T) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let Some(crew) = &self.crew else { return parts.try_for_each(work) };
+        let (parts, outcome) = (Mutex::new(parts), Mutex::new(Ok(())));
+        crew.share(&|| {
+            if let Err(error) = std::iter::from_fn(|| lock(&parts).next()).try_for_each(&work) {
+                *lock(&outcome) = Err(error);
+            }
+        });
+        std::mem::replace(&mut *lock(&outcome), Ok(()))
+    }
+}

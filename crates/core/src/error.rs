@@ -1,0 +1,178 @@
+//! The one error type. A message says what is wrong and what to do; the file and the sample are added on the way up.
+
+use std::fmt::{self, Display};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// The result of anything in Forebay that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+type Cause = dyn std::error::Error + Send + Sync;
+
+/// The kinds of failure that a caller may want to tell apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A source is damaged, unknown or ambiguous.
+    Format,
+    /// One sample cannot be read.
+    Sample,
+    /// Arrays that must agree in shape or type do not.
+    Shape,
+    /// A safety limit was passed.
+    Limit,
+    /// A path does not exist.
+    NotFound,
+    /// The operating system refused.
+    Io,
+    /// An index is out of range.
+    Index,
+    /// No field has that name.
+    Field,
+    /// The arguments make no sense.
+    Usage,
+    /// The caller's own code failed; [`Error::cause`] is what it raised.
+    Callable,
+    /// The caller asked to stop; [`Error::cause`] may say how.
+    Interrupted,
+}
+
+#[derive(Clone, Debug)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    path: Option<PathBuf>,
+    index: Option<u64>,
+    cause: Option<Arc<Cause>>,
+}
+
+/// A failure, with the file and the sample where they are known.
+#[derive(Clone, Debug)]
+pub struct Error(Box<Details>);
+
+impl Error {
+    /// An error of any kind.
+    #[cold]
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Box::new(Details { kind, message: message.into(), path: None, index: None, cause: None }))
+    }
+
+    /// An [`ErrorKind::Format`] error.
+    pub fn format(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Format, message)
+    }
+
+    /// An [`ErrorKind::Shape`] error.
+    pub fn shape(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Shape, message)
+    }
+
+    /// An [`ErrorKind::Usage`] error.
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Usage, message)
+    }
+
+    /// A file whose bytes contradict its format.
+    pub fn damaged(what: impl Display) -> Self {
+        Self::format(format!("{what}. The file is damaged or incomplete: restore it from its source."))
+    }
+
+    /// What the operating system said about `path`.
+    pub fn io(error: impl Into<io::Error>, path: &Path) -> Self {
+        let error = error.into();
+        let (kind, message) = match error.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => {
+                (ErrorKind::NotFound, "no such file or folder. Check the path.".to_owned())
+            }
+            _ => (ErrorKind::Io, format!("cannot be read: {error}. Check its permissions and its disk.")),
+        };
+        Self::new(kind, message).caused_by(error).in_file(path)
+    }
+
+    /// Keeps the error that led to this one.
+    #[must_use]
+    pub fn caused_by(mut self, cause: impl std::error::Error + Send + Sync + 'static) -> Self {
+        self.0.cause = Some(Arc::new(cause));
+        self
+    }
+
+    /// Names the file, unless a more exact one is named already.
+    #[must_use]
+    pub fn in_file(mut self, path: impl AsRef<Path>) -> Self {
+        self.0.path.get_or_insert_with(|| path.as_ref().to_owned());
+        self
+    }
+
+    /// Makes this the failure of sample `index`, which lies in `path`.
+    #[must_use]
+    pub fn in_sample(mut self, index: u64, path: Option<PathBuf>) -> Self {
+        use ErrorKind::{Format, Io, NotFound};
+        if matches!(self.0.kind, Format | Io | NotFound) {
+            self.0.kind = ErrorKind::Sample;
+        }
+        self.0.index = Some(index);
+        self.0.path = self.0.path.take().or(path);
+        self
+    }
+
+    /// Adds a sentence of advice.
+    #[must_use]
+    pub fn advise(mut self, advice: &str) -> Self {
+        self.0.message = format!("{} {advice}", self.0.message);
+        self
+    }
+
+    /// What kind of failure this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The cause and the remedy, without the place.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// The file at fault.
+    pub fn path(&self) -> Option<&Path> {
+        self.0.path.as_deref()
+    }
+
+    /// The sample at fault.
+    pub fn index(&self) -> Option<u64> {
+        self.0.index
+    }
+
+    /// The error that led to this one.
+    pub fn cause(&self) -> Option<&Cause> {
+        self.0.cause.as_deref()
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.path(), self.index()) {
+            (Some(path), Some(index)) => write!(f, "{} (sample {index}): ", path.display())?,
+            (Some(path), None) => write!(f, "{}: ", path.display())?,
+            (None, Some(index)) => write!(f, "sample {index}: ")?,
+            (None, None) => {}
+        }
+        f.write_str(self.message())
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.cause().map(|cause| cause as _)
+    }
+}
+
+/// Joins the first `most` items for a message, and counts the rest.
+pub fn listed<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(most).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => shown,
+        rest => format!("{shown} and {rest} more"),
+    }
+}

@@ -1,0 +1,51 @@
+//! Bounds on what a file can make Forebay allocate. Each is raised by an environment variable.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::{Error, ErrorKind, Result};
+
+/// One bound.
+pub struct Limit {
+    variable: &'static str,
+    unit: &'static str,
+    default: fn() -> u64,
+    /// Zero until first needed.
+    value: AtomicU64,
+}
+
+/// The pixels in one picture.
+pub static PIXELS: Limit = Limit::new("FOREBAY_MAX_PIXELS", "pixels in one picture", || 1 << 28);
+/// The bytes of a header or a pickle.
+pub static HEADER_BYTES: Limit = Limit::new("FOREBAY_MAX_HEADER_BYTES", "bytes in one header", || 256 << 20);
+/// The bytes of one sample, batch or eagerly read file.
+pub static BUFFER_BYTES: Limit = Limit::new("FOREBAY_MAX_BUFFER_BYTES", "bytes in one buffer", physical_memory);
+
+impl Limit {
+    const fn new(variable: &'static str, unit: &'static str, default: fn() -> u64) -> Self {
+        Self { variable, unit, default, value: AtomicU64::new(0) }
+    }
+
+    /// Fails if `amount` is over the bound.
+    pub fn check(&self, amount: u64) -> Result<()> {
+        if amount <= self.value.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        // Read again before refusing, so that the variable can be set in answer to the error.
+        let most = std::env::var(self.variable).ok().and_then(|text| text.parse().ok()).unwrap_or_else(self.default);
+        self.value.store(most, Ordering::Relaxed);
+        if amount <= most {
+            return Ok(());
+        }
+        let Self { variable, unit, .. } = self;
+        let advice = format!("If that is no mistake, raise it with the environment variable {variable}.");
+        Err(Error::new(ErrorKind::Limit, format!("{amount} {unit} are over the limit of {most}. {advice}")))
+    }
+}
+
+/// The machine's memory, in bytes.
+#[allow(unsafe_code)]
+pub fn physical_memory() -> u64 {
+    // SAFETY: `sysconf` has no preconditions.
+    let (pages, size) = unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
+    u64::try_from(pages.saturating_mul(size)).ok().filter(|&bytes| bytes > 1).unwrap_or(u64::MAX)
+}

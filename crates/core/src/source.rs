@@ -1,0 +1,106 @@
+//! Where samples come from, and where they go.
+
+use std::path::PathBuf;
+
+use crate::storage::Region;
+use crate::{Array, Context, DType, Result, Schema, Value, byte_len};
+
+/// Samples by index. Formats, subsets and steps are all sources, so they stack in any order.
+pub trait Source: Send + Sync {
+    /// The number of samples.
+    fn count(&self) -> u64;
+
+    /// The fields. This can fail only after a callable, whose fields are learnt by calling it.
+    fn schema(&self) -> Result<&Schema>;
+
+    /// Hands `out` each field that it [wants](Output::wants) of sample `index`, which is in range.
+    fn read(&self, index: u64, out: &mut dyn Output, cx: &mut Context) -> Result<()>;
+
+    /// The file that sample `index` lies in.
+    fn origin(&self, index: u64) -> Option<PathBuf>;
+
+    /// All of `field` as one view, if that is how it is stored.
+    fn column(&self, _field: usize, _cx: &mut Context) -> Result<Option<Array>> {
+        Ok(None)
+    }
+}
+
+/// Receives the fields of one sample.
+pub trait Output {
+    /// Whether `field` is needed. One that is not is never read.
+    fn wants(&self, field: usize) -> bool;
+
+    /// The final place for an array, if there is one. Whoever gets it must write all of it, or fail the sample.
+    fn slot(&mut self, _field: usize, _dtype: DType, _shape: &[usize]) -> Result<Option<&mut [u8]>> {
+        Ok(None)
+    }
+
+    /// Takes a value that was not written to a slot.
+    fn put(&mut self, field: usize, value: Value, cx: &mut Context) -> Result<()>;
+}
+
+impl dyn Output + '_ {
+    /// Delivers the array that `fill` writes, in its final place if there is one.
+    #[inline]
+    pub fn fill(
+        &mut self,
+        field: usize,
+        (dtype, shape): (DType, &[usize]),
+        cx: &mut Context,
+        fill: impl FnOnce(&mut [u8], &mut Context) -> Result<()>,
+    ) -> Result<()> {
+        if let Some(slot) = self.slot(field, dtype, shape)? {
+            return fill(slot, cx);
+        }
+        let array = Array::filled(dtype, shape, |to| fill(to, cx))?;
+        self.put(field, Value::Array(array), cx)
+    }
+
+    /// Delivers one number, from its bytes.
+    pub fn scalar(&mut self, field: usize, dtype: DType, bytes: &[u8], cx: &mut Context) -> Result<()> {
+        self.fill(field, (dtype, &[]), cx, |to, _| {
+            to.copy_from_slice(bytes);
+            Ok(())
+        })
+    }
+
+    /// Delivers the array that lies at `offset` of `region`: by one copy to its final place, or else as a view where
+    /// the storage lends one.
+    #[inline]
+    pub fn stored(
+        &mut self,
+        field: usize,
+        (dtype, shape): (DType, &[usize]),
+        (region, offset): (&Region, u64),
+        cx: &mut Context,
+    ) -> Result<()> {
+        if let Some(slot) = self.slot(field, dtype, shape)? {
+            return region.read_shared(offset, slot, cx);
+        }
+        let bytes = region.slice(offset, byte_len(dtype.size(), shape)? as u64)?.lend_or_copy()?;
+        self.put(field, Value::Array(Array::new(dtype, shape, bytes)?), cx)
+    }
+}
+
+/// An output that keeps finished values.
+pub struct Collector(pub Vec<Value>);
+
+impl Collector {
+    /// Reads every field of sample `index`.
+    pub fn read(source: &dyn Source, index: u64, cx: &mut Context) -> Result<Vec<Value>> {
+        let mut out = Self(source.schema()?.iter().map(|_| Value::Missing).collect());
+        source.read(index, &mut out, cx)?;
+        Ok(out.0)
+    }
+}
+
+impl Output for Collector {
+    fn wants(&self, _field: usize) -> bool {
+        true
+    }
+
+    fn put(&mut self, field: usize, value: Value, cx: &mut Context) -> Result<()> {
+        self.0[field] = value.resolve(cx)?;
+        Ok(())
+    }
+}

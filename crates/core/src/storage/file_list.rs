@@ -1,0 +1,164 @@
+//! Many files that hold one sample each.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rustix::buffer::spare_capacity;
+use rustix::fs::{self, OFlags};
+
+use super::backends::{Descriptor, changed};
+use super::cache::{Open, Owner};
+use super::{Mode, Names, Region, Storage, is_local};
+use crate::{Buffer, Context, Error, Result, parallel};
+
+/// Up to this size a file is read whole, into memory that stays in the processor's cache.
+const SMALL: u64 = 256 << 10;
+/// Such a file is read once an epoch, so only a large one is worth a mapping.
+const MAP_FROM: u64 = 8 << 20;
+/// Each eagerly read file starts at a multiple of this, so that views of its arrays are aligned.
+const ALIGN: u64 = 16;
+/// Opening a named pipe must not wait for a writer.
+const READ: OFlags = OFlags::RDONLY.union(OFlags::CLOEXEC).union(OFlags::NONBLOCK);
+
+/// Every file's bytes, end to end.
+struct Loaded {
+    bytes: Region,
+    ends: Vec<u64>,
+    /// Files that could not be read, by index. They fail when asked for, as in the other modes.
+    failed: Vec<(usize, Error)>,
+}
+
+/// Files below one folder, each read about once an epoch.
+pub struct FileList {
+    owner: Owner,
+    root: PathBuf,
+    names: Names,
+    mode: Mode,
+    local: bool,
+    loaded: Option<Loaded>,
+}
+
+impl FileList {
+    /// The files `names`, relative to `root`. Under [`Mode::Eager`], reads them.
+    pub fn open(root: PathBuf, names: Names, mode: Mode) -> Result<Self> {
+        let mut files = Self { owner: Owner::new(u64::MAX), local: is_local(&root), root, names, mode, loaded: None };
+        if mode == Mode::Eager {
+            files.loaded = Some(files.load().map_err(|error| error.in_file(&files.root))?);
+        }
+        Ok(files)
+    }
+
+    /// The number of files.
+    pub fn count(&self) -> usize {
+        self.names.len()
+    }
+
+    /// Where file `index` is.
+    pub fn path(&self, index: usize) -> PathBuf {
+        self.root.join(OsStr::from_bytes(self.names.get(index)))
+    }
+
+    /// The size of each file, by asking the filesystem; zero for one that is gone.
+    pub fn sizes(&self) -> Result<Vec<u64>> {
+        let size = |index| self.path(index).metadata().map_or(0, |metadata| metadata.len());
+        let of_run = |start| Ok((start..self.count().min(start + 256)).map(size).collect::<Vec<_>>());
+        Ok(parallel::map((0..self.count()).step_by(256), of_run)?.concat())
+    }
+
+    /// The bytes of file `index`. A file of at most `expected` bytes costs only an open, a read and a close.
+    pub fn region(&self, index: usize, expected: u64, cx: &mut Context) -> Result<Region> {
+        if let Some(Loaded { bytes, ends, failed }) = &self.loaded {
+            if let Ok(found) = failed.binary_search_by_key(&index, |(index, _)| *index) {
+                return Err(failed[found].1.clone());
+            }
+            let start = index.checked_sub(1).map_or(0, |previous| ends[previous].next_multiple_of(ALIGN));
+            return bytes.slice(start, ends[index] - start);
+        }
+        let may_map = self.mode == Mode::Mmap || (self.mode == Mode::Auto && self.local);
+        let mapped = |cx: &mut Context| {
+            let load = || self.describe(self.open_file(index, cx)?, index)?.into_mapping();
+            Open::get().mappings.get_or_load((self.owner.id, index as u64), 1, load)
+        };
+        if self.mode == Mode::Mmap || (may_map && expected >= MAP_FROM) {
+            return mapped(cx);
+        }
+        let file = self.open_file(index, cx)?;
+        // Only on a local filesystem does a short read prove the end of the file.
+        if self.local && expected <= SMALL {
+            let mut bytes = Vec::with_capacity(expected as usize + 1);
+            if rustix::io::pread(&file, spare_capacity(&mut bytes), 0).is_ok() && bytes.len() < bytes.capacity() {
+                return Ok(Region::passing(bytes));
+            }
+        }
+        let file = self.describe(file, index)?;
+        match file.size {
+            ..=SMALL => {
+                let mut bytes = vec![0; file.size as usize];
+                file.read_at(0, &mut bytes)?;
+                Ok(Region::passing(bytes))
+            }
+            MAP_FROM.. if may_map => mapped(cx),
+            _ => Ok(Region::new(file)),
+        }
+    }
+
+    /// Opens relative to the folder, which spares the kernel a walk along the whole path.
+    fn open_file(&self, index: usize, cx: &mut Context) -> Result<File> {
+        let key = (self.owner.id, 0);
+        let open_root = || {
+            #[cfg(target_os = "linux")]
+            const FOLDER: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+            #[cfg(not(target_os = "linux"))]
+            const FOLDER: OFlags = READ;
+            fs::open(&self.root, FOLDER, fs::Mode::empty()).map(Arc::new).map_err(|error| Error::io(error, &self.root))
+        };
+        let root = cx.recent.folder.get_or(key, || Open::get().folders.get_or_load(key, 1, open_root))?;
+        let file = fs::openat(&**root, self.names.get(index), READ, fs::Mode::empty());
+        file.map(File::from).map_err(|error| Error::io(error, &self.path(index)))
+    }
+
+    fn describe(&self, file: File, index: usize) -> Result<Descriptor> {
+        let path = self.path(index);
+        let size = file.metadata().map_err(|error| Error::io(error, &path))?.len();
+        Ok(Descriptor { file, size, path })
+    }
+
+    fn load(&self) -> Result<Loaded> {
+        let sizes = self.sizes()?;
+        let mut total = 0u64;
+        let place = |size: &u64| {
+            total = total.next_multiple_of(ALIGN) + size;
+            total
+        };
+        let ends: Vec<u64> = sizes.iter().map(place).collect();
+        let mut bytes = Buffer::zeroed(total.next_multiple_of(ALIGN) as usize)?;
+
+        // Runs of files are the unit of work: up to 256 of them, or about 16 MB.
+        let (mut runs, mut rest, mut first, mut run_bytes) = (Vec::new(), &mut bytes[..], 0, 0);
+        for (index, size) in sizes.iter().enumerate() {
+            run_bytes += size.next_multiple_of(ALIGN) as usize;
+            if run_bytes >= 16 << 20 || index - first == 255 || index + 1 == sizes.len() {
+                let (to, after) = rest.split_at_mut(run_bytes);
+                runs.push((first..index + 1, to));
+                (rest, first, run_bytes) = (after, index + 1, 0);
+            }
+        }
+        let failed = parallel::map(runs, |(indices, mut to)| {
+            let (mut cx, mut failed) = (Context::default(), Vec::new());
+            for index in indices {
+                let size = sizes[index];
+                let read = self.open_file(index, &mut cx).and_then(|file| match self.describe(file, index)? {
+                    file if file.size == size => file.read_at(0, &mut to[..size as usize]),
+                    file => Err(changed(&file.path)),
+                });
+                failed.extend(read.err().map(|error| (index, error)));
+                to = &mut to[size.next_multiple_of(ALIGN) as usize..];
+            }
+            Ok(failed)
+        })?;
+        Ok(Loaded { bytes: Region::lasting(bytes), ends, failed: failed.concat() })
+    }
+}

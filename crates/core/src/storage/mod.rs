@@ -1,0 +1,96 @@
+//! Stored bytes. A format reads a [`Region`] and never learns whether it is a descriptor, a mapping or memory.
+
+mod backends;
+mod cache;
+mod file;
+mod file_list;
+mod names;
+mod region;
+
+use std::path::Path;
+use std::str::FromStr;
+
+pub use cache::BlockCache;
+pub(crate) use cache::Recent;
+pub use file::StoredFile;
+pub use file_list::FileList;
+pub use names::Names;
+pub use region::Region;
+
+use crate::{Error, Result};
+
+/// Bytes that are read at an offset, from any thread.
+pub trait Storage: Send + Sync {
+    /// The number of bytes.
+    fn size(&self) -> u64;
+
+    /// Fills `to` from `offset`. The range is within [`size`](Self::size).
+    fn read_at(&self, offset: u64, to: &mut [u8]) -> Result<()>;
+
+    /// All the bytes, if they are in this process's address space.
+    fn resident(&self) -> Option<&[u8]> {
+        None
+    }
+
+    /// Whether users may hold views of the resident bytes. Passing buffers say no, so that users get copies.
+    fn lends(&self) -> bool {
+        false
+    }
+}
+
+/// How stored bytes are reached. It never changes a value.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    /// Maps large local files, and reads small ones and all that are on a network.
+    #[default]
+    Auto,
+    /// Reads at an offset, when needed.
+    Lazy,
+    /// Maps files.
+    Mmap,
+    /// Reads all stored bytes into memory when opening.
+    Eager,
+}
+
+impl FromStr for Mode {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name {
+            "auto" => Ok(Self::Auto),
+            "lazy" => Ok(Self::Lazy),
+            "mmap" => Ok(Self::Mmap),
+            "eager" => Ok(Self::Eager),
+            _ => Err(Error::usage(format!("mode={name:?} is unknown. Use \"auto\", \"lazy\", \"mmap\" or \"eager\"."))),
+        }
+    }
+}
+
+/// Whether `path` is known to be on a local filesystem.
+#[cfg(target_os = "linux")]
+fn is_local(path: &Path) -> bool {
+    const REMOTE: [u32; 15] = [
+        0x0000_6969, // NFS
+        0x0BD0_0BD0, // Lustre
+        0x4750_4653, // GPFS
+        0x6573_5546, // FUSE
+        0x00C3_6400, // Ceph
+        0x1983_0326, // BeeGFS
+        0xFF53_4D42, // CIFS
+        0xFE53_4D42, // SMB2
+        0x0000_517B, // SMB
+        0x0102_1997, // 9p
+        0x5346_414F, // AFS
+        0x6B41_4653, // kAFS
+        0xAAD7_AAEA, // PanFS
+        0x1803_1977, // WekaFS
+        0x2003_0528, // OrangeFS
+    ];
+    rustix::fs::statfs(path).is_ok_and(|filesystem| !REMOTE.contains(&(filesystem.f_type as u32)))
+}
+
+/// Whether `path` is known to be on a local filesystem.
+#[cfg(not(target_os = "linux"))]
+fn is_local(_path: &Path) -> bool {
+    false
+}
