@@ -1,0 +1,122 @@
+//! Which sample a cell names.
+
+use std::collections::HashMap;
+
+use smallvec::SmallVec;
+
+use crate::Format;
+use crate::paths::split_extension;
+use crate::tree::Tree;
+
+/// How well a cell fits a sample. Better fits compare greater.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Fit {
+    /// The folders that agree, counted from the file.
+    folders: usize,
+    extension: bool,
+    /// Whether the name agrees to the letter.
+    exact: bool,
+    /// Whether the cell also names, rightly, a folder that holds the whole tree.
+    pub anchored: bool,
+    /// Whether it names another folder there: the data was moved, or the row is about another split.
+    pub astray: bool,
+}
+
+struct Sample {
+    /// The full path.
+    path: String,
+    /// The folders between the tree's root and the file.
+    depth: usize,
+}
+
+/// The samples, by the last parts of their names.
+#[derive(Default)]
+pub struct NameIndex {
+    samples: Vec<Sample>,
+    /// By `stem`, and by `folder/stem`, both [loosely](loose) written.
+    by_key: HashMap<String, SmallVec<[u32; 2]>>,
+}
+
+/// Whether a cell ends in the extension of a sample file.
+pub fn looks_like_file(cell: &str) -> bool {
+    Format::of_extension(split_extension(cell.as_bytes()).1).is_some()
+}
+
+/// A name without what typing and spreadsheets lose: letter case, and the zeros before a number.
+fn loose(name: &str) -> String {
+    if name.bytes().all(|byte| byte.is_ascii_digit()) {
+        name.trim_start_matches('0').to_owned()
+    } else {
+        name.to_lowercase()
+    }
+}
+
+fn stem(name: &str) -> &str {
+    name.rsplit_once('.').map_or(name, |(stem, _)| stem)
+}
+
+impl NameIndex {
+    pub fn of(tree: &dyn Tree, files: &[usize]) -> Self {
+        let mut index = Self::default();
+        for (sample, &file) in (0..).zip(files) {
+            let path = tree.path(file).to_string_lossy().into_owned();
+            let depth = tree.name(file).iter().filter(|&&byte| byte == b'/').count();
+            let mut parts = path.rsplit('/');
+            let key = loose(stem(parts.next().unwrap_or("")));
+            if let Some(folder) = parts.next().filter(|_| depth > 0) {
+                index.by_key.entry(format!("{}/{key}", folder.to_lowercase())).or_default().push(sample);
+            }
+            index.by_key.entry(key).or_default().push(sample);
+            index.samples.push(Sample { path, depth });
+        }
+        index
+    }
+
+    /// Whether some sample has the name of this file, but for the extension.
+    pub fn shares_stem(&self, name: &[u8]) -> bool {
+        let name = String::from_utf8_lossy(name);
+        self.by_key.contains_key(&loose(stem(name.rsplit('/').next().unwrap_or(""))))
+    }
+
+    /// Whether `cell` names any sample.
+    pub fn knows(&self, cell: &str) -> bool {
+        !self.find(cell, |_| true).1.is_empty()
+    }
+
+    /// The samples that `cell` fits best among those that `among` admits, and how well.
+    pub fn find(&self, cell: &str, among: impl Fn(usize) -> bool) -> (Fit, SmallVec<[usize; 2]>) {
+        let mut best = (Fit::default(), SmallVec::new());
+        let parts: SmallVec<[_; 4]> = cell.rsplit(['/', '\\']).filter(|part| !["", ".", ".."].contains(part)).collect();
+        let Some((&name, folders)) = parts.split_first() else { return best };
+        let lookup = |stem: &str| {
+            let in_folder = folders.first().map(|folder| format!("{}/{}", folder.to_lowercase(), loose(stem)));
+            in_folder.and_then(|key| self.by_key.get(&key)).or_else(|| self.by_key.get(&loose(stem)))
+        };
+        // "0.5" is a number, not the file 0 with the extension 5.
+        let has_extension = name.rsplit_once('.').is_some_and(|(_, end)| end.starts_with(char::is_alphabetic));
+        let candidates = has_extension.then(|| lookup(stem(name))).flatten().or_else(|| lookup(name));
+        for sample in candidates.into_iter().flatten().map(|&sample| sample as usize).filter(|&sample| among(sample)) {
+            let Sample { path, depth } = &self.samples[sample];
+            let mut own = path.rsplit('/');
+            let own_name = own.next().unwrap_or("");
+            let agreeing = folders.iter().zip(own).take_while(|(a, b)| a.to_lowercase() == b.to_lowercase()).count();
+            if agreeing < folders.len().min(*depth) {
+                continue;
+            }
+            let fit = Fit {
+                folders: agreeing,
+                extension: name.eq_ignore_ascii_case(own_name),
+                exact: name == own_name || name == stem(own_name),
+                anchored: agreeing > *depth,
+                astray: agreeing == *depth && folders.len() > *depth,
+            };
+            if best.1.is_empty() || fit > best.0 {
+                best = (fit, SmallVec::new());
+            }
+            if fit == best.0 {
+                best.1.push(sample);
+            }
+        }
+        best
+    }
+}

@@ -1,0 +1,129 @@
+//! NumPy's `.npy`, versions 1 to 3.
+
+mod literal;
+
+use forebay_core::storage::Region;
+use forebay_core::{DType, Error, Result, byte_len, limits};
+use literal::Literal;
+
+use crate::tensor::{BARE, Element, Layout, Tensor, dense_strides};
+
+const MAGIC: &[u8] = b"\x93NUMPY";
+
+pub fn recognises(head: &[u8], _file: &Region) -> bool {
+    head.starts_with(MAGIC)
+}
+
+pub fn parse(file: &Region) -> Result<Layout> {
+    let header_len = header_len(&file.head(12)?)?;
+    Ok(Layout { tensors: tensors(None, &file.get(0, header_len)?, file.size())?, header: Some(header_len) })
+}
+
+/// The length of the whole header, from its first twelve bytes.
+pub fn header_len(head: &[u8]) -> Result<u64> {
+    let len = match *head.strip_prefix(MAGIC).unwrap_or_default() {
+        [1, _, a, b, ..] => 10 + u64::from(u16::from_le_bytes([a, b])),
+        [2 | 3, _, a, b, c, d, ..] => 12 + u64::from(u32::from_le_bytes([a, b, c, d])),
+        [major @ 4..=255, minor, ..] => {
+            return Err(Error::format(format!("npy version {major}.{minor} is unknown. Save it with numpy.save.")));
+        }
+        _ => return Err(Error::damaged("the file does not begin with an npy header")),
+    };
+    limits::HEADER_BYTES.check(len)?;
+    Ok(len)
+}
+
+/// The array that `header` describes, in a file of `size` bytes; for a structured array, each of its columns.
+pub fn tensors(name: Option<&str>, header: &[u8], size: u64) -> Result<Vec<Tensor>> {
+    let bad = || Error::damaged("the npy header cannot be parsed");
+    let data = header_len(header)?;
+    let text = header.get(if header[6] == 1 { 10 } else { 12 }..data as usize).ok_or_else(bad)?;
+    let text: String = if header[6] == 3 {
+        String::from_utf8_lossy(text).into()
+    } else {
+        text.iter().map(|&b| char::from(b)).collect()
+    };
+    let header = Literal::parse(&text).ok_or_else(bad)?;
+    let shape = header.get("shape").and_then(Literal::as_shape).ok_or_else(bad)?;
+    let (Some(descr), Some(&Literal::Bool(fortran))) = (header.get("descr"), header.get("fortran_order")) else {
+        return Err(bad());
+    };
+
+    let mut tensors = Vec::new();
+    let item_size = columns(name, descr, &[], 0, &mut tensors).ok_or_else(bad)?;
+    if let Some(refused) = tensors.iter().find(|tensor| matches!(tensor.element, Element::Refused(_))) {
+        return Ok(vec![Tensor { name: name.unwrap_or(BARE).to_owned(), ..refused.clone() }]);
+    }
+    byte_len(item_size.max(1), &shape)?;
+    for tensor in &mut tensors {
+        tensor.shape.insert_from_slice(0, &shape);
+        tensor.strides.insert_from_slice(0, &dense_strides(item_size, &shape, fortran));
+        tensor.offset += data;
+        tensor.check_within(size)?;
+    }
+    Ok(tensors)
+}
+
+/// Adds the columns of one item of type `descr` and `shape`, which starts at `offset`. Returns its size.
+fn columns(
+    name: Option<&str>,
+    descr: &Literal,
+    shape: &[usize],
+    offset: usize,
+    out: &mut Vec<Tensor>,
+) -> Option<usize> {
+    match descr {
+        Literal::Text(descr) => {
+            let (element, swapped) = parse_element(descr);
+            let size = byte_len(element.size(), shape).ok()?;
+            // A column without a name is padding.
+            if name.is_none_or(|name| !name.is_empty() && !name.ends_with('/')) {
+                out.push(Tensor {
+                    swapped,
+                    ..Tensor::dense(name.unwrap_or(BARE), element, shape, offset as u64).ok()?
+                });
+            }
+            Some(size)
+        }
+        Literal::List(parts) if shape.is_empty() => parts.iter().try_fold(0usize, |size, part| {
+            let Literal::List(part) = part else { return None };
+            let [Literal::Text(own), descr, rest @ ..] = &part[..] else { return None };
+            let shape = rest.first().map_or(Some(Vec::new()), Literal::as_shape)?;
+            let name = name.map_or(own.clone(), |name| format!("{name}/{own}"));
+            size.checked_add(columns(Some(&name), descr, &shape, offset.checked_add(size)?, out)?)
+        }),
+        Literal::List(_) => {
+            let why = "has arrays of records inside its records. Save its columns as arrays of their own.";
+            out.push(Tensor::refused(BARE, why).ok()?);
+            Some(0)
+        }
+        _ => None,
+    }
+}
+
+/// What a NumPy type string such as `<f4` means, and whether its byte order is not the machine's.
+pub fn parse_element(descr: &str) -> (Element, bool) {
+    let foreign = if cfg!(target_endian = "little") { '>' } else { '<' };
+    let code = descr.trim_start_matches(['<', '>', '|', '=']);
+    let (kind, count) = code.split_at_checked(1).unwrap_or_default();
+    let count = count.parse::<u32>().unwrap_or(0) as usize;
+    let number = |name| DType::from_name(&format!("{name}{}", count * 8)).map(Element::Number);
+    let element = match kind {
+        "b" | "?" if count <= 1 => Some(Element::Number(DType::Bool)),
+        "i" => number("int"),
+        "u" => number("uint"),
+        "f" => number("float"),
+        "c" => number("complex"),
+        "U" => Some(Element::Utf32(count * 4)),
+        "S" => Some(Element::Bytes(count)),
+        "V" => Some(Element::Void(count)),
+        "O" => Some(Element::Refused(
+            "is an object array, whose pickle could run code. Save numbers or strings instead.".into(),
+        )),
+        _ => None,
+    };
+    let unknown = || Element::Refused(format!("has the type {descr}, which is not read. Save it as numbers.").into());
+    let element = element.unwrap_or_else(unknown);
+    let swapped = descr.starts_with(foreign) && element.size() > 1;
+    (element, swapped)
+}

@@ -1,0 +1,41 @@
+//! NumPy's `.npz`: a ZIP of `.npy` files.
+
+use forebay_core::storage::Region;
+use forebay_core::{Error, Result};
+
+use crate::paths::is_hidden;
+use crate::tensor::{Layout, Place};
+use crate::{npy, zip_index};
+
+/// The array's name, unless the member is something that a zip tool added.
+fn array_name(member: &[u8]) -> Option<&[u8]> {
+    member.strip_suffix(b".npy").filter(|name| !name.split(|&byte| byte == b'/').any(is_hidden))
+}
+
+pub fn recognises(head: &[u8], file: &Region) -> bool {
+    let only_arrays = |name: &[u8], _| if name.ends_with(b".npy") { Ok(()) } else { Err(Error::format("")) };
+    zip_index::recognises(head) && zip_index::members(file, only_arrays).is_ok()
+}
+
+pub fn parse(file: &Region) -> Result<Layout> {
+    let mut tensors = Vec::new();
+    zip_index::members(file, |name, member| {
+        let Some(name) = array_name(name) else { return Ok(()) };
+        let mut header = member.head(file, 256)?;
+        let header_len = npy::header_len(&header)?;
+        if header_len > header.len() as u64 {
+            header = member.head(file, header_len)?;
+        }
+        let start = member.stored_at(file)?;
+        for mut tensor in npy::tensors(Some(&String::from_utf8_lossy(name)), &header, member.size)? {
+            tensor.offset += start.unwrap_or(0);
+            tensor.place = if start.is_some() { Place::File } else { Place::Deflated(member) };
+            tensors.push(tensor);
+        }
+        Ok(())
+    })?;
+    if tensors.is_empty() {
+        return Err(Error::format("the archive holds no .npy file. Write it with numpy.savez."));
+    }
+    Ok(Layout { tensors, header: None })
+}

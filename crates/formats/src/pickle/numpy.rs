@@ -1,0 +1,40 @@
+//! NumPy arrays and scalars inside a pickle.
+
+use forebay_core::storage::Region;
+
+use super::{Global, Id, Node, Pickle};
+use crate::npy::parse_element;
+use crate::tensor::{Element, Place, Tensor, dense_strides};
+
+impl Pickle<'_> {
+    /// The NumPy array or scalar that node `id` makes, if it makes a sound one.
+    pub fn numpy(&self, name: &str, id: Id) -> Option<Tensor> {
+        let Node::Call { callee, args, state } = self.node(id) else { return None };
+        let (dtype, data, shape, fortran) = match (callee, &args[..]) {
+            (Global::NumpyScalar, &[dtype, data]) => (dtype, data, Vec::new(), false),
+            (Global::NumpyBuffer, &[data, dtype, shape, order]) => {
+                (dtype, data, self.sizes(shape)?, self.text(order).filter(|&order| order != "K")? == "F")
+            }
+            (Global::NumpyArray, _) => {
+                let &[.., shape, dtype, fortran, data] = self.list((*state)?)? else { return None };
+                (dtype, data, self.sizes(shape)?, matches!(self.node(fortran), Node::Bool(true) | Node::Int(1)))
+            }
+            _ => return None,
+        };
+        let (element, swapped) = self.numpy_type(dtype)?;
+        if let Element::Refused(why) = &element {
+            return Tensor::refused(name, why).ok();
+        }
+        let Node::Bytes(data) = self.node(data) else { return None };
+        let mut tensor = Tensor::dense(name, element, &shape, 0).ok()?;
+        tensor.strides = dense_strides(tensor.element.size(), &shape, fortran);
+        tensor.check_within(data.len() as u64).ok()?;
+        Some(Tensor { swapped, place: Place::Memory(Region::passing(data.to_vec())), ..tensor })
+    }
+
+    fn numpy_type(&self, id: Id) -> Option<(Element, bool)> {
+        let Node::Call { callee: Global::NumpyType, args, state } = self.node(id) else { return None };
+        let order = self.text(*self.list((*state)?)?.get(1)?)?;
+        Some(parse_element(&format!("{order}{}", self.text(*args.first()?)?)))
+    }
+}

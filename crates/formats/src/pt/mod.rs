@@ -1,0 +1,107 @@
+//! What `torch.save` writes: a pickle, and beside it the storages that its tensors are views of.
+
+mod object;
+
+use forebay_core::storage::Region;
+use forebay_core::{Error, Result, limits};
+use object::{Storage, StorageId};
+
+use crate::pickle::{Fault, Node, Pickle};
+use crate::tensor::{Layout, Place};
+use crate::zip_index;
+
+/// The number that a file from before PyTorch 1.6 begins with, as it is pickled.
+const LEGACY_MAGIC: &[u8] = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
+
+fn is_legacy(head: &[u8]) -> bool {
+    head.starts_with(b"\x80") && head.windows(LEGACY_MAGIC.len()).take(12).any(|window| window == LEGACY_MAGIC)
+}
+
+/// A member's name without the one folder that holds them all.
+fn inner_name(name: &[u8]) -> &[u8] {
+    name.splitn(2, |&byte| byte == b'/').last().unwrap_or(name)
+}
+
+pub fn recognises(head: &[u8], file: &Region) -> bool {
+    let mut found = false;
+    let look = |name: &[u8], _| {
+        found |= inner_name(name) == b"data.pkl";
+        Ok(())
+    };
+    is_legacy(head) || (zip_index::recognises(head) && zip_index::members(file, look).is_ok() && found)
+}
+
+pub fn parse(file: &Region) -> Result<Layout> {
+    let head = file.head(32)?;
+    if zip_index::recognises(&head) {
+        parse_zip(file)
+    } else if is_legacy(&head) {
+        parse_legacy(file)
+    } else {
+        Err(Error::format("this is not a file that torch.save wrote. Check where it came from."))
+    }
+}
+
+fn parse_zip(file: &Region) -> Result<Layout> {
+    let (mut pickle, mut big_endian, mut storages) = (None, false, Vec::new());
+    zip_index::members(file, |name, member| {
+        match inner_name(name) {
+            b"data.pkl" => pickle = Some(member),
+            b"byteorder" => big_endian = member.size == "big".len() as u64,
+            name => storages.extend(name.strip_prefix(b"data/").map(|key| (key.to_vec(), member))),
+        }
+        Ok(())
+    })?;
+    storages.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    let pickle = pickle.ok_or_else(|| Error::format("the archive has no data.pkl. Write it with torch.save."))?;
+    let bytes = pickle.head(file, u64::MAX)?;
+    let find = |id: &StorageId| {
+        let found = storages.binary_search_by(|(key, _)| key[..].cmp(id.key.as_bytes())).map_err(|_| missing(id))?;
+        let member = storages[found].1;
+        let (place, start) = member.stored_at(file)?.map_or((Place::Deflated(member), 0), |start| (Place::File, start));
+        Ok(Storage { place, start, size: member.size, swapped: big_endian != cfg!(target_endian = "big") })
+    };
+    Ok(Layout { tensors: object::tensors(&Pickle::parse(&bytes)?, &find)?, header: None })
+}
+
+fn missing(id: &StorageId) -> Error {
+    Error::damaged(format_args!("the storage {:?} is missing", id.key))
+}
+
+/// Five pickles, then each storage as a count and its elements. Nothing says how long the pickles are.
+fn parse_legacy(file: &Region) -> Result<Layout> {
+    let mut guess = 64 << 10;
+    loop {
+        let head = file.head(guess)?;
+        let mut start = 0;
+        let mut next = || Pickle::parse(&head[start..]).inspect(|pickle| start += pickle.len);
+        match (0..5).map(|_| next()).collect::<Result<Vec<_>, _>>() {
+            Ok(pickles) => return legacy_layout(file, &pickles[3], &pickles[4], start as u64),
+            Err(Fault::Short) if guess < file.size() => guess *= 4,
+            Err(fault) => return Err(fault.into()),
+        }
+        limits::HEADER_BYTES.check(guess / 4)?;
+    }
+}
+
+fn legacy_layout(file: &Region, object: &Pickle, keys: &Pickle, mut start: u64) -> Result<Layout> {
+    let bad = || Error::damaged("the list of storages is malformed");
+    let ids = object.nodes().filter(|&id| matches!(object.node(id), Node::Persistent(_)));
+    let sizes: std::collections::HashMap<_, _> =
+        ids.filter_map(|id| StorageId::of(object, id)).map(|id| (id.key, id.dtype.size() as u64)).collect();
+    let mut places = std::collections::HashMap::new();
+    for &key in keys.list(keys.root).ok_or_else(bad)? {
+        let key = keys.text(key).ok_or_else(bad)?;
+        let mut count = [0; 8];
+        file.read_at(start, &mut count)?;
+        let size = u64::from_le_bytes(count).saturating_mul(*sizes.get(key).ok_or_else(bad)?);
+        file.check(start + 8, size)?;
+        places.insert(key, (start + 8, size));
+        start += 8 + size;
+    }
+    let find = |id: &StorageId| {
+        let &(start, size) = places.get(id.key).ok_or_else(|| missing(id))?;
+        Ok(Storage { place: Place::File, start, size, swapped: cfg!(target_endian = "big") })
+    };
+    Ok(Layout { tensors: object::tensors(object, &find)?, header: None })
+}

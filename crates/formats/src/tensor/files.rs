@@ -1,0 +1,129 @@
+//! Tensor files that are one sample each. Their headers are parsed as they are read, so opening looks at few.
+
+use std::borrow::Cow;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use forebay_core::storage::Region;
+use forebay_core::{Buffer, Context, Error, Field, Kind, Output, Result, Schema, Source, parallel};
+
+use super::{Place, Tensor, align, parse, select};
+use crate::tree::Members;
+use crate::{Format, Options};
+
+/// The schema is learnt from this many files, spread over all.
+const PROBES: usize = 64;
+
+/// What one file turned out to be. Most others are the same.
+struct Template {
+    size: u64,
+    /// If another file of this size begins with these bytes, it has the same tensors.
+    header: Option<Vec<u8>>,
+    tensors: Vec<Tensor>,
+    left_out: Vec<String>,
+}
+
+struct Files {
+    files: Arc<dyn Members>,
+    format: Format,
+    options: Options,
+    template: Template,
+    schema: Schema,
+}
+
+fn examine(file: &Region, format: Format, options: &Options) -> Result<Template> {
+    let mut layout = parse(file, format, options, false)?;
+    let left_out = select(&mut layout.tensors, format, options)?;
+    let header = layout.header.map(|len| file.get(0, len).map(Cow::into_owned)).transpose()?;
+    Ok(Template { size: file.size(), header, tensors: layout.tensors, left_out })
+}
+
+/// Opens `files` as a sample each. Also returns the stored names that `fields=` left out.
+pub fn open_files(
+    files: Arc<dyn Members>,
+    format: Format,
+    options: &Options,
+) -> Result<(Arc<dyn Source>, Vec<String>)> {
+    let probes = files.count().min(PROBES);
+    let probe = |probe: usize| {
+        let index = probe * (files.count() - 1) / (probes - 1).max(1);
+        let file = files.region(index, 0, &mut Context::default());
+        Ok(file.and_then(|file| examine(&file, format, options)).map_err(|error| error.in_file(files.path(index))))
+    };
+    let (good, bad): (Vec<_>, Vec<_>) = parallel::map(0..probes, probe)?.into_iter().partition(Result::is_ok);
+    let mut good: Vec<Template> = good.into_iter().flatten().collect();
+    // A bad file fails when it is read, where it can be skipped. The most usual fields are the dataset's.
+    let fields_of = |template: &Template| template.tensors.iter().map(|tensor| tensor.field(0)).collect::<Vec<_>>();
+    let sorts: Vec<Vec<_>> = good
+        .iter()
+        .map(|template| fields_of(template).into_iter().map(|f| (f.name, f.dtype, f.shape.len())).collect())
+        .collect();
+    let usual = (0..good.len()).rev().max_by_key(|&i| sorts.iter().filter(|sort| **sort == sorts[i]).count());
+    let Some(usual) = usual else {
+        return Err(bad.into_iter().find_map(Result::err).unwrap_or_else(|| Error::format("there are no files.")));
+    };
+    let template = good.swap_remove(usual);
+    if template.tensors.is_empty() && template.left_out.is_empty() {
+        return Err(Error::format("the files hold no array. Check how they were written."));
+    }
+    let mut fields: Vec<Field> = fields_of(&template);
+    for other in good.iter().flat_map(fields_of) {
+        match fields.iter_mut().find(|field| field.name == other.name) {
+            Some(field) if field.kind == Kind::Object => *field = other,
+            Some(field) => drop(field.widen(&other)),
+            None => {}
+        }
+    }
+    let left_out = template.left_out.clone();
+    Ok((Arc::new(Files { schema: Schema::new(fields)?, files, format, options: options.clone(), template }), left_out))
+}
+
+impl Files {
+    fn tensors(&self, file: &Region) -> Result<Cow<'_, [Tensor]>> {
+        if let Some(header) = &self.template.header
+            && file.size() == self.template.size
+            && *file.get(0, header.len() as u64)? == **header
+        {
+            return Ok(Cow::Borrowed(&self.template.tensors));
+        }
+        let mut tensors = parse(file, self.format, &self.options, false)?.tensors;
+        select(&mut tensors, self.format, &self.options)?;
+        align(&mut tensors, &self.schema)?;
+        Ok(Cow::Owned(tensors))
+    }
+}
+
+impl Source for Files {
+    fn count(&self) -> u64 {
+        self.files.count() as u64
+    }
+
+    fn schema(&self) -> Result<&Schema> {
+        Ok(&self.schema)
+    }
+
+    fn read(&self, index: u64, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
+        if !(0..self.schema.len()).any(|field| out.wants(field)) {
+            return Ok(());
+        }
+        // A little to spare, because a .pt file's size depends on its name.
+        let file = self.files.region(index as usize, self.template.size + 512, cx)?;
+        for (field, tensor) in self.tensors(&file)?.iter().enumerate() {
+            match &tensor.place {
+                _ if !out.wants(field) => {}
+                Place::File => tensor.deliver((&file, None), field, out, cx)?,
+                Place::Memory(region) => tensor.deliver((region, None), field, out, cx)?,
+                Place::Deflated(member) => {
+                    let mut bytes = Buffer::zeroed(member.size as usize)?;
+                    member.inflate(&file, &mut bytes)?;
+                    tensor.deliver((&Region::passing(bytes), None), field, out, cx)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn origin(&self, index: u64) -> Option<PathBuf> {
+        Some(self.files.path(index as usize))
+    }
+}

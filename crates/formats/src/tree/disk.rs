@@ -1,0 +1,195 @@
+//! Trees that are folders and files on disk.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use forebay_core::storage::{FileList, Mode, Names, Region, StoredFile};
+use forebay_core::{Context, Error, Result, parallel};
+
+use super::{Members, Tree};
+use crate::labels::may_hold_labels;
+use crate::paths::{Found, Named, is_hidden};
+
+/// The files below some folders, or that were named.
+pub struct Disk {
+    /// The folder that holds them all.
+    root: PathBuf,
+    /// Relative to `root`.
+    names: Names,
+    /// For each shard, its first file, and the bytes of each name that lead to the shard.
+    shards: Vec<(usize, usize)>,
+    empty_folders: Vec<Vec<u8>>,
+    listed: bool,
+    /// Files from here on were not asked for, but may hold labels.
+    beside_from: usize,
+}
+
+/// A folder to be read.
+struct Folder {
+    /// Relative to the root, with a final `/` unless empty.
+    name: Vec<u8>,
+    /// The device and inode of the folders above, by which a loop of links is noticed.
+    above: Vec<(u64, u64)>,
+}
+
+impl Disk {
+    /// Lists what is in `found`. Each folder is a shard, unless a glob matched it for the files directly in it.
+    pub fn list(found: &[Found], named: Named) -> Result<Self> {
+        let folder_of = |found: &Found| match found.path.parent() {
+            Some(parent) if !found.is_folder => parent.to_owned(),
+            _ => found.path.clone(),
+        };
+        let mut root = folder_of(&found[0]);
+        for found in found {
+            while !found.path.starts_with(&root) && root.pop() {}
+        }
+        let all_folders = found.iter().all(|found| found.is_folder);
+        let listed = named != Named::Matched && !all_folders;
+        let mut disk = Self {
+            root,
+            names: Names::default(),
+            shards: vec![],
+            empty_folders: vec![],
+            listed,
+            beside_from: usize::MAX,
+        };
+        let mut walked: Option<&Path> = None;
+        for found in found {
+            let name = found.path.strip_prefix(&disk.root).unwrap_or(&found.path).as_os_str().as_bytes();
+            if named == Named::Matched && walked.is_some_and(|folder| found.path.starts_with(folder)) {
+                continue;
+            }
+            if found.is_folder {
+                let name = if name.is_empty() { Vec::new() } else { [name, b"/"].concat() };
+                disk.shards.push((disk.names.len(), name.len()));
+                disk.walk(name)?;
+                walked = Some(&found.path);
+            } else {
+                disk.shards.push((disk.names.len(), 0));
+                disk.names.push(&[name]);
+            }
+        }
+        if named == Named::Matched && !(all_folders && (0..disk.count()).any(|file| disk.name(file).contains(&b'/'))) {
+            disk.shards = vec![(0, 0)];
+            disk.empty_folders.clear();
+            disk.add_label_files()?;
+        }
+        Ok(disk)
+    }
+
+    /// Adds the files below `start`, reading the folders of each level side by side.
+    fn walk(&mut self, start: Vec<u8>) -> Result<()> {
+        let lead = start.len();
+        let mut level = vec![Folder { name: start, above: Vec::new() }];
+        while !level.is_empty() {
+            let read = parallel::map(&level, |folder| self.read(folder))?;
+            let mut next = Vec::new();
+            for (folder, (files, folders)) in level.iter().zip(read) {
+                files.iter().for_each(|file| self.names.push(&[&folder.name, file]));
+                if files.is_empty() && folders.is_empty() && folder.name.len() > lead {
+                    self.empty_folders.push(folder.name[lead..].to_vec());
+                }
+                next.extend(folders);
+            }
+            level = next;
+        }
+        Ok(())
+    }
+
+    fn read(&self, folder: &Folder) -> Result<(Names, Vec<Folder>)> {
+        let path = self.root.join(OsStr::from_bytes(&folder.name));
+        let failed = |error| Error::io(error, &path);
+        let (mut files, mut folders) = (Names::default(), Vec::new());
+        let identity = path.metadata().map(|metadata| (metadata.dev(), metadata.ino())).map_err(failed)?;
+        if folder.above.contains(&identity) {
+            let message = "this link leads back to a folder that holds it. Remove the link.";
+            return Err(Error::format(message).in_file(path));
+        }
+        for entry in path.read_dir().map_err(failed)? {
+            let entry = entry.map_err(failed)?;
+            let (name, kind) = (entry.file_name(), entry.file_type().map_err(failed)?);
+            if is_hidden(name.as_bytes()) || name == "lost+found" {
+                continue;
+            }
+            if kind.is_dir() || (kind.is_symlink() && entry.path().is_dir()) {
+                let above = [&folder.above[..], &[identity]].concat();
+                folders.push(Folder { name: [&folder.name, name.as_bytes(), b"/"].concat(), above });
+            } else if kind.is_file() || kind.is_symlink() {
+                files.push(&[name.as_bytes()]);
+            }
+        }
+        Ok((files, folders))
+    }
+
+    /// A glob such as `*.jpg` does not match the label file that lies beside its matches.
+    fn add_label_files(&mut self) -> Result<()> {
+        let (files, _) = self.read(&Folder { name: Vec::new(), above: Vec::new() })?;
+        let matched: std::collections::HashSet<_> =
+            self.names.iter().filter(|name| may_hold_labels(name)).map(<[u8]>::to_vec).collect();
+        self.beside_from = self.names.len();
+        let new = files.iter().filter(|&name| may_hold_labels(name) && !matched.contains(name));
+        new.for_each(|name| self.names.push(&[name]));
+        Ok(())
+    }
+}
+
+impl Tree for Disk {
+    fn count(&self) -> usize {
+        self.names.len()
+    }
+
+    fn name(&self, file: usize) -> &[u8] {
+        &self.names.get(file)[self.shards[self.shard(file)].1..]
+    }
+
+    fn shard(&self, file: usize) -> usize {
+        self.shards.partition_point(|&(first, _)| first <= file) - 1
+    }
+
+    fn path(&self, file: usize) -> PathBuf {
+        self.root.join(OsStr::from_bytes(self.names.get(file)))
+    }
+
+    fn peek(&self, file: usize) -> Result<Region> {
+        let file = StoredFile::open(&self.path(file), Mode::Lazy)?;
+        Ok(Region::clone(&*file.region(&mut Context::default())?))
+    }
+
+    fn empty_folders(&self) -> &[Vec<u8>] {
+        &self.empty_folders
+    }
+
+    fn is_listed(&self) -> bool {
+        self.listed
+    }
+
+    fn is_beside(&self, file: usize) -> bool {
+        file >= self.beside_from
+    }
+
+    fn keep(&self, files: &[usize], mode: Mode) -> Result<Arc<dyn Members>> {
+        let names = files.iter().map(|&file| self.names.get(file)).collect();
+        Ok(Arc::new(FileList::open(self.root.clone(), names, mode)?))
+    }
+}
+
+impl Members for FileList {
+    fn count(&self) -> usize {
+        self.count()
+    }
+
+    fn path(&self, index: usize) -> PathBuf {
+        self.path(index)
+    }
+
+    fn region(&self, index: usize, expected: u64, cx: &mut Context) -> Result<Region> {
+        self.region(index, expected, cx)
+    }
+
+    fn measure(&self) -> Result<(u64, u64)> {
+        Ok((self.count() as u64, self.sizes()?.iter().sum()))
+    }
+}
