@@ -1,0 +1,169 @@
+//! Decoding. The codec is chosen by content, and the pixels are Pillow's.
+
+mod encode;
+mod jpeg;
+mod others;
+mod png;
+mod stored;
+mod tiff;
+
+use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+pub use encode::{encode_jpeg, encode_png};
+use forebay_core::random::Rng;
+use forebay_core::{
+    Bytes, Codec, Color, Context, DType, Error, Field, Kind, Result, Schema, Stage, Step, Value, limits,
+};
+use stored::Stored;
+pub use stored::luma;
+
+use crate::geometry::{Rect, Size};
+use crate::picture::{Picture, rows_of};
+
+fn damaged(codec: Codec, why: impl Display) -> Error {
+    let why = why.to_string();
+    Error::format(format!(
+        "the {} cannot be decoded: {}. Replace the file.",
+        codec.name(),
+        why.trim().trim_end_matches('.')
+    ))
+}
+
+fn check_size(codec: Codec, (height, width): Size) -> Result<Size> {
+    if height == 0 || width == 0 {
+        return Err(damaged(codec, "it has no pixels"));
+    }
+    limits::PIXELS.check(height as u64 * width as u64).map(|()| (height, width))
+}
+
+/// Runs a decoder, for which a hostile file must not be more than an error.
+fn guarded<T>(codec: Codec, decode: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|_| Err(damaged(codec, "its structure is not valid")))
+}
+
+fn decode_stored(codec: Codec, bytes: &[u8], cx: &mut Context) -> Result<Stored> {
+    guarded(codec, || match codec {
+        Codec::Jpeg => jpeg::decode(bytes, cx),
+        Codec::Png => png::decode(bytes),
+        Codec::Tiff => tiff::decode(bytes),
+        Codec::WebP => others::webp(bytes),
+        Codec::Bmp => others::bmp(bytes),
+        Codec::Gif => others::gif(bytes),
+        Codec::Pnm => others::pnm(bytes),
+    })
+}
+
+/// A JPEG or PNG whose size is known, and whose rows can be had as RGB or grey without holding them all.
+pub struct Encoded {
+    bytes: Bytes,
+    codec: Codec,
+    color: Color,
+    pub size: Size,
+}
+
+impl Encoded {
+    pub fn channels(&self) -> usize {
+        if self.color == Color::Rgb { 3 } else { 1 }
+    }
+
+    /// Calls `each` with the rows of `rect`, top to bottom. A row may have more bytes after it.
+    pub fn rows(&self, rect: Rect, cx: &mut Context, each: &mut dyn FnMut(&[u8])) -> Result<()> {
+        let mut line = Vec::new();
+        let mut deep = false;
+        let mut convert = |layout: &stored::Layout, row: &[u8]| {
+            deep |= layout.bits == 16;
+            each(layout.convert(row, rect.width, self.channels(), &mut line));
+        };
+        let streamed = guarded(self.codec, || match self.codec {
+            Codec::Jpeg => jpeg::rows(&self.bytes, rect, cx, &mut convert).map(|()| true),
+            _ => png::rows(&self.bytes, rect, &mut convert),
+        })?;
+        if !streamed {
+            let whole = decode_stored(self.codec, &self.bytes, cx)?;
+            rows_of(&whole.pixels, (self.size.1, whole.layout.pixel_bytes()), rect, &mut |row| {
+                convert(&whole.layout, row)
+            });
+        }
+        if deep {
+            cx.warn(stored::DEEP_WARNING);
+        }
+        Ok(())
+    }
+}
+
+/// The step that turns encoded bytes into a picture.
+#[derive(Clone, Debug)]
+pub struct Decode {
+    color: Color,
+    /// Type and shape of the results.
+    description: (DType, Vec<Option<usize>>),
+}
+
+impl Decode {
+    /// Decodes to `color`. Where the type and the channels depend on the files, `examples` shows some.
+    pub fn new(color: Color, examples: impl Iterator<Item = Bytes>) -> Self {
+        let usual = if color == Color::Rgb { vec![None, None, Some(3)] } else { vec![None, None] };
+        let mut step = Self { color, description: (DType::U8, usual) };
+        if matches!(color, Color::Keep | Color::Mask) {
+            let decoded = examples.filter_map(|bytes| step.decode(bytes, &mut Context::default()).ok());
+            let widest = decoded.map(|value| Field::describing("", &value)).reduce(|mut field, other| {
+                if !field.widen(&other) && field.shape.len() != other.shape.len() {
+                    field.shape = vec![None; 3];
+                }
+                field
+            });
+            if let Some(mut field) = widest {
+                field.shape[..2].fill(None);
+                step.description = (field.dtype.unwrap_or(DType::U8), field.shape);
+            }
+        }
+        step
+    }
+
+    fn decode(&self, bytes: Bytes, cx: &mut Context) -> Result<Value> {
+        let codec = Codec::sniff(&bytes).ok_or_else(|| match bytes.len() {
+            0 => Error::damaged("the file is empty"),
+            _ => Error::format("this is not a JPEG, PNG, WebP, TIFF or BMP picture. Remove it, or convert it to one."),
+        })?;
+        let size = match (self.color, codec) {
+            (Color::Rgb | Color::Gray, Codec::Jpeg) => jpeg::size(&bytes)?,
+            (Color::Rgb | Color::Gray, Codec::Png) => png::size(&bytes)?,
+            _ => {
+                return cx
+                    .timed(Stage::Decode, |cx| decode_stored(codec, &bytes, cx)?.into_array(self.color, cx))
+                    .map(Value::Array);
+            }
+        };
+        Ok(Value::Deferred(Picture::encoded(Encoded {
+            size: check_size(codec, size)?,
+            bytes,
+            codec,
+            color: self.color,
+        })))
+    }
+}
+
+impl Step for Decode {
+    fn targets(&self, schema: &Schema) -> Result<Vec<usize>> {
+        Ok((0..schema.len()).filter(|&field| schema[field].kind == Kind::Bytes).collect())
+    }
+
+    fn describe(&self, fields: &mut [Field]) -> Result<()> {
+        for field in fields {
+            field.kind = if self.color == Color::Mask { Kind::Mask } else { Kind::Image };
+            (field.dtype, field.shape) = (Some(self.description.0), self.description.1.clone());
+        }
+        Ok(())
+    }
+
+    fn apply(&self, _: &[Field], values: &mut [Value], _: &mut Rng, cx: &mut Context) -> Result<()> {
+        for value in values {
+            *value = match std::mem::take(value) {
+                Value::Bytes(bytes) => self.decode(bytes, cx)?,
+                other => other,
+            };
+        }
+        Ok(())
+    }
+}

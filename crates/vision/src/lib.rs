@@ -1,0 +1,22 @@
+//! Picture codecs and steps.
+//!
+//! A step does not touch pixels if it can help it: it adds to the plan of a deferred picture. The plan then runs as
+//! one stream of rows, from the decoder through the resampler into the sample's place in the batch.
+
+mod codec;
+mod example;
+mod finish;
+mod geometry;
+mod picture;
+mod raster;
+mod resize;
+mod sheet;
+mod simd;
+mod steps;
+mod targets;
+
+pub use codec::{Decode, encode_jpeg, encode_png};
+pub use example::example_picture;
+pub use geometry::{Interpolation, PaddingMode};
+pub use sheet::contact_sheet;
+pub use steps::*;

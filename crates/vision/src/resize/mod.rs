@@ -1,0 +1,145 @@
+//! Resizes a picture while its rows stream by, so that a thread holds a few rows and never a whole picture.
+//!
+//! As in Pillow, rows are resized first, then columns, with rounding to bytes in between.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+mod weights;
+
+pub use weights::{Weights, nearest};
+
+use crate::geometry::{Rect, Scale, Size};
+
+/// Kernels may read and write this far past the end of a row.
+const SLACK: usize = 64;
+
+/// A resize in progress. It keeps its memory from picture to picture.
+#[derive(Default)]
+pub struct Resizer {
+    across: Weights,
+    down: Weights,
+    channels: usize,
+    /// The bytes of an input row that are in use, and those that the kernel may touch.
+    input_bytes: (usize, usize),
+    /// The last `down.taps` rows, resized across.
+    ring: Vec<u8>,
+    padded: Vec<u8>,
+    line: Vec<u8>,
+    starts: Vec<usize>,
+    received: usize,
+    sent: usize,
+}
+
+impl Resizer {
+    /// Prepares to make `window` of the result of `scale`, mirrored if `flip`. Returns the part of the input it needs.
+    pub fn start(&mut self, from: Size, channels: usize, scale: &Scale, window: Rect, flip: bool) -> Rect {
+        let column = |x| window.left + if flip { window.width - 1 - x } else { x };
+        self.across.set((from.1, scale.to.1), (0..window.width).map(column), scale);
+        self.down.set((from.0, scale.to.0), window.top..window.top + window.height, scale);
+        let ((left, width), (top, height)) = (self.across.trim(), self.down.trim());
+        (self.channels, self.received, self.sent) = (channels, 0, 0);
+        self.input_bytes = (width * channels, (width + self.across.taps) * channels + 4);
+        self.padded.resize(self.input_bytes.1, 0);
+        self.line.resize(window.width * channels + SLACK, 0);
+        self.ring.resize(self.line.len() * self.down.taps, 0);
+        Rect { top, left, height, width }
+    }
+
+    /// Takes the next input row, which may have more bytes after it, and emits the output rows that it completes.
+    pub fn push(&mut self, row: &[u8], emit: &mut dyn FnMut(&[u8])) {
+        let mut row = row;
+        let (stride, slots) = (self.line.len(), self.down.taps);
+        let Some(&(first, _)) = self.down.spans.get(self.sent) else { return };
+        if self.received >= first {
+            if row.len() < self.input_bytes.1 {
+                self.padded[..self.input_bytes.0].copy_from_slice(&row[..self.input_bytes.0]);
+                row = &self.padded;
+            }
+            across(&self.across, self.channels, row, &mut self.ring[self.received % slots * stride..][..stride]);
+        }
+        self.received += 1;
+        while let Some(&(first, count)) = self.down.spans.get(self.sent).filter(|span| span.0 + span.1 <= self.received)
+        {
+            self.starts.clear();
+            self.starts.extend((first..first + count.next_multiple_of(2)).map(|row| row % slots * stride));
+            down(&self.ring, &self.starts, (self.down.of(self.sent), self.down.shift), &mut self.line);
+            emit(&self.line[..stride - SLACK]);
+            self.sent += 1;
+        }
+    }
+}
+
+fn to_byte(sum: i32, shift: u32) -> u8 {
+    ((sum + (1 << (shift - 1))) >> shift).clamp(0, 255) as u8
+}
+
+fn across(weights: &Weights, channels: usize, row: &[u8], to: &mut [u8]) {
+    #[cfg(target_arch = "x86_64")]
+    let done = if channels == 3 { avx2::across_rgb(weights, row, to) } else { 0 };
+    #[cfg(not(target_arch = "x86_64"))]
+    let done = 0;
+    match channels {
+        1 => across_plain(weights, 1, done, row, to),
+        3 => across_plain(weights, 3, done, row, to),
+        _ => across_plain(weights, channels, done, row, to),
+    }
+}
+
+#[inline(always)]
+fn across_plain(weights: &Weights, channels: usize, done: usize, row: &[u8], to: &mut [u8]) {
+    for (output, &(first, count)) in weights.spans.iter().enumerate().skip(done) {
+        let pixels = row[first * channels..][..count * channels].chunks_exact(channels);
+        for channel in 0..channels {
+            let terms =
+                pixels.clone().zip(weights.of(output)).map(|(pixel, &w)| i32::from(pixel[channel]) * i32::from(w));
+            to[output * channels + channel] = to_byte(terms.sum(), weights.shift);
+        }
+    }
+}
+
+/// Blends the rows of `ring` at `starts`, an even number of them, into `to`, whose last [`SLACK`] bytes are spare.
+fn down(ring: &[u8], starts: &[usize], weights: (&[i16], u32), to: &mut [u8]) {
+    #[cfg(target_arch = "x86_64")]
+    if avx2::down(ring, starts, weights, to) {
+        return;
+    }
+    down_plain(ring, starts, weights, to);
+}
+
+fn down_plain(ring: &[u8], starts: &[usize], (weights, shift): (&[i16], u32), to: &mut [u8]) {
+    for (block, to) in to.as_chunks_mut::<32>().0.iter_mut().enumerate() {
+        let mut sums = [0; 32];
+        for (start, &weight) in starts.iter().zip(weights) {
+            let bytes = &ring[start + block * 32..][..32];
+            sums.iter_mut().zip(bytes).for_each(|(sum, &byte)| *sum += i32::from(byte) * i32::from(weight));
+        }
+        *to = sums.map(|sum| to_byte(sum, shift));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use forebay_core::random::Key;
+
+    use super::*;
+    use crate::Interpolation;
+
+    #[test]
+    fn every_processor_gives_the_same_bytes() {
+        let mut rng = Key::new(1).rng();
+        let bytes: Vec<u8> = (0..8192).map(|_| rng.bits() as u8).collect();
+        for (from, to) in [(500, 224), (31, 100), (700, 9), (3, 17)] {
+            let mut weights = Weights::default();
+            weights.set((from, to), 0..to, &Scale { to: (1, to), filter: Interpolation::Bicubic, antialias: true });
+            let (mut chosen, mut plain) = (vec![0; to * 3 + SLACK], vec![0; to * 3 + SLACK]);
+            across(&weights, 3, &bytes, &mut chosen);
+            across_plain(&weights, 3, 0, &bytes, &mut plain);
+            assert_eq!(chosen[..to * 3], plain[..to * 3]);
+
+            let starts: Vec<_> = (0..weights.taps).map(|row| row * 7).collect();
+            down(&bytes, &starts, (weights.of(1), weights.shift), &mut chosen);
+            down_plain(&bytes, &starts, (weights.of(1), weights.shift), &mut plain);
+            assert_eq!(chosen[..to * 3], plain[..to * 3]);
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Contact sheets.
+
+use forebay_core::{Array, Context, DType, Deferred, Error, Result};
+
+use crate::geometry::{Interpolation, Move, Scale};
+use crate::picture::Subject;
+use crate::raster::{Frame, Raster};
+
+const GAP: usize = 4;
+const PAPER: u8 = 0xF0;
+
+/// Draws `arrays` in a grid of `columns`, each within a square of `cell` pixels, as `uint8` (height, width, 3).
+///
+/// Pictures appear as they are. Other arrays of two or more axes are stretched from their least to their greatest
+/// value, with up to three channels as colours, and those of one axis are traces.
+pub fn contact_sheet(arrays: impl ExactSizeIterator<Item = Result<Array>>, columns: usize, cell: usize) -> Result<Array> {
+    let (columns, pitch) = (columns.clamp(1, arrays.len().max(1)), cell + GAP);
+    let (height, width) = (arrays.len().div_ceil(columns) * pitch + GAP, columns * pitch + GAP);
+    let cx = &mut Context::default();
+    Array::filled(DType::U8, &[height, width, 3], |sheet| {
+        sheet.fill(PAPER);
+        for (i, array) in arrays.enumerate() {
+            let tile = as_rgb(array?, cell)?;
+            let (h, w) = tile.frame.size;
+            let to = ((h * cell / h.max(w)).max(1), (w * cell / h.max(w)).max(1));
+            let filter = if h.max(w) < cell { Interpolation::Nearest } else { Interpolation::Bilinear };
+            let Subject::Planned(tile) =
+                Subject::of(tile).moved(Move::Resize(Scale { to, filter, antialias: true }), cx)?
+            else {
+                continue;
+            };
+            let (top, left) =
+                (i / columns * pitch + GAP + (cell - to.0) / 2, i % columns * pitch + GAP + (cell - to.1) / 2);
+            for (y, row) in (&*tile as &dyn Deferred).to_array(cx)?.bytes().chunks_exact(to.1 * 3).enumerate() {
+                sheet[((top + y) * width + left) * 3..][..row.len()].copy_from_slice(row);
+            }
+        }
+        Ok(())
+    })
+}
+
+fn as_rgb(array: Array, cell: usize) -> Result<Raster> {
+    let rgb = |size| Frame { dtype: DType::U8, size, channels: 3, planar: false, flat: false };
+    let dtype = array.dtype();
+    let refused = || Error::usage(format!("{array:?} cannot be drawn. Choose a field of real numbers with an axis."));
+    let value = |i: usize| dtype.read_float(&array.bytes()[i * dtype.size()..]).unwrap_or(f64::NAN);
+    if array.bytes().is_empty() || dtype.read_float(array.bytes()).is_none() {
+        return Err(refused());
+    }
+    let mut shape = array.shape();
+    while shape.len() > 3 || (shape.len() > 1 && shape[0] == 1 && shape[shape.len() - 1] > 4) {
+        shape = &shape[1..];
+    }
+    let count = shape.iter().product();
+    let finite = (0..count).map(value).filter(|x| x.is_finite());
+    let (low, high) = match (dtype, shape) {
+        (DType::U8, [_, _, 3 | 4] | [3, _, _]) => (0.0, 255.0),
+        _ => finite.fold((f64::MAX, f64::MIN), |(low, high), x| (low.min(x), high.max(x))),
+    };
+    let level = |i: usize| (value(i) - low) / (high - low).max(f64::MIN_POSITIVE);
+    // The size, the channels, and the elements from one pixel and from one channel to the next.
+    let (size, channels, steps) = match *shape {
+        [] => return Err(refused()),
+        [len] => return Raster::filled(rgb((cell, cell)), |to| trace(len, level, cell, to)),
+        [height, width] => ((height, width), 1, (1, 0)),
+        [height, width, channels @ ..=4] => ((height, width), channels, (channels, 1)),
+        [channels, height, width, ..] => ((height, width), channels, (1, height * width)),
+    };
+    Raster::filled(rgb(size), |to| {
+        let element = |pixel: usize, channel: usize| pixel * steps.0 + if channels < 3 { 0 } else { channel * steps.1 };
+        to.iter_mut().enumerate().for_each(|(i, to)| *to = (level(element(i / 3, i % 3)) * 255.0).round() as u8);
+    })
+}
+
+/// Draws, in each column, the range of the values that fall into it.
+fn trace(len: usize, level: impl Fn(usize) -> f64, cell: usize, to: &mut [u8]) {
+    to.fill(255);
+    for x in 0..cell {
+        let rows = (x * len / cell..=((x + 1) * len / cell).min(len - 1))
+            .map(|i| ((1.0 - level(i)) * (cell - 1) as f64) as usize);
+        let (top, bottom) = rows.fold((cell, 0), |(top, bottom), y| (top.min(y), bottom.max(y)));
+        (top..=bottom.min(cell - 1)).for_each(|y| to[(y * cell + x) * 3..][..3].copy_from_slice(&[20, 70, 140]));
+    }
+}

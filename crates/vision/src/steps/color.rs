@@ -1,0 +1,166 @@
+//! Changes of colour. The arithmetic is Pillow's, except that hue is not cut to eight bits on the way.
+
+use forebay_core::random::Rng;
+use forebay_core::{Context, DType, Error, Field, Result, Schema, Stage, Step, Value};
+
+use super::{check_range, each_picture, pictures, require};
+use crate::codec::luma;
+use crate::picture::Subject;
+use crate::raster::{Frame, Raster};
+use crate::targets;
+
+fn check_bytes(step: &str, field: &Field) -> Result<()> {
+    let fits = field.dtype == Some(DType::U8) && !field.channels_first;
+    require(fits, step, &format!("it needs uint8 (height, width, channels), not {field}; put it before ToTensor"))
+}
+
+/// The pixels of a grey or RGB picture.
+fn pixels_of(subject: Subject, cx: &mut Context) -> Result<Raster> {
+    match subject.frame() {
+        Frame { dtype: DType::U8, channels: 1 | 3, .. } => subject.into_raster(cx),
+        Frame { dtype, channels, .. } => Err(Error::format(format!(
+            "colour steps need 1 or 3 channels of uint8, not {channels} of {dtype}. Open the pictures with color=\"rgb\"."
+        ))),
+    }
+}
+
+/// Changes brightness, contrast, saturation and hue by random amounts, in a random order.
+#[derive(Clone, Debug, Default)]
+pub struct ColorJitter {
+    /// The range of the factor.
+    pub brightness: Option<(f64, f64)>,
+    /// The range of the factor.
+    pub contrast: Option<(f64, f64)>,
+    /// The range of the factor.
+    pub saturation: Option<(f64, f64)>,
+    /// The range of the shift, in turns, within -0.5 to 0.5.
+    pub hue: Option<(f64, f64)>,
+}
+
+/// Moves `value` from `base` by `factor`.
+#[inline]
+fn blend(base: u8, value: u8, factor: f32) -> u8 {
+    (f32::from(base) + factor * (f32::from(value) - f32::from(base))) as u8
+}
+
+fn blend_all(pixels: &mut [u8], base: u8, factor: f32) {
+    let table: [u8; 256] = std::array::from_fn(|value| blend(base, value as u8, factor));
+    pixels.iter_mut().for_each(|value| *value = table[*value as usize]);
+}
+
+fn brightness(pixels: &mut [u8], _channels: usize, factor: f32) {
+    blend_all(pixels, 0, factor);
+}
+
+fn contrast(pixels: &mut [u8], channels: usize, factor: f32) {
+    let sum: u64 = match channels {
+        3 => pixels.as_chunks().0.iter().map(|&pixel| u64::from(luma(pixel))).sum(),
+        _ => pixels.iter().map(|&value| u64::from(value)).sum(),
+    };
+    let mean = sum as f64 / (pixels.len() / channels) as f64;
+    blend_all(pixels, (mean + 0.5) as u8, factor);
+}
+
+fn saturation(pixels: &mut [u8], channels: usize, factor: f32) {
+    for pixel in pixels.as_chunks_mut().0.iter_mut().filter(|_| channels == 3) {
+        let grey = luma(*pixel);
+        *pixel = pixel.map(|value| blend(grey, value, factor));
+    }
+}
+
+fn hue(pixels: &mut [u8], channels: usize, turns: f32) {
+    // In sixths of a turn, and positive.
+    let shift = turns * 6.0 + 12.0;
+    for pixel in pixels.as_chunks_mut::<3>().0.iter_mut().filter(|_| channels == 3) {
+        let [r, g, b] = pixel.map(f32::from);
+        let (most, least) = (pixel[0].max(pixel[1]).max(pixel[2]), pixel[0].min(pixel[1]).min(pixel[2]));
+        let (top, range) = (f32::from(most), f32::from(most - least));
+        let (sector, rise) = if most == pixel[0] {
+            (0.0, g - b)
+        } else if most == pixel[1] {
+            (2.0, b - r)
+        } else {
+            (4.0, r - g)
+        };
+        let angle = sector + rise / f32::from((most - least).max(1)) + shift;
+        *pixel = [5.0, 3.0, 1.0].map(|start: f32| {
+            let k = angle + start;
+            let k = k - 6.0 * f32::from((k / 6.0) as u8);
+            (top - range * (2.0 - (k - 2.0).abs()).clamp(0.0, 1.0) + 0.5) as u8
+        });
+    }
+}
+
+impl Step for ColorJitter {
+    fn is_random(&self) -> bool {
+        true
+    }
+
+    fn targets(&self, schema: &Schema) -> Result<Vec<usize>> {
+        targets::default_fields("ColorJitter", schema, false)
+    }
+
+    fn describe(&self, fields: &mut [Field]) -> Result<()> {
+        for (name, range) in
+            [("brightness", self.brightness), ("contrast", self.contrast), ("saturation", self.saturation)]
+        {
+            range.map_or(Ok(()), |range| check_range("ColorJitter", name, range, 0.0))?;
+        }
+        let hue_fits = self.hue.is_none_or(|(low, high)| -0.5 <= low && low <= high && high <= 0.5);
+        require(hue_fits, "ColorJitter", "hue must be within -0.5 and 0.5")?;
+        pictures("ColorJitter", fields)?.try_for_each(|field| check_bytes("ColorJitter", field))
+    }
+
+    fn apply(&self, fields: &[Field], values: &mut [Value], rng: &mut Rng, cx: &mut Context) -> Result<()> {
+        type Change = fn(&mut [u8], usize, f32);
+        let all: [(Change, _); 4] =
+            [(brightness, self.brightness), (contrast, self.contrast), (saturation, self.saturation), (hue, self.hue)];
+        let mut changes = all.map(|(change, range)| range.map(|range| (change, rng.between(range) as f32)));
+        rng.shuffle(&mut changes);
+        each_picture((fields, values), cx, |subject, cx| {
+            let raster = pixels_of(subject, cx)?;
+            let channels = raster.frame.channels;
+            let jitter =
+                |pixels: &mut [u8]| changes.iter().flatten().for_each(|(change, by)| change(pixels, channels, *by));
+            cx.timed(Stage::Steps, |_| raster.edited(jitter)).map(Subject::of)
+        })
+    }
+}
+
+/// Removes colour.
+#[derive(Clone, Debug)]
+pub struct Grayscale {
+    /// 1 or 3.
+    pub num_output_channels: usize,
+}
+
+impl Step for Grayscale {
+    fn targets(&self, schema: &Schema) -> Result<Vec<usize>> {
+        targets::default_fields("Grayscale", schema, false)
+    }
+
+    fn describe(&self, fields: &mut [Field]) -> Result<()> {
+        require(matches!(self.num_output_channels, 1 | 3), "Grayscale", "num_output_channels must be 1 or 3")?;
+        for field in pictures("Grayscale", fields)? {
+            check_bytes("Grayscale", field)?;
+            field.shape.resize(2, None);
+            field.shape.push(Some(self.num_output_channels));
+        }
+        Ok(())
+    }
+
+    fn apply(&self, fields: &[Field], values: &mut [Value], _: &mut Rng, cx: &mut Context) -> Result<()> {
+        each_picture((fields, values), cx, |subject, cx| {
+            let from = pixels_of(subject, cx)?;
+            let frame = Frame { channels: self.num_output_channels, flat: false, ..from.frame };
+            let convert = |to: &mut [u8]| {
+                for (to, pixel) in
+                    to.chunks_exact_mut(frame.channels).zip(from.array.bytes().chunks_exact(from.frame.channels))
+                {
+                    to.fill(pixel.first_chunk().map_or(pixel[0], |&pixel| luma(pixel)));
+                }
+            };
+            cx.timed(Stage::Steps, |_| Raster::filled(frame, convert)).map(Subject::of)
+        })
+    }
+}

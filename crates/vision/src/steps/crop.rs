@@ -1,0 +1,95 @@
+//! Crops.
+
+use forebay_core::random::Rng;
+use forebay_core::{Context, Error, Field, Result, Schema, Step, Value};
+
+use super::{describe_size, move_together, require};
+use crate::geometry::{Move, PaddingMode};
+use crate::targets;
+
+/// Cuts out the middle. A smaller picture is padded with zeros.
+#[derive(Clone, Debug)]
+pub struct CenterCrop {
+    /// Height and width.
+    pub size: (usize, usize),
+}
+
+impl Step for CenterCrop {
+    fn targets(&self, schema: &Schema) -> Result<Vec<usize>> {
+        targets::default_fields("CenterCrop", schema, true)
+    }
+
+    fn describe(&self, fields: &mut [Field]) -> Result<()> {
+        describe_size("CenterCrop", fields, self.size)
+    }
+
+    fn apply(&self, fields: &[Field], values: &mut [Value], _: &mut Rng, cx: &mut Context) -> Result<()> {
+        let start = |len: usize, crop: usize| match len.checked_sub(crop) {
+            Some(spare) => (spare as f64 / 2.0).round_ties_even() as isize,
+            None => -(((crop - len) / 2) as isize),
+        };
+        move_together((fields, values), cx, |from| {
+            let corner = (start(from.0, self.size.0), start(from.1, self.size.1));
+            Ok([Move::window(from, corner, self.size, PaddingMode::Constant, &[0.0])])
+        })
+    }
+}
+
+/// Cuts at a random place, after padding.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RandomCrop {
+    /// Height and width.
+    pub size: (usize, usize),
+    /// Left, top, right and bottom.
+    pub padding: [usize; 4],
+    /// Whether a picture that is too small is padded further.
+    pub pad_if_needed: bool,
+    /// The value of constant padding: one, or one for each channel.
+    pub fill: Vec<f64>,
+    /// What the padding holds.
+    pub padding_mode: PaddingMode,
+}
+
+impl RandomCrop {
+    /// A crop without padding.
+    pub fn new(size: (usize, usize)) -> Self {
+        Self { size, padding: [0; 4], pad_if_needed: false, fill: vec![0.0], padding_mode: PaddingMode::Constant }
+    }
+}
+
+impl Step for RandomCrop {
+    fn is_random(&self) -> bool {
+        true
+    }
+
+    fn targets(&self, schema: &Schema) -> Result<Vec<usize>> {
+        targets::default_fields("RandomCrop", schema, true)
+    }
+
+    fn describe(&self, fields: &mut [Field]) -> Result<()> {
+        require(!self.fill.is_empty(), "RandomCrop", "fill needs a value")?;
+        require(self.padding.iter().all(|&side| side < 1 << 31), "RandomCrop", "padding is too large")?;
+        describe_size("RandomCrop", fields, self.size)
+    }
+
+    fn apply(&self, fields: &[Field], values: &mut [Value], rng: &mut Rng, cx: &mut Context) -> Result<()> {
+        let [left, top, right, bottom] = self.padding;
+        let mut start = |len: usize, crop: usize, before: usize, after: usize| {
+            // As in torchvision, all that is lacking is added on both sides.
+            let lacking = if self.pad_if_needed { crop.saturating_sub(len + before + after) } else { 0 };
+            let spare = (len + before + after + 2 * lacking).checked_sub(crop)?;
+            Some(rng.below(spare as u64 + 1) as isize - (before + lacking) as isize)
+        };
+        move_together((fields, values), cx, |from| {
+            let corner = start(from.0, self.size.0, top, bottom).zip(start(from.1, self.size.1, left, right));
+            let too_small = || {
+                let size = self.size;
+                Error::format(format!(
+                    "the picture, {from:?}, is too small for RandomCrop{size:?}. Pass pad_if_needed=True."
+                ))
+            };
+            Ok([Move::window(from, corner.ok_or_else(too_small)?, self.size, self.padding_mode, &self.fill)])
+        })
+    }
+}

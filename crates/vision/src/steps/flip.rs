@@ -1,0 +1,57 @@
+//! Flips.
+
+use forebay_core::random::Rng;
+use forebay_core::{Context, Field, Result, Schema, Step, Value};
+
+use super::{check_probability, moved};
+use crate::geometry::Move;
+use crate::picture::Subject;
+use crate::targets;
+
+macro_rules! flip {
+    ($name:ident, $horizontal:literal, $doc:literal) => {
+        #[doc = $doc]
+        #[derive(Clone, Debug)]
+        pub struct $name {
+            /// The probability of a flip.
+            pub p: f64,
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { p: 0.5 }
+            }
+        }
+
+        impl Step for $name {
+            fn is_random(&self) -> bool {
+                true
+            }
+
+            fn targets(&self, schema: &Schema) -> Result<Vec<usize>> {
+                targets::default_fields(stringify!($name), schema, true)
+            }
+
+            fn describe(&self, fields: &mut [Field]) -> Result<()> {
+                check_probability(stringify!($name), self.p)?;
+                targets::mark(stringify!($name), fields)
+            }
+
+            fn apply(&self, fields: &[Field], values: &mut [Value], rng: &mut Rng, cx: &mut Context) -> Result<()> {
+                if rng.unit() < self.p { flip(fields, values, $horizontal, cx) } else { Ok(()) }
+            }
+        }
+    };
+}
+
+flip!(RandomHorizontalFlip, true, "Swaps left and right, at random.");
+flip!(RandomVerticalFlip, false, "Swaps top and bottom, at random.");
+
+fn flip(fields: &[Field], values: &mut [Value], horizontal: bool, cx: &mut Context) -> Result<()> {
+    for (field, value) in fields.iter().zip(values) {
+        if let Some(subject) = Subject::take(value, field, cx)? {
+            *value = moved(subject, field, Move::Flip { horizontal }, cx)?.into_value();
+        }
+    }
+    Ok(())
+}
