@@ -1,0 +1,139 @@
+//! Datasets: a source, and the views and steps that stack on it.
+
+mod call;
+mod concat;
+mod fields;
+mod groups;
+mod map;
+mod open;
+mod scan;
+mod subset;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use concat::concat;
+use forebay_core::random::Key;
+use forebay_core::{Collector, Context, Error, ErrorKind, Result, Schema, Source, Value};
+pub use groups::{Cell, Shares};
+pub use open::{open, open_sources, open_with};
+
+/// One sample's fields, by name.
+pub type Sample = Vec<(String, Value)>;
+
+/// Is asked now and then during long work, which stops if it fails.
+pub type Interrupt<'a> = &'a dyn Fn() -> Result<()>;
+
+/// Where a dataset's samples are stored.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The format's name.
+    pub format: String,
+    /// The number of files.
+    pub files: u64,
+    /// Their size.
+    pub bytes: u64,
+    /// What reading one sample takes, in words.
+    pub access: String,
+}
+
+type Summarise = dyn Fn() -> Result<Summary> + Send + Sync;
+
+/// What a dataset passes on to all that are made from it.
+#[derive(Clone, Default)]
+pub(crate) struct Lineage {
+    classes: Option<Arc<[String]>>,
+    summarise: Option<Arc<Summarise>>,
+    /// The random steps so far, which numbers the stream of the next.
+    pub random_steps: u64,
+    pub has_callable: bool,
+    pub uses_blocks: bool,
+}
+
+/// Samples by index. A dataset never changes, and cloning it or taking a part of it copies no data.
+#[derive(Clone)]
+pub struct Dataset {
+    pub(crate) source: Arc<dyn Source>,
+    pub(crate) lineage: Lineage,
+}
+
+impl Dataset {
+    #[doc(hidden)]
+    pub fn from_source(source: Arc<dyn Source>) -> Self {
+        Self { source, lineage: Lineage::default() }
+    }
+
+    fn with(&self, source: impl Source + 'static) -> Self {
+        Self { source: Arc::new(source), lineage: self.lineage.clone() }
+    }
+
+    /// The number of samples.
+    pub fn len(&self) -> u64 {
+        self.source.count()
+    }
+
+    /// Whether there are no samples.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The fields. After a callable they are learnt by calling it, which can fail.
+    pub fn schema(&self) -> Result<&Schema> {
+        self.source.schema()
+    }
+
+    /// The names that the numbers in `label` stand for.
+    pub fn classes(&self) -> Option<&[String]> {
+        self.lineage.classes.as_deref()
+    }
+
+    /// Whether any step draws random numbers.
+    pub fn is_random(&self) -> bool {
+        self.lineage.random_steps > 0
+    }
+
+    /// The files that were opened, if any. For a folder this looks at every file.
+    pub fn summary(&self) -> Result<Option<Summary>> {
+        self.lineage.summarise.as_ref().map(|summarise| summarise()).transpose()
+    }
+
+    /// The file that sample `index` lies in.
+    pub fn path(&self, index: u64) -> Result<Option<PathBuf>> {
+        Ok(self.source.origin(self.checked(index.into())?))
+    }
+
+    /// Sample `index`, with fresh random draws.
+    pub fn get(&self, index: u64) -> Result<Sample> {
+        let values = self.values(index.into(), &mut Context::default())?;
+        Ok(self.schema()?.names().map(str::to_owned).zip(values).collect())
+    }
+
+    /// The values of sample `index`, which counts from the end if negative.
+    #[doc(hidden)]
+    pub fn values(&self, index: i128, cx: &mut Context) -> Result<Vec<Value>> {
+        let index = self.checked(index)?;
+        cx.draws = Key::new(self.fresh_seed()?);
+        self.schema()?;
+        Collector::read(&*self.source, index, cx).map_err(|error| self.blame(error, index))
+    }
+
+    /// Asks the system each time, since any state of our own would be shared with forked children.
+    fn fresh_seed(&self) -> Result<u64> {
+        let seed = if self.is_random() { getrandom::u64() } else { Ok(0) };
+        seed.map_err(|error| Error::new(ErrorKind::Io, format!("the system gives no random numbers: {error}.")))
+    }
+
+    /// `index` as a position in range; a negative one counts from the end.
+    pub(crate) fn checked(&self, index: i128) -> Result<u64> {
+        let len = self.len();
+        let position = u64::try_from(if index < 0 { index + i128::from(len) } else { index });
+        let outside = || Error::new(ErrorKind::Index, format!("index {index} is out of range for {len} samples."));
+        position.ok().filter(|&position| position < len).ok_or_else(outside)
+    }
+
+    /// Makes `error` that of sample `index`.
+    pub(crate) fn blame(&self, error: Error, index: u64) -> Error {
+        error.in_sample(index, self.source.origin(index))
+    }
+}

@@ -1,0 +1,91 @@
+//! Some of the samples.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use forebay_core::{Array, Context, Output, Result, Schema, Source};
+
+use super::Dataset;
+use crate::order::Permutation;
+
+/// The indices that a subset stands for.
+pub(super) enum Indices {
+    Stepped {
+        start: u64,
+        step: i64,
+        count: u64,
+    },
+    Listed(Vec<u64>),
+    /// Those at some positions of a permutation.
+    Permuted(Permutation, Range<u64>),
+}
+
+struct Subset {
+    source: Arc<dyn Source>,
+    indices: Indices,
+}
+
+impl Dataset {
+    pub(super) fn subset(&self, indices: Indices) -> Self {
+        self.with(Subset { source: self.source.clone(), indices })
+    }
+
+    /// The `count` samples from `start` on, `step` apart.
+    pub fn slice(&self, start: u64, step: i64, count: u64) -> Result<Self> {
+        if count > 0 {
+            let last = i128::from(start) + i128::from(count - 1) * i128::from(step);
+            // Here a negative index must not count from the end.
+            self.checked(start.into()).and(self.checked(if last < 0 {
+                last - i128::from(self.len())
+            } else {
+                last
+            }))?;
+        }
+        Ok(self.subset(Indices::Stepped { start: if count > 0 { start } else { 0 }, step, count }))
+    }
+
+    /// The samples at `indices`, in that order. Negative ones count from the end.
+    pub fn take(&self, indices: &[i64]) -> Result<Self> {
+        Ok(self
+            .subset(Indices::Listed(indices.iter().map(|&index| self.checked(index.into())).collect::<Result<_>>()?)))
+    }
+}
+
+impl Subset {
+    #[inline]
+    fn at(&self, index: u64) -> u64 {
+        match &self.indices {
+            Indices::Stepped { start, step, .. } => start.wrapping_add_signed(index as i64 * step),
+            Indices::Listed(indices) => indices[index as usize],
+            Indices::Permuted(permutation, positions) => permutation.at(positions.start + index),
+        }
+    }
+}
+
+impl Source for Subset {
+    fn count(&self) -> u64 {
+        match &self.indices {
+            Indices::Stepped { count, .. } => *count,
+            Indices::Listed(indices) => indices.len() as u64,
+            Indices::Permuted(_, positions) => positions.end - positions.start,
+        }
+    }
+
+    fn schema(&self) -> Result<&Schema> {
+        self.source.schema()
+    }
+
+    fn read(&self, index: u64, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
+        self.source.read(self.at(index), out, cx)
+    }
+
+    fn origin(&self, index: u64) -> Option<PathBuf> {
+        self.source.origin(self.at(index))
+    }
+
+    fn column(&self, field: usize, cx: &mut Context) -> Result<Option<Array>> {
+        let Indices::Stepped { start, step: 1, count } = self.indices else { return Ok(None) };
+        Ok(self.source.column(field, cx)?.and_then(|all| all.view_rows(start as usize..(start + count) as usize)))
+    }
+}

@@ -1,0 +1,38 @@
+//! Loads machine-learning data where it lies.
+//!
+//! ```no_run
+//! use forebay::vision::{RandomResizedCrop, ToTensor};
+//! use forebay::{Loader, LoaderOptions};
+//!
+//! let photos = forebay::open("imagenet/train")?.map(RandomResizedCrop::new((224, 224)))?.map(ToTensor::default())?;
+//! let mut options = LoaderOptions::new(256);
+//! options.shuffle = true;
+//! for batch in &Loader::new(photos, options)? {
+//!     let batch = batch?;
+//!     let pixels: &[f32] = batch.array("image").and_then(|images| images.as_slice()).unwrap();
+//! }
+//! # Ok::<_, forebay::Error>(())
+//! ```
+//!
+//! What this documentation shows is supported. The crates below this one, and hidden items, serve the Python package
+//! and may change.
+
+mod dataset;
+mod loader;
+mod order;
+
+pub use dataset::{Cell, Dataset, Sample, Shares, Summary, concat, open, open_with};
+#[doc(hidden)]
+pub use dataset::{Interrupt, open_sources};
+pub use forebay_core::storage::Mode;
+pub use forebay_core::{Array, Color, DType, Error, ErrorKind, Field, Kind, Result, Schema, Stage, Value};
+pub use forebay_formats::{Classes, Format, Labels, Options, PerField};
+pub use loader::{Batch, Batches, Collate, Column, Loader, LoaderOptions, Sampler, State, Stats};
+
+/// Steps for pictures, with torchvision's names and meanings.
+pub mod vision {
+    pub use forebay_vision::{
+        CenterCrop, ColorJitter, Grayscale, Interpolation, Normalize, PaddingMode, RandomCrop, RandomErasing,
+        RandomHorizontalFlip, RandomResizedCrop, RandomVerticalFlip, Resize, ToTensor,
+    };
+}

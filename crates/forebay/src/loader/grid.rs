@@ -1,0 +1,103 @@
+//! A batch's arrays while several threads write their rows.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use forebay_core::fork::lock;
+use forebay_core::{Array, Buffer, BufferPool, DType, Shape, byte_len};
+
+/// One field's array. The first sample to arrive decides its type and shape.
+struct Stack {
+    dtype: DType,
+    row_shape: Shape,
+    row_bytes: usize,
+    /// The start of `buffer`, which is not touched otherwise until every claim has ended.
+    start: *mut u8,
+    buffer: Mutex<Option<Buffer>>,
+}
+
+// SAFETY: `start` points into the buffer that the stack owns, and is only used for rows that a `Claim` holds alone.
+unsafe impl Send for Stack {}
+// SAFETY: as above.
+unsafe impl Sync for Stack {}
+
+/// Rows by fields. Each row is handed out once.
+pub struct Grid {
+    rows: usize,
+    claimed: AtomicUsize,
+    ended: AtomicUsize,
+    /// `None` where the memory was not to be had.
+    stacks: Box<[OnceLock<Option<Stack>>]>,
+    pool: Arc<BufferPool>,
+}
+
+/// The sole right to write some rows.
+pub struct Claim<'g> {
+    grid: &'g Grid,
+    rows: Range<usize>,
+}
+
+impl Grid {
+    pub fn new(rows: usize, fields: usize, pool: Arc<BufferPool>) -> Self {
+        Self { rows, claimed: 0.into(), ended: 0.into(), stacks: (0..fields).map(|_| OnceLock::new()).collect(), pool }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub fn has_unclaimed(&self) -> bool {
+        self.claimed.load(Ordering::Relaxed) < self.rows
+    }
+
+    /// Takes up to `most` of the rows that nobody has had.
+    pub fn claim(&self, most: usize) -> Option<Claim<'_>> {
+        let end = |start: usize| self.rows.min(start.saturating_add(most.max(1)));
+        let next = |start| (start < self.rows).then(|| end(start));
+        let start = self.claimed.fetch_update(Ordering::Relaxed, Ordering::Relaxed, next).ok()?;
+        Some(Claim { grid: self, rows: start..end(start) })
+    }
+}
+
+impl Claim<'_> {
+    pub fn rows(&self) -> Range<usize> {
+        self.rows.clone()
+    }
+
+    /// The place of `row` in the array of `field`, unless that array holds another type or shape.
+    #[inline]
+    pub fn slot(&mut self, row: usize, field: usize, dtype: DType, shape: &[usize]) -> Option<&mut [u8]> {
+        assert!(self.rows.contains(&row));
+        let make = || {
+            let row_bytes = byte_len(dtype.size(), shape).ok()?;
+            let mut buffer = self.grid.pool.take(row_bytes.checked_mul(self.grid.rows)?).ok()?;
+            Some(Stack {
+                dtype,
+                row_shape: shape.into(),
+                row_bytes,
+                start: buffer.as_mut_ptr(),
+                buffer: Mutex::new(Some(buffer)),
+            })
+        };
+        let stack = self.grid.stacks[field].get_or_init(make).as_ref()?;
+        if stack.dtype != dtype || !stack.row_shape.iter().eq(shape) {
+            return None;
+        }
+        // SAFETY: the buffer has `grid.rows` initialised rows, whose memory does not move with it, and it stays in the
+        // stack while any claim lives. No other claim has this row, and `&mut self` rules out a second slice.
+        Some(unsafe { std::slice::from_raw_parts_mut(stack.start.add(row * stack.row_bytes), stack.row_bytes) })
+    }
+
+    /// Gives the rows up. The claim that ends last gets each field's array, if it has one.
+    pub fn end(self) -> Option<Vec<Option<Array>>> {
+        let Self { grid, rows } = self;
+        let take = |stack: &OnceLock<Option<Stack>>| {
+            let stack = stack.get()?.as_ref()?;
+            Array::new(stack.dtype, &[&[grid.rows], &stack.row_shape[..]].concat(), lock(&stack.buffer).take()?).ok()
+        };
+        (grid.ended.fetch_add(rows.len(), Ordering::AcqRel) + rows.len() == grid.rows)
+            .then(|| grid.stacks.iter().map(take).collect())
+    }
+}

@@ -1,0 +1,302 @@
+//! The making of one batch, by any number of threads.
+
+use std::borrow::Cow;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::{Duration, Instant};
+
+use forebay_core::fork::lock;
+use forebay_core::random::Key;
+use forebay_core::{Array, Context, DType, Error, ErrorKind, Output, Result, Stage, StageTimes, Value};
+
+use super::collate::Joiner;
+use super::grid::{Claim, Grid};
+use super::{Batch, Collate, Column, Setup};
+use crate::order::{Order, Purpose};
+
+/// A thread claims about this much work at a time: enough to hide the claiming, and little enough to share a batch.
+const RUN: Duration = Duration::from_micros(150);
+/// The substitutes that are tried for one bad sample.
+const SUBSTITUTES: u64 = 100;
+
+/// What the jobs of one epoch share.
+pub struct Epoch {
+    pub setup: Arc<Setup>,
+    order: Order,
+    draws: Key,
+    substitutes: Key,
+    collate: Vec<Collate>,
+}
+
+impl Epoch {
+    pub fn new(setup: Arc<Setup>, epoch: u64) -> Result<Self> {
+        let options = &setup.options;
+        let how = |name| {
+            options.collate.iter().find(|(field, _)| field == name).map_or(options.collate_others, |(_, how)| *how)
+        };
+        let collate = setup.dataset.schema()?.names().map(how).collect();
+        let (draws, substitutes) =
+            (Purpose::Draws.key(options.seed, epoch), Purpose::Substitutes.key(options.seed, epoch));
+        Ok(Self { order: setup.order(epoch), draws, substitutes, collate, setup })
+    }
+}
+
+/// What threads have made of their rows, besides what they wrote into the grid.
+#[derive(Default)]
+struct Harvest {
+    /// Field, row and value.
+    loose: Vec<(usize, usize, Value)>,
+    /// Row, and why a sample was skipped there.
+    skipped: Vec<(usize, Error)>,
+    /// Row, and the substitute that it holds.
+    substitutes: Vec<(usize, u64)>,
+    /// The first row that failed, and why.
+    failure: Option<(usize, Error)>,
+    warnings: Vec<Cow<'static, str>>,
+    times: StageTimes,
+}
+
+impl Harvest {
+    fn add(&mut self, other: Self) {
+        self.loose.extend(other.loose);
+        self.skipped.extend(other.skipped);
+        self.substitutes.extend(other.substitutes);
+        self.failure = self.failure.take().into_iter().chain(other.failure).min_by_key(|(row, _)| *row);
+        self.warnings.extend(other.warnings);
+        self.times.iter_mut().zip(other.times).for_each(|(sum, time)| *sum += time);
+    }
+}
+
+/// One batch in the making.
+pub struct Job {
+    epoch: Arc<Epoch>,
+    /// The position of its first row in the epoch.
+    position: u64,
+    /// Its samples, if a sampler chose them.
+    indices: Option<Vec<u64>>,
+    grid: Grid,
+    cancelled: AtomicBool,
+    harvest: Mutex<Harvest>,
+    /// The result, and whether someone sleeps on `finished`.
+    result: Mutex<(Option<Result<Batch>>, bool)>,
+    finished: Condvar,
+    is_finished: AtomicBool,
+}
+
+/// Where one sample goes.
+struct Row<'a, 'g> {
+    claim: &'a mut Claim<'g>,
+    row: usize,
+    collate: &'a [Collate],
+    loose: &'a mut Vec<(usize, usize, Value)>,
+}
+
+impl Output for Row<'_, '_> {
+    fn wants(&self, _: usize) -> bool {
+        true
+    }
+
+    #[inline]
+    fn slot(&mut self, field: usize, dtype: DType, shape: &[usize]) -> Result<Option<&mut [u8]>> {
+        Ok(if self.collate[field] == Collate::Stack { self.claim.slot(self.row, field, dtype, shape) } else { None })
+    }
+
+    fn put(&mut self, field: usize, value: Value, cx: &mut Context) -> Result<()> {
+        if let Value::Deferred(deferred) = &value
+            && let Some(slot) = self.slot(field, deferred.dtype(), &deferred.shape())?
+        {
+            return deferred.render(slot, cx);
+        }
+        if let Value::Array(array) = &value
+            && let Some(slot) = self.slot(field, array.dtype(), array.shape())?
+        {
+            slot.copy_from_slice(array.bytes());
+            return Ok(());
+        }
+        let value = match value.resolve(cx)? {
+            // Padding copies it anyway; in a list it must be the caller's own.
+            Value::Array(array) if self.collate[field] != Collate::Pad => Value::Array(array.into_owned()?),
+            value => value,
+        };
+        self.loose.push((field, self.row, value));
+        Ok(())
+    }
+}
+
+/// Runs `work`. A bug must end as an error, not as a dead thread that someone waits for.
+fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let what = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(Error::format(format!(
+            "Forebay failed ({}). Please report this, with the file.",
+            what.unwrap_or("a panic")
+        )))
+    })
+}
+
+impl Job {
+    pub fn new(epoch: Arc<Epoch>, position: u64, rows: usize, indices: Option<Vec<u64>>) -> Arc<Self> {
+        Arc::new(Self {
+            grid: Grid::new(rows, epoch.collate.len(), epoch.setup.buffers.clone()),
+            epoch,
+            position,
+            indices,
+            cancelled: false.into(),
+            harvest: Mutex::default(),
+            result: Mutex::default(),
+            finished: Condvar::new(),
+            is_finished: false.into(),
+        })
+    }
+
+    /// The indices that a sampler chose.
+    pub fn indices(&self) -> Option<&Vec<u64>> {
+        self.indices.as_ref()
+    }
+
+    pub fn cancel(&self) {
+        self.cancelled.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether there are rows that no thread has started on.
+    pub fn has_work(&self) -> bool {
+        self.grid.has_unclaimed() && !self.cancelled.load(Ordering::Relaxed)
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.is_finished.load(Ordering::Acquire)
+    }
+
+    fn run_rows(&self) -> usize {
+        let setup = &self.epoch.setup;
+        let rows = (RUN.as_nanos() as u64).checked_div(setup.cost.load(Ordering::Relaxed)).unwrap_or(1);
+        (rows as usize).max(1)
+    }
+
+    /// The number of threads that can share it.
+    pub fn runs(&self) -> usize {
+        self.grid.rows().div_ceil(self.run_rows())
+    }
+
+    /// Does one run of rows. False if there was none left.
+    pub fn work(&self, cx: &mut Context) -> bool {
+        let Some(mut claim) = self.has_work().then(|| self.grid.claim(self.run_rows())).flatten() else { return false };
+        let (mut harvest, rows, start) = (Harvest::default(), claim.rows(), Instant::now());
+        for row in rows.clone() {
+            if self.cancelled.load(Ordering::Relaxed) {
+                return false;
+            }
+            if let Err(error) = self.fill(&mut claim, row, &mut harvest, cx) {
+                harvest.failure = Some((row, error));
+                // Earlier rows are all claimed, so the first failure is among those under way. The rest is spared.
+                self.grid.claim(usize::MAX).map(Claim::end);
+                break;
+            }
+        }
+        let spent = start.elapsed();
+        let (cost, own) = (&self.epoch.setup.cost, spent.as_nanos() as u64 / rows.len() as u64 + 1);
+        cost.store(
+            Some(cost.load(Ordering::Relaxed)).filter(|&old| old > 0).map_or(own, |old| (old + own) / 2),
+            Ordering::Relaxed,
+        );
+        (harvest.times, harvest.warnings) = (std::mem::take(&mut cx.times), std::mem::take(&mut cx.warnings));
+        harvest.times[Stage::Read as usize] = spent.saturating_sub(harvest.times.iter().sum());
+        lock(&self.harvest).add(harvest);
+
+        if let Some(stacks) = claim.end() {
+            let batch = guarded(|| self.assemble(stacks));
+            let mut result = lock(&self.result);
+            result.0 = Some(batch);
+            self.is_finished.store(true, Ordering::Release);
+            if result.1 {
+                self.finished.notify_one();
+            }
+        }
+        true
+    }
+
+    /// The batch, if it is finished within `patience`.
+    pub fn wait(&self, patience: Duration) -> Option<Result<Batch>> {
+        let mut result = lock(&self.result);
+        if result.0.is_none() {
+            result.1 = true;
+            result = self.finished.wait_timeout(result, patience).unwrap_or_else(std::sync::PoisonError::into_inner).0;
+            result.1 = false;
+        }
+        result.0.take()
+    }
+
+    #[inline]
+    fn index(&self, row: usize) -> u64 {
+        self.indices.as_ref().map_or_else(|| self.epoch.order.at(self.position + row as u64), |indices| indices[row])
+    }
+
+    /// Reads the sample of `row`, or, if it is bad and may be skipped, the first good one of its substitutes.
+    #[inline]
+    fn fill(&self, claim: &mut Claim, row: usize, harvest: &mut Harvest, cx: &mut Context) -> Result<()> {
+        let Epoch { setup, order, draws, substitutes, collate } = &*self.epoch;
+        let (position, mut index, kept) = (self.position + row as u64, self.index(row), harvest.loose.len());
+        cx.draws = draws.then(position);
+        for attempt in 0..=SUBSTITUTES {
+            let out = &mut Row { claim, row, collate, loose: &mut harvest.loose };
+            let Err(error) = guarded(|| setup.dataset.source.read(index, out, cx)) else {
+                harvest.substitutes.extend((attempt > 0).then_some((row, index)));
+                return Ok(());
+            };
+            let error = setup.dataset.blame(error, index);
+            match error.kind() {
+                ErrorKind::Sample if !setup.options.skip_errors => {
+                    return Err(error.advise("Run \"forebay check\" to list bad files, or pass on_error=\"skip\"."));
+                }
+                ErrorKind::Sample | ErrorKind::Limit | ErrorKind::Callable if setup.options.skip_errors => {}
+                _ => return Err(error),
+            }
+            harvest.loose.truncate(kept);
+            harvest.skipped.push((row, error));
+            let mut rng = substitutes.then(position).then(attempt).rng();
+            index = match order {
+                // A sample of weight 0 must not come in through the back door.
+                Order::Weighted(..) => order.at(rng.bits()),
+                _ => rng.below(setup.dataset.len()),
+            };
+        }
+        let first =
+            harvest.skipped.iter().find(|(at, _)| *at == row).map(|(_, error)| error.to_string()).unwrap_or_default();
+        let advice = "Run \"forebay check\" to list the bad samples.";
+        Err(Error::new(
+            ErrorKind::Limit,
+            format!("a sample and {SUBSTITUTES} substitutes for it are all bad. {advice} The first: {first}"),
+        ))
+    }
+
+    fn assemble(&self, stacks: Vec<Option<Array>>) -> Result<Batch> {
+        let (start, Epoch { setup, collate, .. }) = (Instant::now(), &*self.epoch);
+        let Harvest { loose, mut skipped, substitutes, failure, mut warnings, mut times } =
+            std::mem::take(&mut *lock(&self.harvest));
+        if let Some((_, error)) = failure {
+            return Err(error);
+        }
+        let describe = |row: usize| {
+            let index =
+                substitutes.iter().find(|(at, _)| *at == row).map_or_else(|| self.index(row), |(_, index)| *index);
+            let path = setup.dataset.source.origin(index).map(|path| format!(" ({})", path.display()));
+            format!("sample {index}{}", path.unwrap_or_default())
+        };
+        let mut by_field: Vec<Vec<_>> = stacks.iter().map(|_| Vec::new()).collect();
+        loose.into_iter().for_each(|(field, row, value)| by_field[field].push((row, value)));
+
+        let (mut columns, mut lengths, samples) = (Vec::new(), Vec::new(), self.grid.rows());
+        for (((field, &how), stacked), loose) in setup.dataset.schema()?.iter().zip(collate).zip(stacks).zip(by_field) {
+            let (column, length) =
+                Joiner { field, pool: &setup.buffers, describe: &describe }.join(how, samples, stacked, loose)?;
+            columns.push((field.name.clone(), column));
+            lengths.extend(length.map(|length| (format!("{}_length", field.name), Column::Stacked(length))));
+        }
+        columns.extend(lengths);
+        skipped.sort_by_key(|(row, _)| *row);
+        warnings.dedup();
+        times[Stage::Collate as usize] += start.elapsed();
+        Ok(Batch { columns, skipped: skipped.into_iter().map(|(_, error)| error).collect(), warnings, samples, times })
+    }
+}

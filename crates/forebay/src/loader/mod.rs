@@ -1,0 +1,213 @@
+//! The loader: orders samples, has threads write them straight into batches, and delivers the batches in order.
+
+mod batch;
+mod batches;
+mod collate;
+mod grid;
+mod job;
+mod options;
+mod progress;
+mod schedule;
+mod stats;
+mod workers;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+pub use batch::{Batch, Column};
+pub use batches::{Batches, Sampler};
+pub use collate::Collate;
+use forebay_core::fork::{PerProcess, lock};
+use forebay_core::storage::BlockCache;
+use forebay_core::{BufferPool, Error, ErrorKind, Result, parallel};
+pub use options::LoaderOptions;
+use progress::Progress;
+pub use progress::State;
+use schedule::Schedule;
+pub use stats::Stats;
+use workers::Workers;
+
+use crate::Dataset;
+use crate::order::{self, Order, Permutation, Purpose};
+
+/// Small batches are fetched further ahead, up to this many bytes, which rides out the delays of waking threads.
+const SMALL_BATCHES: usize = 6 << 20;
+
+/// What jobs need of their loader. It holds no thread, so a job does not keep the threads alive.
+struct Setup {
+    dataset: Dataset,
+    /// Without the weights, which have become `sums`.
+    options: LoaderOptions,
+    sums: Option<Arc<Vec<f64>>>,
+    threads: usize,
+    buffers: Arc<BufferPool>,
+    blocks: Option<Arc<BlockCache>>,
+    /// The bytes that batches in flight may take.
+    memory: Option<usize>,
+    /// The recent cost of one sample, in nanoseconds; zero until known.
+    cost: AtomicU64,
+    /// The bytes of the largest batch so far; zero until known.
+    batch_bytes: AtomicUsize,
+}
+
+/// What a loader remembers.
+struct Memory {
+    progress: Progress,
+    stats: Stats,
+    skipped: BTreeMap<u64, Error>,
+}
+
+struct Shared {
+    setup: Arc<Setup>,
+    memory: Mutex<Memory>,
+    workers: PerProcess<Workers>,
+}
+
+/// Makes batches of a dataset, epoch after epoch. Its clones are the same loader.
+#[derive(Clone)]
+pub struct Loader(Arc<Shared>);
+
+impl Loader {
+    /// Checks the options. No thread starts before the first batch is asked for.
+    pub fn new(dataset: Dataset, mut options: LoaderOptions) -> Result<Self> {
+        options.check(&dataset)?;
+        let sums = options.weights.take().map(|weights| order::running_sums(weights, dataset.len())).transpose()?;
+        let for_blocks = options.memory.filter(|_| dataset.lineage.uses_blocks).map(|memory| memory / 2);
+        let setup = Setup {
+            threads: options.num_workers.unwrap_or_else(parallel::cores),
+            buffers: Arc::default(),
+            blocks: for_blocks.map(|bytes| Arc::new(BlockCache::new(bytes as u64))),
+            memory: options.memory.map(|memory| memory - for_blocks.unwrap_or(0)),
+            cost: 0.into(),
+            batch_bytes: 0.into(),
+            sums,
+            dataset,
+            options,
+        };
+        let memory =
+            Memory { progress: Progress::default(), stats: Stats::new(setup.threads), skipped: BTreeMap::new() };
+        Ok(Self(Arc::new(Shared { setup: Arc::new(setup), memory: Mutex::new(memory), workers: PerProcess::new() })))
+    }
+
+    /// The batches of the next epoch. Nothing changes until the first is delivered, which claims that epoch.
+    pub fn iter(&self) -> Batches {
+        Batches::new(self.clone(), None, true)
+    }
+
+    /// As [`iter`](Self::iter), with this rank's indices coming from `sampler`.
+    pub fn iter_sampled(&self, sampler: Box<dyn Sampler>) -> Batches {
+        Batches::new(self.clone(), Some(sampler), true)
+    }
+
+    /// As [`iter`](Self::iter), but it claims nothing and fetches nothing ahead.
+    pub fn preview(&self, sampler: Option<Box<dyn Sampler>>) -> Batches {
+        Batches::new(self.clone(), sampler, false)
+    }
+
+    /// The number of batches in the next epoch. With a sampler, pass the number of its indices.
+    pub fn batch_count(&self, sampled: Option<u64>) -> u64 {
+        let (Setup { dataset, options, .. }, start) = (&*self.0.setup, self.memory().progress.upcoming().1);
+        match sampled {
+            Some(len) => Schedule::alone(options, len, start / options.world_size as u64).batches(),
+            None => Schedule::new(options, dataset.len(), start).batches(),
+        }
+    }
+
+    /// Makes `epoch` the next. A restored position within it is kept.
+    pub fn set_epoch(&self, epoch: u64) {
+        self.memory().progress.set_epoch(epoch);
+    }
+
+    /// Where the loader is. It is the same on every rank.
+    pub fn state(&self) -> State {
+        self.memory().progress.state()
+    }
+
+    /// Goes on from `state`, which may come from another batch size or world size.
+    pub fn restore(&self, state: State) {
+        self.memory().progress.restore(state);
+    }
+
+    /// Why each sample that was skipped is bad, by index.
+    pub fn errors(&self) -> Vec<Error> {
+        self.memory().skipped.values().cloned().collect()
+    }
+
+    /// Where the time has gone so far.
+    pub fn stats(&self) -> Stats {
+        self.memory().stats.clone()
+    }
+
+    fn memory(&self) -> std::sync::MutexGuard<'_, Memory> {
+        lock(&self.0.memory)
+    }
+
+    fn workers(&self) -> &Workers {
+        self.0.workers.get_or(|| Workers::start(&self.0.setup))
+    }
+
+    /// Records the samples that `batch` skipped, and leaves in it only those not heard of before.
+    fn note_skipped(&self, batch: &mut Batch) -> Result<()> {
+        let (len, skipped) = (self.0.setup.dataset.len(), &mut self.memory().skipped);
+        batch.skipped.retain(|error| skipped.insert(error.index().unwrap_or(0), error.clone()).is_none());
+        let budget = self.0.setup.options.error_budget.unwrap_or((len / 10).max(100).min(len.div_ceil(2)));
+        match skipped.values().next() {
+            Some(first) if skipped.len() as u64 > budget => Err(Error::new(
+                ErrorKind::Limit,
+                format!(
+                    "{} of {len} samples are bad, over the budget of {budget}. Run \"forebay check\" to list them, \
+                     or raise error_budget=. The first: {first}",
+                    skipped.len()
+                ),
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl IntoIterator for &Loader {
+    type Item = Result<Batch>;
+    type IntoIter = Batches;
+
+    fn into_iter(self) -> Batches {
+        self.iter()
+    }
+}
+
+impl Setup {
+    fn order(&self, epoch: u64) -> Order {
+        let key = |purpose: Purpose| purpose.key(self.options.seed, epoch);
+        match &self.sums {
+            Some(sums) => Order::Weighted(sums.clone(), key(Purpose::Weights)),
+            None if self.options.shuffle => {
+                Order::Shuffled(Permutation::new(self.dataset.len(), key(Purpose::Shuffle)))
+            }
+            None => Order::Stored,
+        }
+    }
+
+    /// How many batches may be in flight. Until the size of one is known, one.
+    fn depth(&self) -> usize {
+        let bytes = self.batch_bytes.load(Ordering::Relaxed);
+        if bytes == 0 || self.threads == 0 {
+            return self.threads.min(1);
+        }
+        // Threads share a batch, so more threads need more batches only if those are too small to go round.
+        let pieces = self.options.batch_size.max(bytes >> 21);
+        let wanted = (2 * self.threads).div_ceil(pieces).max((SMALL_BATCHES / bytes).clamp(2, 8));
+        self.options
+            .prefetch_factor
+            .unwrap_or(wanted)
+            .min(self.memory.map_or(usize::MAX, |memory| memory / bytes))
+            .max(1)
+    }
+
+    fn note_size(&self, bytes: usize) {
+        if self.batch_bytes.fetch_max(bytes.max(1), Ordering::Relaxed) < bytes {
+            // Besides those in flight, a training loop holds one batch, and for a moment two.
+            let usual = bytes.saturating_mul(self.depth().saturating_add(2));
+            self.buffers.keep(self.memory.map_or(usual, |memory| memory.clamp(bytes, usual)));
+        }
+    }
+}

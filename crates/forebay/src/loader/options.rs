@@ -1,0 +1,87 @@
+//! What a user can say about how to load.
+
+use forebay_core::{Error, Result};
+
+use super::Collate;
+use crate::Dataset;
+
+/// The options of a [`Loader`](super::Loader).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct LoaderOptions {
+    /// The samples in one batch of this rank.
+    pub batch_size: usize,
+    /// Whether each epoch is a uniform permutation of all samples.
+    pub shuffle: bool,
+    /// Decides every order and random draw.
+    pub seed: u64,
+    /// Whether a last step that is not full is left out.
+    pub drop_last: bool,
+    /// The threads. With 0, the caller's own does the work.
+    pub num_workers: Option<usize>,
+    /// The batches that are fetched ahead, over all threads.
+    pub prefetch_factor: Option<usize>,
+    /// The bytes that batches in flight and cached blocks may take. One batch is always allowed.
+    pub memory: Option<usize>,
+    /// The fields that are not simply stacked.
+    pub collate: Vec<(String, Collate)>,
+    /// How all other fields are joined.
+    pub collate_others: Collate,
+    /// A weight for each sample, to draw by with replacement.
+    pub weights: Option<Vec<f64>>,
+    /// This process's number among `world_size`.
+    pub rank: usize,
+    /// The number of processes that share each step.
+    pub world_size: usize,
+    /// Whether samples are repeated where the last step has fewer than there are ranks.
+    pub even: bool,
+    /// Whether a bad sample is replaced by another.
+    pub skip_errors: bool,
+    /// The most bad samples that are skipped. By default a tenth of all or 100, whichever is more, and at most half.
+    pub error_budget: Option<u64>,
+}
+
+impl LoaderOptions {
+    /// Batches in stored order, on one rank.
+    pub fn new(batch_size: usize) -> Self {
+        Self {
+            batch_size,
+            shuffle: false,
+            seed: 0,
+            drop_last: false,
+            num_workers: None,
+            prefetch_factor: None,
+            memory: None,
+            collate: Vec::new(),
+            collate_others: Collate::Stack,
+            weights: None,
+            rank: 0,
+            world_size: 1,
+            even: true,
+            skip_errors: false,
+            error_budget: None,
+        }
+    }
+
+    pub(super) fn check(&self, dataset: &Dataset) -> Result<()> {
+        let require = |holds: bool, complaint: &str| if holds { Ok(()) } else { Err(Error::usage(complaint)) };
+        require(self.batch_size > 0, "batch_size must be at least 1.")?;
+        require(self.rank < self.world_size, "rank must be from 0 to world_size - 1.")?;
+        require(self.batch_size.checked_mul(self.world_size).is_some(), "batch_size is too large.")?;
+        require(self.prefetch_factor != Some(0), "prefetch_factor must be at least 1.")?;
+        require(self.num_workers.is_none_or(|threads| threads <= 4096), "num_workers must be at most 4096.")?;
+        for (name, collate) in &self.collate {
+            let schema = dataset.schema()?;
+            let field = &schema[schema.position(name)?];
+            if *collate == Collate::Pad {
+                require(!field.shape.is_empty(), &format!("{field} has no axis to pad. Leave it out of collate=."))?;
+                let length = format!("{name}_length");
+                require(
+                    schema.position(&length).is_err(),
+                    &format!("padding adds {length:?}, which exists. Drop it with select()."),
+                )?;
+            }
+        }
+        Ok(())
+    }
+}

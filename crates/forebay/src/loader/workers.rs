@@ -1,0 +1,179 @@
+//! A loader's threads. They last as long as it does, and work on the oldest job first.
+#![allow(unsafe_code)]
+
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, RwLock};
+use std::thread;
+
+use forebay_core::fork::lock;
+use forebay_core::{Context, Crew, parallel};
+
+use super::Setup;
+use super::job::Job;
+
+/// Python's own threads have as much, and callables may recurse as deeply here as there.
+const STACK: usize = 8 << 20;
+
+/// Work on one large sample that idle threads may join. Each helper holds a read lock while it helps, so taking the
+/// write lock waits for them all.
+struct Offer {
+    work: RwLock<Option<&'static (dyn Fn() + Sync)>>,
+    panicked: AtomicBool,
+}
+
+#[derive(Default)]
+struct Queue {
+    jobs: VecDeque<Arc<Job>>,
+    offers: Vec<Arc<Offer>>,
+    sleeping: usize,
+    closed: bool,
+}
+
+#[derive(Default)]
+struct Board {
+    queue: Mutex<Queue>,
+    work: Condvar,
+    /// While set, the caller works in place of the last thread, which sleeps on `relief`.
+    caller_works: AtomicBool,
+    relief: Condvar,
+}
+
+pub struct Workers {
+    board: Arc<Board>,
+    threads: usize,
+    may_stand_in: bool,
+}
+
+impl Workers {
+    pub fn start(setup: &Setup) -> Self {
+        let board = Arc::new(Board::default());
+        let spawn = |number: &usize| {
+            let (board, mut cx) = (board.clone(), context(&board, setup));
+            let is_last = number + 1 == setup.threads;
+            let builder = thread::Builder::new().name(format!("forebay-{number}")).stack_size(STACK);
+            builder.spawn(move || board.serve(is_last, &mut cx)).is_ok()
+        };
+        // If the system has fewer threads to give, those do the work; if it has none, the caller does.
+        let threads = (0..setup.threads).take_while(spawn).count();
+        let may_stand_in = threads > 1 && threads == parallel::cores() && !setup.dataset.lineage.has_callable;
+        Self { board, threads, may_stand_in }
+    }
+
+    /// A context for the caller's own thread.
+    pub fn context(&self, setup: &Setup) -> Context {
+        context(&self.board, setup)
+    }
+
+    /// Says whether the caller comes back for batches at once, and returns whether it should work while it waits.
+    ///
+    /// Such a caller needs a core. With a thread on each, it would take turns with one, and every batch would pay for
+    /// a sleep and a wake-up. So it takes the last thread's place.
+    pub fn caller_works(&self, is_eager: bool) -> bool {
+        let works = is_eager && self.may_stand_in;
+        if self.board.caller_works.load(Ordering::Relaxed) != works {
+            let _queue = lock(&self.board.queue);
+            self.board.caller_works.store(works, Ordering::Relaxed);
+            self.board.relief.notify_one();
+            self.board.work.notify_all();
+        }
+        works || self.threads == 0
+    }
+
+    pub fn submit(&self, job: &Arc<Job>) {
+        if self.threads > 0 {
+            let mut queue = lock(&self.board.queue);
+            queue.jobs.push_back(job.clone());
+            self.board.wake(queue, job.runs());
+        }
+    }
+
+    /// Drops the jobs that were cancelled.
+    pub fn sweep(&self) {
+        lock(&self.board.queue).jobs.retain(|job| job.has_work());
+    }
+}
+
+impl Drop for Workers {
+    /// Does not wait for the threads: one may be in a callable that needs a lock which the dropper holds.
+    fn drop(&mut self) {
+        lock(&self.board.queue).closed = true;
+        self.board.work.notify_all();
+        self.board.relief.notify_all();
+    }
+}
+
+fn context(board: &Arc<Board>, setup: &Setup) -> Context {
+    let mut cx = Context::default();
+    cx.crew = Some(board.clone());
+    cx.blocks = setup.blocks.clone();
+    cx
+}
+
+impl Board {
+    fn wake(&self, queue: MutexGuard<Queue>, wanted: usize) {
+        let sleeping = queue.sleeping;
+        drop(queue);
+        match sleeping {
+            0 => {}
+            _ if wanted >= sleeping => self.work.notify_all(),
+            _ => (0..wanted).for_each(|_| self.work.notify_one()),
+        }
+    }
+
+    fn serve(&self, is_last: bool, cx: &mut Context) {
+        let relieved = || is_last && self.caller_works.load(Ordering::Relaxed);
+        let mut queue = lock(&self.queue);
+        while !queue.closed {
+            let spent = queue.jobs.iter().take_while(|job| !job.has_work()).count();
+            if spent > 0 {
+                // Dropping a job can free a whole batch, so it is done without the lock.
+                let spent: Vec<_> = queue.jobs.drain(..spent).collect();
+                drop(queue);
+                drop(spent);
+            } else if relieved() {
+                cx.rest();
+                queue = self.relief.wait(queue).unwrap_or_else(PoisonError::into_inner);
+                continue;
+            } else if let Some(offer) = queue.offers.first().cloned() {
+                drop(queue);
+                if let Some(work) = *offer.work.read().unwrap_or_else(PoisonError::into_inner) {
+                    offer.panicked.fetch_or(catch_unwind(AssertUnwindSafe(work)).is_err(), Ordering::Relaxed);
+                }
+                self.withdraw(&offer);
+            } else if let Some(job) = queue.jobs.front().cloned() {
+                drop(queue);
+                while !relieved() && job.work(cx) {}
+            } else {
+                cx.rest();
+                queue.sleeping += 1;
+                queue = self.work.wait(queue).unwrap_or_else(PoisonError::into_inner);
+                queue.sleeping -= 1;
+                continue;
+            }
+            queue = lock(&self.queue);
+        }
+    }
+
+    fn withdraw(&self, offer: &Arc<Offer>) {
+        lock(&self.queue).offers.retain(|other| !Arc::ptr_eq(other, offer));
+    }
+}
+
+impl Crew for Board {
+    fn share(&self, work: &(dyn Fn() + Sync)) {
+        // SAFETY: helpers use the reference only under the read lock, and it is taken out under the write lock before
+        // this function returns or unwinds.
+        let lent = unsafe { std::mem::transmute::<&(dyn Fn() + Sync), &'static (dyn Fn() + Sync)>(work) };
+        let offer = Arc::new(Offer { work: RwLock::new(Some(lent)), panicked: false.into() });
+        let mut queue = lock(&self.queue);
+        queue.offers.push(offer.clone());
+        self.wake(queue, usize::MAX);
+        let own = catch_unwind(AssertUnwindSafe(work));
+        *offer.work.write().unwrap_or_else(PoisonError::into_inner) = None;
+        self.withdraw(&offer);
+        own.unwrap_or_else(|panic| resume_unwind(panic));
+        assert!(!offer.panicked.load(Ordering::Relaxed), "a helping thread panicked");
+    }
+}

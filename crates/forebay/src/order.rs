@@ -1,0 +1,152 @@
+//! Which sample stands at which position of an epoch: a pure function of the seed, the epoch and the position.
+//!
+//! Users' experiments depend on these exact orders, so they are frozen by golden tests.
+
+use std::sync::Arc;
+
+use forebay_core::random::{Key, mix, scale};
+use forebay_core::{Error, Result};
+
+/// The uses of a seed. Each has a stream of its own.
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    Shuffle = 0,
+    Draws = 1,
+    Weights = 2,
+    Substitutes = 3,
+    Split = 4,
+}
+
+impl Purpose {
+    pub fn key(self, seed: u64, epoch: u64) -> Key {
+        Key::new(seed).then(self as u64).then(epoch)
+    }
+}
+
+/// Up to this length a permutation is a table, because a Feistel network on few values is not uniform.
+const TABLE: u64 = 4096;
+
+/// A uniformly drawn permutation, in constant memory.
+#[derive(Clone)]
+pub enum Permutation {
+    Table(Arc<[u16]>),
+    /// A Feistel network on pairs of digits in the bases `sides`, whose product is just over `len`.
+    Network {
+        len: u64,
+        sides: (u64, u64),
+        keys: [u64; 8],
+    },
+}
+
+impl Permutation {
+    pub fn new(len: u64, key: Key) -> Self {
+        let mut rng = key.rng();
+        if len <= TABLE {
+            let mut table: Vec<_> = (0..len as u16).collect();
+            rng.shuffle(&mut table);
+            return Self::Table(table.into());
+        }
+        let side = len.isqrt();
+        Self::Network { len, sides: (len.div_ceil(side), side), keys: std::array::from_fn(|_| rng.bits()) }
+    }
+
+    #[inline]
+    pub fn at(&self, position: u64) -> u64 {
+        let (len, (tall, wide), keys) = match self {
+            Self::Table(table) => return table[position as usize].into(),
+            Self::Network { len, sides, keys } => (*len, *sides, keys),
+        };
+        let add = |digit: u64, other: u64, key: u64, base: u64| {
+            let sum = digit + scale(mix(other ^ key), base);
+            if sum >= base { sum - base } else { sum }
+        };
+        let (mut high, mut low) = (position / wide, position % wide);
+        // The few values past `len` go round again, which keeps this a permutation.
+        loop {
+            for [first, second] in keys.as_chunks().0 {
+                high = add(high, low, *first, tall);
+                low = add(low, high, *second, wide);
+            }
+            if high * wide + low < len {
+                return high * wide + low;
+            }
+        }
+    }
+}
+
+/// The running sums of `weights`.
+pub fn running_sums(mut weights: Vec<f64>, len: u64) -> Result<Arc<Vec<f64>>> {
+    if weights.len() as u64 != len {
+        return Err(Error::usage(format!("there are {} weights for {len} samples. Give one for each.", weights.len())));
+    }
+    let mut sum = 0.0;
+    for (index, weight) in weights.iter_mut().enumerate() {
+        if !(0.0..f64::INFINITY).contains(weight) {
+            return Err(Error::usage(format!("weight {index} is {weight}. Weights must be finite and not negative.")));
+        }
+        sum += *weight;
+        *weight = sum;
+    }
+    if len > 0 && !sum.is_normal() {
+        return Err(Error::usage(format!("the weights add up to {sum}. Give some sample a positive, finite weight.")));
+    }
+    Ok(Arc::new(weights))
+}
+
+/// One epoch's order.
+#[derive(Clone)]
+pub enum Order {
+    Stored,
+    Shuffled(Permutation),
+    /// Drawn with replacement, by the running sums of the weights.
+    Weighted(Arc<Vec<f64>>, Key),
+}
+
+impl Order {
+    #[inline]
+    pub fn at(&self, position: u64) -> u64 {
+        match self {
+            Self::Stored => position,
+            Self::Shuffled(permutation) => permutation.at(position),
+            Self::Weighted(sums, key) => {
+                let total = sums[sums.len() - 1];
+                let drawn = (key.then(position).rng().unit() * total).min(total.next_down());
+                sums.partition_point(|&sum| sum <= drawn) as u64
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_length_gives_a_permutation() {
+        for len in [0, 1, 2, 3, TABLE, TABLE + 1, 4225, 10_007, 65_537] {
+            let permutation = Permutation::new(len, Key::new(len));
+            let mut seen: Vec<_> = (0..len).map(|position| permutation.at(position)).collect();
+            seen.sort_unstable();
+            assert!(seen.into_iter().eq(0..len), "length {len}");
+        }
+    }
+
+    /// Positions that share a digit are where a weak network would show.
+    #[test]
+    fn pairs_of_positions_land_independently() {
+        const LEN: u64 = 5000;
+        for gap in [1, 70] {
+            let (mut places, mut distances) = ([0.0; 100], [0.0; 100]);
+            for seed in 0..50_000 {
+                let permutation = Permutation::new(LEN, Key::new(seed));
+                let (a, b) = (permutation.at(0), permutation.at(gap));
+                places[(a * 10 / LEN * 10 + b * 10 / LEN) as usize] += 1.0;
+                distances[((a + LEN - b) % 100) as usize] += 1.0;
+            }
+            for counts in [places, distances] {
+                let chi_squared: f64 = counts.iter().map(|count: &f64| (count - 500.0).powi(2) / 500.0).sum();
+                assert!(chi_squared < 160.0, "gap {gap}: {chi_squared} with 99 degrees of freedom");
+            }
+        }
+    }
+}
