@@ -1,0 +1,150 @@
+//! `Dataset`.
+
+use std::ffi::OsString;
+
+use forebay::{Cell, Shares};
+use forebay_core::Context;
+use numpy::PyReadonlyArray1;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyList};
+
+use crate::errors::{OrRaise, exception, interrupt, warn};
+use crate::steps::Step;
+use crate::{arrays, callable, values};
+
+/// Whatever may call a callable lets go of the GIL first, since other threads may need it to finish.
+#[pyclass(frozen, module = "forebay._native")]
+pub struct Dataset(pub forebay::Dataset);
+
+impl Dataset {
+    fn derive(
+        &self,
+        py: Python<'_>,
+        how: impl FnOnce(&forebay::Dataset) -> forebay::Result<forebay::Dataset> + Send,
+    ) -> PyResult<Self> {
+        py.detach(|| how(&self.0)).map(Self).or_raise(py)
+    }
+}
+
+fn cell(value: &Bound<'_, PyAny>) -> PyResult<Cell> {
+    if value.is_none() {
+        return Ok(Cell::Missing);
+    }
+    if let Ok(bytes) = value.cast::<PyBytes>() {
+        return Ok(Cell::Bytes(bytes.as_bytes().to_vec()));
+    }
+    value
+        .extract()
+        .map(Cell::Text)
+        .or_else(|_| value.extract().map(Cell::Integer))
+        .or_else(|_| value.extract().map(Cell::number))
+}
+
+type FieldRow<'py> = (String, &'static str, Option<Bound<'py, numpy::PyArrayDescr>>, Vec<Option<usize>>);
+
+#[pymethods]
+impl Dataset {
+    fn count(&self) -> u64 {
+        self.0.len()
+    }
+
+    fn fields<'py>(&self, py: Python<'py>) -> PyResult<Vec<FieldRow<'py>>> {
+        let row = |field: &forebay::Field| {
+            let dtype = field.dtype.map(|dtype| arrays::descriptor(py, dtype)).transpose()?;
+            Ok((field.name.clone(), field.kind.name(), dtype, field.shape.clone()))
+        };
+        py.detach(|| self.0.schema()).or_raise(py)?.iter().map(row).collect()
+    }
+
+    fn names(&self, py: Python<'_>) -> PyResult<Vec<&str>> {
+        Ok(py.detach(|| self.0.schema()).or_raise(py)?.names().collect())
+    }
+
+    fn classes(&self) -> Option<Vec<String>> {
+        self.0.classes().map(<[String]>::to_vec)
+    }
+
+    fn is_random(&self) -> bool {
+        self.0.is_random()
+    }
+
+    fn summary(&self, py: Python<'_>) -> PyResult<Option<(String, u64, u64, String)>> {
+        Ok(py.detach(|| self.0.summary()).or_raise(py)?.map(|s| (s.format, s.files, s.bytes, s.access)))
+    }
+
+    fn path(&self, py: Python<'_>, index: u64) -> PyResult<Option<OsString>> {
+        Ok(self.0.path(index).or_raise(py)?.map(Into::into))
+    }
+
+    fn get<'py>(&self, py: Python<'py>, index: i128) -> PyResult<Bound<'py, PyList>> {
+        let mut cx = Context::default();
+        let values = py.detach(|| self.0.values(index, &mut cx)).or_raise(py)?;
+        warn(py, cx.warnings)?;
+        values::list(py, values)
+    }
+
+    fn slice(&self, py: Python<'_>, start: u64, step: i64, count: u64) -> PyResult<Self> {
+        self.derive(py, |dataset| dataset.slice(start, step, count))
+    }
+
+    fn take(&self, indices: PyReadonlyArray1<'_, i64>) -> PyResult<Self> {
+        self.0.take(indices.as_slice()?).map(Self).or_raise(indices.py())
+    }
+
+    fn select(&self, py: Python<'_>, names: Vec<String>) -> PyResult<Self> {
+        self.derive(py, |dataset| dataset.select(&names))
+    }
+
+    fn with_index(&self, py: Python<'_>, name: &str) -> PyResult<Self> {
+        self.derive(py, |dataset| dataset.with_index(name))
+    }
+
+    fn filter(&self, py: Python<'_>, conditions: Vec<(String, Vec<Bound<'_, PyAny>>)>) -> PyResult<Self> {
+        let condition =
+            |(name, values): (String, Vec<_>)| Ok((name, values.iter().map(cell).collect::<PyResult<_>>()?));
+        let conditions = conditions.into_iter().map(condition).collect::<PyResult<Vec<_>>>()?;
+        self.derive(py, |dataset| dataset.filter_until(&conditions, &interrupt))
+    }
+
+    fn split(&self, py: Python<'_>, shares: &Bound<'_, PyAny>, by: Option<&str>, seed: u64) -> PyResult<Vec<Self>> {
+        let counts = shares.extract::<Vec<u64>>().ok().filter(|counts| {
+            counts.iter().any(|&count| count > 1) || counts.iter().filter(|&&count| count == 1).count() > 1
+        });
+        let shares =
+            counts.map_or_else(|| shares.extract().map(Shares::Fractions), |counts| Ok(Shares::Counts(counts)))?;
+        Ok(py
+            .detach(|| self.0.split_until(&shares, by, seed, &interrupt))
+            .or_raise(py)?
+            .into_iter()
+            .map(Self)
+            .collect())
+    }
+
+    fn array<'py>(&self, py: Python<'py>, field: &str) -> PyResult<Bound<'py, PyAny>> {
+        values::column_to_python(py, py.detach(|| self.0.array_until(field, &interrupt)).or_raise(py)?)
+    }
+
+    fn map_step(&self, py: Python<'_>, step: &Step, on: Option<Vec<String>>) -> PyResult<Self> {
+        self.derive(py, |dataset| dataset.map_step(step.0.clone(), on.as_deref()))
+    }
+
+    fn map_callable(
+        &self,
+        py: Python<'_>,
+        function: Py<PyAny>,
+        on: Option<Vec<String>>,
+        is_random: bool,
+    ) -> PyResult<Self> {
+        self.derive(py, |dataset| callable::map(dataset, function, on, is_random))
+    }
+
+    fn check<'py>(&self, py: Python<'py>, start: u64, stop: u64) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        py.detach(|| self.0.check(start..stop)).or_raise(py)?.iter().map(|error| exception(py, error, true)).collect()
+    }
+}
+
+#[pyfunction]
+pub fn concat(py: Python<'_>, datasets: Vec<PyRef<'_, Dataset>>) -> PyResult<Dataset> {
+    let datasets: Vec<_> = datasets.iter().map(|dataset| dataset.0.clone()).collect();
+    py.detach(|| forebay::concat(&datasets)).map(Dataset).or_raise(py)
+}

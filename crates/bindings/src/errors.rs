@@ -1,0 +1,43 @@
+//! Errors and warnings on their way between Rust and Python.
+
+use forebay::{Error, ErrorKind};
+use pyo3::exceptions::PyException;
+use pyo3::prelude::*;
+
+/// The exception for `error`. Unless `as_record`, an exception that the user's own code raised stays itself.
+pub fn exception<'py>(py: Python<'py>, error: &Error, as_record: bool) -> PyResult<Bound<'py, PyAny>> {
+    let raised =
+        error.cause().and_then(|cause| cause.downcast_ref::<PyErr>()).map(|raised| raised.clone_ref(py).into_value(py));
+    let kind = if as_record { "Sample".to_owned() } else { format!("{:?}", error.kind()) };
+    let arguments = (kind, error.to_string(), error.path().map(|path| path.as_os_str()), error.index(), raised);
+    py.import("forebay._errors")?.call_method1("from_native", arguments)
+}
+
+/// Turns the engine's errors into exceptions.
+pub trait OrRaise<T> {
+    fn or_raise(self, py: Python<'_>) -> PyResult<T>;
+}
+
+impl<T> OrRaise<T> for forebay::Result<T> {
+    fn or_raise(self, py: Python<'_>) -> PyResult<T> {
+        self.map_err(|error| exception(py, &error, false).map_or_else(|failure| failure, PyErr::from_value))
+    }
+}
+
+/// Carries an exception through the engine. One that is no `Exception`, such as Ctrl-C, is never skipped.
+pub fn carried(py: Python<'_>, raised: PyErr) -> Error {
+    let kind = if raised.is_instance_of::<PyException>(py) { ErrorKind::Callable } else { ErrorKind::Interrupted };
+    Error::new(kind, format!("the callable raised {raised}")).caused_by(raised)
+}
+
+/// Runs Python's signal handlers, so that long work hears Ctrl-C.
+pub fn interrupt() -> forebay::Result<()> {
+    let raised = Python::attach(|py| py.check_signals());
+    raised.map_err(|raised| Error::new(ErrorKind::Interrupted, "interrupted.").caused_by(raised))
+}
+
+pub fn warn(py: Python<'_>, warnings: impl IntoIterator<Item = impl AsRef<str>>) -> PyResult<()> {
+    warnings
+        .into_iter()
+        .try_for_each(|text| py.import("forebay._errors")?.call_method1("warn", (text.as_ref(),)).map(drop))
+}

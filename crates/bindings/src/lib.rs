@@ -1,0 +1,40 @@
+//! `forebay._native`: the engine for Python. The public, typed face is the package `forebay`.
+
+mod arrays;
+mod callable;
+mod dataset;
+mod errors;
+mod loader;
+mod open;
+mod pictures;
+mod steps;
+mod values;
+
+#[pyo3::pymodule]
+mod _native {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::callable::stop_callables;
+    #[pymodule_export]
+    use crate::dataset::{Dataset, concat};
+    #[pymodule_export]
+    use crate::loader::{Batches, Loader};
+    #[pymodule_export]
+    use crate::open::{from_arrays, open};
+    #[pymodule_export]
+    use crate::pictures::{contact_sheet, example_jpeg};
+    #[pymodule_export]
+    use crate::steps::Step;
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+    #[pymodule_export]
+    const IS_DEBUG_BUILD: bool = cfg!(debug_assertions);
+
+    /// The threads that a loader uses unless told.
+    #[pyfunction]
+    fn cores() -> usize {
+        forebay_core::parallel::cores()
+    }
+}

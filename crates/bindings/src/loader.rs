@@ -1,0 +1,129 @@
+//! `Loader`, and the iterator over its batches.
+
+use std::sync::Mutex;
+
+use forebay::{Collate, LoaderOptions, State};
+use forebay_core::fork::lock;
+use numpy::PyReadonlyArray1;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyIterator};
+
+use crate::dataset::Dataset;
+use crate::errors::{OrRaise, carried, exception, interrupt, warn};
+use crate::values::column_to_python;
+
+/// The arguments of `forebay.DataLoader`, in plain form.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Arguments<'py> {
+    batch_size: usize,
+    shuffle: bool,
+    seed: u64,
+    drop_last: bool,
+    num_workers: Option<usize>,
+    prefetch_factor: Option<usize>,
+    memory: Option<usize>,
+    padded: Vec<String>,
+    listed: Vec<String>,
+    all_listed: bool,
+    weights: Option<PyReadonlyArray1<'py, f64>>,
+    rank: usize,
+    world_size: usize,
+    even: bool,
+    skip_errors: bool,
+    error_budget: Option<u64>,
+}
+
+#[pyclass(frozen, module = "forebay._native")]
+pub struct Loader(forebay::Loader);
+
+struct Sampler(Py<PyIterator>);
+
+impl forebay::Sampler for Sampler {
+    fn take(&mut self, count: usize) -> forebay::Result<Vec<i64>> {
+        Python::attach(|py| {
+            let indices = self.0.bind(py).clone().take(count).map(|index| index?.extract::<i64>());
+            indices.collect::<PyResult<_>>().map_err(|raised| carried(py, raised))
+        })
+    }
+}
+
+#[pymethods]
+impl Loader {
+    #[new]
+    fn new(py: Python<'_>, dataset: &Dataset, given: Arguments<'_>) -> PyResult<Self> {
+        let mut options = LoaderOptions::new(given.batch_size);
+        (options.shuffle, options.seed, options.drop_last) = (given.shuffle, given.seed, given.drop_last);
+        (options.num_workers, options.prefetch_factor, options.memory) =
+            (given.num_workers, given.prefetch_factor, given.memory);
+        (options.rank, options.world_size, options.even) = (given.rank, given.world_size, given.even);
+        (options.skip_errors, options.error_budget) = (given.skip_errors, given.error_budget);
+        options.weights = given.weights.map(|weights| weights.as_array().to_vec());
+        options.collate.extend(given.padded.into_iter().map(|name| (name, Collate::Pad)));
+        options.collate.extend(given.listed.into_iter().map(|name| (name, Collate::List)));
+        options.collate_others = if given.all_listed { Collate::List } else { Collate::Stack };
+        py.detach(|| forebay::Loader::new(dataset.0.clone(), options)).map(Self).or_raise(py)
+    }
+
+    fn batches(&self, sampler: Option<Py<PyIterator>>, preview: bool) -> Batches {
+        Batches(Mutex::new(match sampler.map(|sampler| Box::new(Sampler(sampler)) as _) {
+            sampler if preview => self.0.preview(sampler),
+            Some(sampler) => self.0.iter_sampled(sampler),
+            None => self.0.iter(),
+        }))
+    }
+
+    fn batch_count(&self, sampled: Option<u64>) -> u64 {
+        self.0.batch_count(sampled)
+    }
+
+    fn set_epoch(&self, epoch: u64) {
+        self.0.set_epoch(epoch);
+    }
+
+    fn state(&self) -> (u64, u64, bool) {
+        let State { epoch, position, finished } = self.0.state();
+        (epoch, position, finished)
+    }
+
+    fn restore(&self, epoch: u64, position: u64, finished: bool) {
+        self.0.restore(State { epoch, position, finished });
+    }
+
+    fn errors<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        self.0.errors().iter().map(|error| exception(py, error, true)).collect()
+    }
+
+    fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let (stats, report, stages) = (self.0.stats(), PyDict::new(py), PyDict::new(py));
+        stats.stages().try_for_each(|(stage, time)| stages.set_item(stage.name(), time.as_secs_f64()))?;
+        report.set_item("batches", stats.batches)?;
+        report.set_item("samples", stats.samples)?;
+        report.set_item("threads", stats.threads)?;
+        report.set_item("waited_seconds", stats.waited.as_secs_f64())?;
+        report.set_item("waited_fraction", stats.waiting_share())?;
+        report.set_item("stage_seconds", stages)?;
+        report.set_item("bottleneck", stats.bottleneck().map(|stage| stage.name()))?;
+        report.set_item("advice", stats.advice())?;
+        Ok(report)
+    }
+}
+
+#[pyclass(frozen, module = "forebay._native")]
+pub struct Batches(Mutex<forebay::Batches>);
+
+#[pymethods]
+impl Batches {
+    /// The next batch, or `None` at the end.
+    fn next<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
+        let Some(batch) = py.detach(|| lock(&self.0).next_until(&interrupt)).or_raise(py)? else { return Ok(None) };
+        warn(py, &batch.warnings)?;
+        warn(py, batch.skipped.iter().map(|error| format!("Skipped {error}")))?;
+        let fields = PyDict::new(py);
+        batch
+            .columns
+            .into_iter()
+            .try_for_each(|(name, column)| fields.set_item(name, column_to_python(py, column)?))?;
+        Ok(Some(fields))
+    }
+}

@@ -1,0 +1,131 @@
+//! Native steps. Their arguments come in the plain form that `forebay.vision` puts them in.
+
+use std::sync::Arc;
+
+use forebay::vision::{self, Interpolation, PaddingMode};
+use forebay::{Error, Result};
+use pyo3::prelude::*;
+
+use crate::errors::OrRaise;
+use crate::open::dtype;
+
+#[pyclass(frozen, module = "forebay._native")]
+pub struct Step(pub Arc<dyn forebay_core::Step>);
+
+type Size = (usize, usize);
+type Range = (f64, f64);
+
+fn step(step: impl forebay_core::Step + 'static) -> Step {
+    Step(Arc::new(step))
+}
+
+fn choice<T: Copy>(what: &str, name: &str, choices: &[(&str, T)]) -> Result<T> {
+    choices.iter().find(|(known, _)| *known == name).map(|(_, value)| *value).ok_or_else(|| {
+        let names = forebay_core::listed(choices.iter().map(|(name, _)| name), usize::MAX);
+        Error::usage(format!("{what}={name:?} is unknown. The choices are {names}."))
+    })
+}
+
+fn interpolation(py: Python<'_>, name: &str) -> PyResult<Interpolation> {
+    use Interpolation::{Bicubic, Bilinear, Box, Hamming, Lanczos, Nearest};
+    let smooth =
+        [("bilinear", Bilinear), ("bicubic", Bicubic), ("box", Box), ("hamming", Hamming), ("lanczos", Lanczos)];
+    choice("interpolation", name, &[&[("nearest", Nearest), ("nearest-exact", Nearest)], &smooth[..]].concat())
+        .or_raise(py)
+}
+
+#[pymethods]
+impl Step {
+    #[staticmethod]
+    fn resize(
+        py: Python<'_>,
+        size: Vec<usize>,
+        max_size: Option<usize>,
+        filter: &str,
+        antialias: bool,
+    ) -> PyResult<Self> {
+        let mut resize = match (&size[..], max_size) {
+            (&[side], _) => vision::Resize::shorter_side(side, max_size),
+            (&[height, width], None) => vision::Resize::exactly((height, width)),
+            _ => {
+                return Err(Error::usage("Resize takes (height, width), or one size and maybe max_size.")).or_raise(py);
+            }
+        };
+        (resize.interpolation, resize.antialias) = (interpolation(py, filter)?, antialias);
+        Ok(step(resize))
+    }
+
+    #[staticmethod]
+    fn center_crop(size: Size) -> Self {
+        step(vision::CenterCrop { size })
+    }
+
+    #[staticmethod]
+    fn random_crop(
+        py: Python<'_>,
+        size: Size,
+        padding: [usize; 4],
+        if_needed: bool,
+        fill: Vec<f64>,
+        mode: &str,
+    ) -> PyResult<Self> {
+        use PaddingMode::{Constant, Edge, Reflect, Symmetric};
+        let modes = [("constant", Constant), ("edge", Edge), ("reflect", Reflect), ("symmetric", Symmetric)];
+        let mut crop = vision::RandomCrop::new(size);
+        (crop.padding, crop.pad_if_needed, crop.fill) = (padding, if_needed, fill);
+        crop.padding_mode = choice("padding_mode", mode, &modes).or_raise(py)?;
+        Ok(step(crop))
+    }
+
+    #[staticmethod]
+    fn random_resized_crop(
+        py: Python<'_>,
+        size: Size,
+        scale: Range,
+        ratio: Range,
+        filter: &str,
+        antialias: bool,
+    ) -> PyResult<Self> {
+        let mut crop = vision::RandomResizedCrop::new(size);
+        (crop.scale, crop.ratio, crop.interpolation, crop.antialias) =
+            (scale, ratio, interpolation(py, filter)?, antialias);
+        Ok(step(crop))
+    }
+
+    #[staticmethod]
+    fn flip(horizontal: bool, p: f64) -> Self {
+        if horizontal { step(vision::RandomHorizontalFlip { p }) } else { step(vision::RandomVerticalFlip { p }) }
+    }
+
+    #[staticmethod]
+    fn color_jitter(
+        brightness: Option<Range>,
+        contrast: Option<Range>,
+        saturation: Option<Range>,
+        hue: Option<Range>,
+    ) -> Self {
+        step(vision::ColorJitter { brightness, contrast, saturation, hue })
+    }
+
+    #[staticmethod]
+    fn grayscale(num_output_channels: usize) -> Self {
+        step(vision::Grayscale { num_output_channels })
+    }
+
+    #[staticmethod]
+    fn random_erasing(p: f64, scale: Range, ratio: Range, value: Option<Vec<f64>>) -> Self {
+        let mut erasing = vision::RandomErasing::default();
+        (erasing.p, erasing.scale, erasing.ratio, erasing.value) = (p, scale, ratio, value);
+        step(erasing)
+    }
+
+    #[staticmethod]
+    fn to_tensor(py: Python<'_>, name: &str) -> PyResult<Self> {
+        Ok(step(vision::ToTensor { dtype: dtype(name).or_raise(py)? }))
+    }
+
+    #[staticmethod]
+    fn normalize(mean: Vec<f64>, std: Vec<f64>) -> Self {
+        step(vision::Normalize { mean, std })
+    }
+}

@@ -1,0 +1,33 @@
+"""Forebay loads machine-learning data where it lies.
+
+Importing it imports neither NumPy nor PyTorch; each is loaded when first needed.
+"""
+
+import atexit as _atexit
+import warnings as _warnings
+
+from . import _native, vision
+from ._dataset import Dataset, Field
+from ._errors import ForebayError, FormatError, LimitError, SampleError, ShapeError
+from ._loader import DataLoader
+from ._open import concat, from_arrays, open
+
+__version__ = _native.VERSION
+__all__ = [
+    "DataLoader",
+    "Dataset",
+    "Field",
+    "ForebayError",
+    "FormatError",
+    "LimitError",
+    "SampleError",
+    "ShapeError",
+    "concat",
+    "from_arrays",
+    "open",
+    "vision",
+]
+
+_atexit.register(_native.stop_callables)
+if _native.IS_DEBUG_BUILD:
+    _warnings.warn("This is a debug build of Forebay, which is much slower.", RuntimeWarning, stacklevel=2)

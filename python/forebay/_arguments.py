@@ -1,0 +1,37 @@
+"""Checks that arguments share."""
+
+from __future__ import annotations
+
+import operator
+import re
+from typing import SupportsIndex
+
+from ._errors import UsageError
+
+_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+
+
+def count(name: str, value: SupportsIndex, least: int = 0) -> int:
+    """`value` as an integer from `least` up."""
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}.") from None
+    if not least <= number < 2**63:
+        raise UsageError(f"{name} must be at least {least} and below 2**63, not {number}.")
+    return number
+
+
+def seed(value: SupportsIndex) -> int:
+    """Any integer as a seed of 64 bits."""
+    return operator.index(value) % 2**64
+
+
+def byte_size(name: str, value: int | float | str) -> int:
+    """A number of bytes, or text such as "1.5GB" or "512MiB"."""
+    if not isinstance(value, str):
+        return count(name, int(value))
+    found = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*([kmgt]?)(i?)b?\s*", value.lower())
+    if not found:
+        raise UsageError(f'{name}={value!r} is not a size. Write it as in "512MB" or "2GiB".')
+    return count(name, int(float(found[1]) * (1024 if found[3] else 1000) ** _UNITS[found[2]]))

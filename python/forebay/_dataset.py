@@ -1,0 +1,209 @@
+"""`Dataset`: samples by index."""
+
+from __future__ import annotations
+
+import copy
+import operator
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, overload
+
+from . import _arguments, _native
+from ._errors import FormatError, UsageError
+from ._steps import Call, Step
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+# A function and its arguments, which make the same dataset again in another process.
+Recipe = tuple[Callable[..., "Dataset"], tuple[Any, ...]]
+
+
+class Field(NamedTuple):
+    """What one field holds.
+
+    Attributes:
+        kind: "array", "image", "mask", "text", "bytes", "json", or "object" for anything else from a callable.
+        dtype: The type of its numbers, if it holds numbers.
+        shape: Its axes, with `None` for one that varies.
+    """
+
+    kind: str
+    dtype: np.dtype[Any] | None
+    shape: tuple[int | None, ...]
+
+
+class Dataset:
+    """Samples by index. Made by `open`, `from_arrays` and `concat`.
+
+    A dataset never changes. Its methods return views, and copy no stored data. It can be pickled, is safe across
+    `fork`, and works as a map-style dataset of PyTorch.
+    """
+
+    __module__ = "forebay"
+
+    def __init__(self, native: _native.Dataset, recipe: Recipe, layout: tuple[str, ...] | None = None) -> None:
+        self._native, self._recipe, self._layout = native, recipe, layout
+        self._call: Call | None = None
+
+    def _derive(self, native: _native.Dataset, method: Callable[..., Dataset], *arguments: Any) -> Dataset:
+        return Dataset(native, (method, (self, *arguments)), self._layout)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _remake, (self._recipe, len(self))
+
+    def __copy__(self) -> Dataset:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Dataset:
+        return self
+
+    def __len__(self) -> int:
+        return self._native.count()
+
+    def __repr__(self) -> str:
+        return f"<forebay.Dataset of {len(self)} samples: {', '.join(self._layout or self._names)}>"
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return self._native.names()
+
+    @property
+    def schema(self) -> dict[str, Field]:
+        """Each field's kind, type and shape. For a file per sample, and after a callable, a few samples decide."""
+        return {name: Field(kind, dtype, tuple(shape)) for name, kind, dtype, shape in self._native.fields()}
+
+    @property
+    def classes(self) -> list[str] | None:
+        """The names that the numbers in `label` stand for, if they have names."""
+        return self._native.classes()
+
+    def _present(self, fields: dict[str, Any]) -> Any:
+        """A sample or batch as users get it. In a tuple, fields that a loader added come last."""
+        if self._layout is None:
+            return fields
+        return (*map(fields.__getitem__, self._layout), *(v for k, v in fields.items() if k not in self._layout))
+
+    @overload
+    def __getitem__(self, index: slice) -> Dataset: ...
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> Any: ...
+    def __getitem__(self, index: SupportsIndex | slice) -> Any:
+        """One sample, with fresh random draws; or, for a slice, those samples as a dataset."""
+        if isinstance(index, slice):
+            picked = range(len(self))[index]
+            native = self._native.slice(max(picked.start, 0), picked.step if len(picked) > 1 else 1, len(picked))
+            return self._derive(native, Dataset.__getitem__, index)
+        try:
+            position = max(-(2**64), min(operator.index(index), 2**64))
+        except TypeError:
+            raise TypeError(
+                f"a dataset takes an integer or a slice, not {type(index).__name__}. "
+                "Use take() for several samples, and select() or array() for a field."
+            ) from None
+        values = self._native.get(position)
+        return self._present(dict(zip(self._names, values, strict=True)))
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(len(self)))
+
+    def take(self, indices: Iterable[SupportsIndex]) -> Dataset:
+        """The samples at `indices`, in that order; or, given a truth value for each sample, the true ones."""
+        from . import _arrays
+
+        chosen = _arrays.indices(indices, len(self))
+        return self._derive(self._native.take(chosen), Dataset.take, chosen)
+
+    def select(self, *fields: str) -> Dataset:
+        """Only these fields. The others are not read."""
+        native = self._native.select(list(dict.fromkeys(fields)))
+        return Dataset(native, (Dataset.select, (self, *fields)), self._layout and fields)
+
+    def tuples(self, *fields: str) -> Dataset:
+        """Only these fields, and samples and batches as tuples in this order. Without names, all fields."""
+        fields = fields or tuple(self._names)
+        return Dataset(self.select(*fields)._native, (Dataset.tuples, (self, *fields)), fields)
+
+    def with_index(self, name: str = "index") -> Dataset:
+        """Adds each sample's index in this dataset as a field."""
+        layout = self._layout and (*self._layout, name)
+        return Dataset(self._native.with_index(name), (Dataset.with_index, (self, name)), layout)
+
+    def where(self, /, **equals: Any) -> Dataset:
+        """The samples whose fields have these values. A list means any of its items; a label may be a class name."""
+        return self._where([(name, [self._cell(name, one) for one in _listed(value)]) for name, value in equals.items()])
+
+    def _cell(self, name: str, value: Any) -> Any:
+        classes = self.classes if name == "label" and isinstance(value, str) else None
+        if classes is None or self.schema[name].dtype is None:
+            return value.item() if hasattr(value, "item") else value
+        if value not in classes:
+            raise UsageError(f"there is no class {value!r}. The classes begin with {classes[:10]}.")
+        return classes.index(value)
+
+    def _where(self, conditions: list[tuple[str, list[Any]]]) -> Dataset:
+        return self._derive(self._native.filter(conditions), Dataset._where, conditions) if conditions else self
+
+    def split(self, fractions: Sequence[float], *, by: str | None = None, seed: int = 0) -> list[Dataset]:
+        """Deals the samples out at random.
+
+        Args:
+            fractions: The parts' shares, which add up to 1; or their sizes, which add up to `len(self)`.
+            by: A field whose values are groups, such as subjects. Each group lands whole in one part.
+            seed: Decides the split.
+        """
+        shares = list(fractions)
+        parts = self._native.split(shares, by, _arguments.seed(seed))
+        return [self._derive(part, Dataset._part, shares, by, seed, number) for number, part in enumerate(parts)]
+
+    def _part(self, shares: list[float], by: str | None, seed: int, number: int) -> Dataset:
+        return self.split(shares, by=by, seed=seed)[number]
+
+    def array(self, field: str) -> NDArray[Any]:
+        """All of a field: a read-only view where it is one mapped or loaded array, and else a copy."""
+        from . import _arrays
+
+        values = self._native.array(field)
+        return _arrays.objects(values) if isinstance(values, list) else values
+
+    def map(self, *steps: Step | Callable[..., Any], on: str | Sequence[str] | None = None) -> Dataset:
+        """Applies steps to each sample as it is read.
+
+        Args:
+            steps: Native steps or callables. A callable gets the sample as a dict and returns one; with `on` it gets
+                and returns that value. If it has a parameter `rng`, that is a `numpy.random.Generator`, which is
+                reproducible under a loader. Callables hold the GIL, and are called a few extra times to learn the
+                fields.
+            on: A field, or several that share their random draws. By default a native step takes the one field that
+                it fits, and that field's masks.
+        """
+        fields = None if on is None else [on] if isinstance(on, str) else list(on)
+        mapped = self
+        for step in steps:
+            mapped = mapped._map(step, fields)
+        return mapped
+
+    def _map(self, step: Step | Callable[..., Any], on: list[str] | None) -> Dataset:
+        if isinstance(step, Step):
+            return self._derive(self._native.map_step(step._build(), on), Dataset._map, copy.deepcopy(step), on)
+        if not callable(step) or (isinstance(step, type) and issubclass(step, Step)):
+            raise TypeError(f"{step!r} is not a step. Pass steps such as ToTensor(), or functions, one by one.")
+        call = Call(step, whole_sample=on is None)
+        # The engine refers to it weakly, so that a callable which holds its own loader can still be collected.
+        mapped = self._derive(self._native.map_callable(weakref.proxy(call), on, call.takes_rng), Dataset._map, step, on)
+        mapped._call = call
+        return mapped
+
+
+def _listed(value: Any) -> list[Any]:
+    several = isinstance(value, list | tuple | set | frozenset | range) or getattr(value, "ndim", 0) > 0
+    return list(value) if several else [value]
+
+
+def _remake(recipe: Recipe, length: int) -> Dataset:
+    dataset = recipe[0](*recipe[1])
+    if len(dataset) != length:
+        raise FormatError(f"the data had {length} samples when it was pickled, and has {len(dataset)}. Open it again.")
+    return dataset

@@ -1,0 +1,97 @@
+"""The exceptions, and how the engine's errors and warnings become Python's."""
+
+from __future__ import annotations
+
+import errno
+import sys
+import warnings
+from types import FrameType
+
+
+class ForebayError(Exception):
+    """The base of Forebay's errors.
+
+    Attributes:
+        path: The file at fault, if one is known.
+        index: The sample at fault, if one is known.
+    """
+
+    __module__ = "forebay"
+    path: str | None = None
+    index: int | None = None
+
+
+class FormatError(ForebayError):
+    """A source is damaged, unknown, or can be read in two ways."""
+
+    __module__ = "forebay"
+
+
+class SampleError(ForebayError):
+    """One sample cannot be read. `path` and `index` say which."""
+
+    __module__ = "forebay"
+
+
+class ShapeError(ForebayError):
+    """Arrays that must agree in shape or type do not."""
+
+    __module__ = "forebay"
+
+
+class LimitError(ForebayError):
+    """A safety limit was passed. The message says how to raise it."""
+
+    __module__ = "forebay"
+
+
+class UsageError(ForebayError, ValueError):
+    """The arguments make no sense."""
+
+
+class FieldError(UsageError, KeyError):
+    """No field fits."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])  # KeyError would put it in quotes
+
+
+class StorageError(ForebayError, OSError):
+    """The operating system refused."""
+
+
+_CLASSES: dict[str, type[ForebayError]] = {
+    "Format": FormatError,
+    "Sample": SampleError,
+    "Shape": ShapeError,
+    "Limit": LimitError,
+    "Usage": UsageError,
+    "Field": FieldError,
+    "Io": StorageError,
+}
+
+
+def from_native(
+    kind: str, message: str, path: str | None, index: int | None, raised: BaseException | None
+) -> BaseException:
+    """The exception for one of the engine's errors. `raised` is what the user's own code raised, if it did."""
+    if raised is not None and kind in ("Callable", "Interrupted"):
+        if kind == "Callable" and index is not None:
+            raised.__dict__.setdefault("__notes__", []).append(f"In sample {index}" + (f" ({path})" if path else ""))
+        return raised
+    if kind == "NotFound":
+        return FileNotFoundError(errno.ENOENT, message.removeprefix(f"{path}: ").rstrip("."), path)
+    if kind == "Index":
+        return IndexError(message)
+    error = _CLASSES.get(kind, ForebayError)(message)
+    error.path, error.index, error.__cause__ = path, index, raised
+    return error
+
+
+def warn(message: str) -> None:
+    """Warns at the first line outside Forebay."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "forebay":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, UserWarning, stacklevel=level)

@@ -1,0 +1,1 @@
+"""The measurements behind `forebay bench`. Nothing here is public."""

@@ -1,0 +1,52 @@
+"""The `forebay` command. Its flags, exit statuses and JSON keys are public; this package is not."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from .. import __version__
+from .._errors import ForebayError, UsageError
+from . import _bench, _check, _info, _show
+from ._common import add_open_flags, printable
+
+_COMMANDS = {"info": _info, "show": _show, "check": _check, "bench": _bench}
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="forebay", description="Looks at, checks and measures a dataset.")
+    parser.add_argument("--version", action="version", version=f"forebay {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, module in _COMMANDS.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
+        data = "a file, folder, glob or brace range"
+        command.add_argument("data", metavar="DATA", nargs="*" if module is _bench else "+", help=data)
+        command.add_argument("--json", action="store_true", help="print the report as JSON")
+        module.add_flags(command)
+        add_open_flags(command)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command. Returns 0 if all is well, 1 for bad data and 2 for wrong usage."""
+    arguments = _parser().parse_args(argv)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: print(printable(f"warning: {message}"), file=sys.stderr)
+            report = _COMMANDS[arguments.command].run(arguments)
+        print(json.dumps(report.data, indent=2) if arguments.json else printable(report.text), flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit would flush, and fail, again
+        return 141
+    except (ForebayError, OSError) as error:
+        if arguments.json:
+            print(json.dumps({"error": str(error)}))
+        print(printable(f"forebay: {error}"), file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        return 130
+    return report.status

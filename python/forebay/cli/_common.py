@@ -1,0 +1,81 @@
+"""What the commands share: the flags of `forebay.open`, and the form of a report."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .. import _open
+from .._dataset import Dataset
+from .._errors import UsageError
+
+
+class Report(NamedTuple):
+    data: dict[str, Any]
+    text: str
+    status: int = 0
+
+
+def printable(text: str) -> str:
+    """Escapes what names from files could use to steer a terminal, and bytes that are not text."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive integer")
+    return int(text)
+
+
+def add_open_flags(parser: argparse.ArgumentParser) -> None:
+    flags = parser.add_argument_group("how to open DATA")
+    flags.add_argument("--format", help="needed only where DATA can be read in two ways")
+    flags.add_argument("--mode", choices=["auto", "lazy", "mmap", "eager"])
+    flags.add_argument("--fields", metavar="[NEW=]NAME,...", nargs="+", help="the fields to keep")
+    flags.add_argument("--root", help="a folder or group inside DATA")
+    flags.add_argument("--rows", action=argparse.BooleanOptionalAction, help="a sample is a row of a tensor file")
+    flags.add_argument("--dtype", metavar="[FIELD=]TYPE", action="append", help="the type of headerless bytes")
+    flags.add_argument("--shape", metavar="[FIELD=]4,32,32", action="append", help="the shape of a headerless sample")
+    flags.add_argument("--decode", action=argparse.BooleanOptionalAction, help="decode pictures (the default)")
+    flags.add_argument("--color", metavar="[FIELD=]COLOR", action="append", help="rgb, gray, keep or mask")
+    flags.add_argument("--labels", metavar="FILE", help="the label file")
+    flags.add_argument("--no-labels", dest="labels", action="store_const", const=False, help="use no label file")
+    flags.add_argument("--classes", metavar="NAME,...", type=lambda text: text.split(","), help="the classes, in order")
+    flags.add_argument("--no-classes", dest="classes", action="store_const", const=False, help="folders are no classes")
+
+
+def _shape(text: str) -> list[int]:
+    try:
+        return [int(axis) for axis in re.split(r"[,x ]+", text.strip("()[], ")) if axis]
+    except ValueError:
+        raise UsageError(f"--shape {text} is not a shape. Write it as in 4,32,32.") from None
+
+
+def _by_field(values: list[str] | None, parse: Callable[[str], Any]) -> Any:
+    if not values or "=" not in values[-1]:
+        return values and parse(values[-1])
+    return {name: parse(text) for name, _, text in (value.rpartition("=") for value in values)}
+
+
+def open_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The keyword arguments of `forebay.open` that were given."""
+    fields = [field.partition("=") for field in ",".join(arguments.fields or ()).split(",") if field]
+    options = {
+        **{name: getattr(arguments, name) for name in ("format", "mode", "root", "rows", "decode", "labels", "classes")},
+        "fields": {new: stored or new for new, _, stored in fields} or None,
+        "dtype": _by_field(arguments.dtype, str),
+        "shape": _by_field(arguments.shape, _shape),
+        "color": _by_field(arguments.color, str),
+    }
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def source(arguments: argparse.Namespace) -> str | list[str]:
+    paths: list[str] = arguments.data
+    return paths[0] if len(paths) == 1 else paths
+
+
+def open_data(arguments: argparse.Namespace, **defaults: Any) -> Dataset:
+    return _open.open(source(arguments), **defaults | open_options(arguments))

@@ -1,0 +1,61 @@
+"""Draws a contact sheet of samples from all over the dataset."""
+
+from __future__ import annotations
+
+import argparse
+import math
+from pathlib import Path
+from typing import Any
+
+from .. import _native, _report
+from .._dataset import Dataset
+from .._errors import FormatError, UsageError
+from ._common import Report, open_data, positive
+
+_CELL = 160
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", default="sheet.png", type=Path, help="the PNG to write (default: sheet.png)")
+    parser.add_argument("-n", "--count", default=24, type=positive, help="the samples to draw (default: 24)")
+    parser.add_argument("--field", help="the field to draw (default: the picture, or the array with the most axes)")
+
+
+def _field(ds: Dataset) -> str:
+    name, field = max(ds.schema.items(), key=lambda item: (item[1].kind == "image", len(item[1].shape)))
+    if not field.shape:
+        raise UsageError(f"no field has an axis to draw: {', '.join(ds.schema)}.")
+    return name
+
+
+def _describe(ds: Dataset, index: int) -> dict[str, Any]:
+    label = ds.select("label")[index]["label"] if "label" in ds.schema else None
+    label = label.tolist() if hasattr(label, "tolist") else label if isinstance(label, str) else None
+    if ds.classes and isinstance(label, int) and label >= 0:
+        label = ds.classes[label]
+    return {"index": index, "label": label, "path": ds._native.path(index)}
+
+
+def _is_sample(ds: Dataset, file: Path) -> bool:
+    if not file.exists() or not any(field.kind in ("image", "mask") for field in ds.schema.values()):
+        return False
+    paths = (ds._native.path(index) or "" for index in range(len(ds)))
+    return any(path.endswith(file.name) and file.samefile(path) for path in paths)
+
+
+def run(arguments: argparse.Namespace) -> Report:
+    ds, output = open_data(arguments), arguments.output
+    if not len(ds):
+        raise FormatError("there are no samples to draw.")
+    if output.suffix.lower() != ".png":
+        raise UsageError(f"the sheet is a PNG, so {output} must end in .png.")
+    if _is_sample(ds, output):
+        raise UsageError(f"{output} is one of the samples. Choose another name.")
+    field, count = arguments.field or _field(ds), min(arguments.count, len(ds))
+    indices, columns = [i * len(ds) // count for i in range(count)], math.ceil(math.sqrt(1.5 * count))
+    output.write_bytes(_native.contact_sheet(ds.select(field)._native, indices, columns, _CELL))
+
+    samples = [_describe(ds, index) for index in indices]
+    rows = [[str(value if value is not None else "") for value in sample.values()] for sample in samples]
+    text = f"{output} shows {field!r} of these samples, row by row:\n{_report.table([['index', 'label', 'file'], *rows])}"
+    return Report({"output": str(output), "field": field, "columns": min(columns, count), "samples": samples}, text)

@@ -1,0 +1,238 @@
+"""Steps for pictures, with torchvision's names, arguments and distributions.
+
+They apply to encoded pictures and to uint8 (height, width, channels) arrays, and run fused: a crop, a resize, flips,
+`ToTensor` and `Normalize` are one pass from the file's bytes into the batch. Masks follow the geometry by nearest
+neighbour, and all other steps leave them alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from . import _arguments, _native
+from ._errors import UsageError
+from ._steps import Step
+
+__all__ = [
+    "CenterCrop",
+    "ColorJitter",
+    "Grayscale",
+    "Normalize",
+    "RandomCrop",
+    "RandomErasing",
+    "RandomHorizontalFlip",
+    "RandomResizedCrop",
+    "RandomVerticalFlip",
+    "Resize",
+    "ToTensor",
+]
+
+_Size = int | Sequence[int]
+_Numbers = float | Sequence[float]
+_PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}
+
+
+def _items(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, Iterable) and getattr(value, "ndim", 1) else [value]
+
+
+def _counts(name: str, value: _Size, lengths: tuple[int, ...], least: int) -> list[int]:
+    counts = [_arguments.count(name, item, least) for item in _items(value)]
+    if len(counts) not in lengths:
+        raise UsageError(f"{name} takes {' or '.join(map(str, lengths))} integers, not {value!r}.")
+    return counts
+
+
+def _size(size: _Size) -> tuple[int, int]:
+    sides = _counts("size", size, (1, 2), 1)
+    return sides[0], sides[-1]
+
+
+def _floats(value: _Numbers) -> list[float]:
+    return [float(item) for item in _items(value)]
+
+
+def _range(name: str, value: _Numbers) -> tuple[float, float]:
+    ends = _floats(value)
+    if len(ends) != 2:
+        raise UsageError(f"{name} must be (low, high), not {value!r}.")
+    return ends[0], ends[1]
+
+
+def _filter(interpolation: Any) -> str:
+    """Takes a name, torchvision's `InterpolationMode`, or Pillow's number."""
+    value = getattr(interpolation, "value", interpolation)
+    return _PILLOW_FILTERS.get(value, str(value).lower().replace("_", "-"))
+
+
+class Resize(Step):
+    """Resizes to (height, width), or so that the shorter side is `size` and the longer at most `max_size`.
+
+    `interpolation` is "nearest", "bilinear", "bicubic", "box", "hamming" or "lanczos". With `antialias` the pixels
+    are Pillow's, and without it those of torchvision's tensors.
+    """
+
+    def __init__(
+        self, size: _Size, interpolation: Any = "bilinear", max_size: int | None = None, antialias: bool | None = True
+    ) -> None:
+        self.size, self.interpolation, self.max_size, self.antialias = size, interpolation, max_size, antialias
+
+    def _build(self) -> _native.Step:
+        most = None if self.max_size is None else _arguments.count("max_size", self.max_size, 1)
+        size = _counts("size", self.size, (1, 2), 1)
+        return _native.Step.resize(size, most, _filter(self.interpolation), self.antialias is not False)
+
+
+class CenterCrop(Step):
+    """Cuts out the middle. A smaller picture is padded with zeros."""
+
+    def __init__(self, size: _Size) -> None:
+        self.size = size
+
+    def _build(self) -> _native.Step:
+        return _native.Step.center_crop(_size(self.size))
+
+
+class RandomCrop(Step):
+    """Cuts at a random place, after padding.
+
+    `padding` is for all sides, (left and right, top and bottom), or (left, top, right, bottom). `padding_mode` is
+    "constant", "edge", "reflect" or "symmetric". Constant padding of a mask is 0, whatever `fill` is.
+    """
+
+    def __init__(
+        self,
+        size: _Size,
+        padding: _Size | None = None,
+        pad_if_needed: bool = False,
+        fill: _Numbers = 0,
+        padding_mode: str = "constant",
+    ) -> None:
+        self.size, self.padding, self.pad_if_needed = size, padding, pad_if_needed
+        self.fill, self.padding_mode = fill, padding_mode
+
+    def _build(self) -> _native.Step:
+        sides = (_counts("padding", 0 if self.padding is None else self.padding, (1, 2, 4), 0) * 4)[:4]
+        return _native.Step.random_crop(_size(self.size), sides, bool(self.pad_if_needed), _floats(self.fill), self.padding_mode)
+
+
+class RandomResizedCrop(Step):
+    """Cuts a part with a share of the area in `scale` and a width over height in `ratio`, and resizes it."""
+
+    def __init__(
+        self,
+        size: _Size,
+        scale: Sequence[float] = (0.08, 1.0),
+        ratio: Sequence[float] = (3 / 4, 4 / 3),
+        interpolation: Any = "bilinear",
+        antialias: bool | None = True,
+    ) -> None:
+        self.size, self.scale, self.ratio = size, scale, ratio
+        self.interpolation, self.antialias = interpolation, antialias
+
+    def _build(self) -> _native.Step:
+        scale, ratio, antialias = _range("scale", self.scale), _range("ratio", self.ratio), self.antialias is not False
+        return _native.Step.random_resized_crop(_size(self.size), scale, ratio, _filter(self.interpolation), antialias)
+
+
+class RandomHorizontalFlip(Step):
+    """Swaps left and right with probability `p`."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        self.p = p
+
+    def _build(self) -> _native.Step:
+        return _native.Step.flip(True, self.p)
+
+
+class RandomVerticalFlip(Step):
+    """Swaps top and bottom with probability `p`."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        self.p = p
+
+    def _build(self) -> _native.Step:
+        return _native.Step.flip(False, self.p)
+
+
+class ColorJitter(Step):
+    """Changes brightness, contrast, saturation and hue by random amounts, in a random order.
+
+    Each is (low, high), or a distance: from 1 for the three factors, and from 0 for the hue's shift, which is at most
+    0.5. It goes before `ToTensor`.
+    """
+
+    def __init__(
+        self,
+        brightness: _Numbers | None = 0,
+        contrast: _Numbers | None = 0,
+        saturation: _Numbers | None = 0,
+        hue: _Numbers | None = 0,
+    ) -> None:
+        self.brightness, self.contrast, self.saturation, self.hue = brightness, contrast, saturation, hue
+
+    def _range(self, name: str, centre: float) -> tuple[float, float] | None:
+        given = _floats(0 if getattr(self, name) is None else getattr(self, name))
+        if len(given) == 1:
+            given = [max(centre - given[0], 0) if centre else -given[0], centre + given[0]]
+        return None if given == [centre, centre] else _range(name, given)
+
+    def _build(self) -> _native.Step:
+        brightness, contrast, saturation = (self._range(name, 1) for name in ("brightness", "contrast", "saturation"))
+        return _native.Step.color_jitter(brightness, contrast, saturation, self._range("hue", 0))
+
+
+class Grayscale(Step):
+    """Removes colour, leaving (height, width, `num_output_channels`). It goes before `ToTensor`."""
+
+    def __init__(self, num_output_channels: int = 1) -> None:
+        self.num_output_channels = num_output_channels
+
+    def _build(self) -> _native.Step:
+        return _native.Step.grayscale(_arguments.count("num_output_channels", self.num_output_channels))
+
+
+class RandomErasing(Step):
+    """With probability `p`, paints a rectangle with a share of the area in `scale` and a height over width in `ratio`.
+
+    `value` is one number, one for each channel, or "random" for noise. `inplace` has no effect.
+    """
+
+    def __init__(
+        self,
+        p: float = 0.5,
+        scale: Sequence[float] = (0.02, 0.33),
+        ratio: Sequence[float] = (0.3, 3.3),
+        value: _Numbers | str = 0,
+        inplace: bool = False,
+    ) -> None:
+        self.p, self.scale, self.ratio, self.value, self.inplace = p, scale, ratio, value, inplace
+
+    def _build(self) -> _native.Step:
+        if isinstance(self.value, str) and self.value != "random":
+            raise UsageError(f'value={self.value!r} is unknown. Use numbers or "random".')
+        value = None if isinstance(self.value, str) else _floats(self.value)
+        return _native.Step.random_erasing(self.p, _range("scale", self.scale), _range("ratio", self.ratio), value)
+
+
+class ToTensor(Step):
+    """Gives (channels, height, width) from 0 to 1, as "float32", "float16" or "bfloat16"; or unscaled as "uint8"."""
+
+    def __init__(self, dtype: Any = "float32") -> None:
+        self.dtype = dtype
+
+    def _build(self) -> _native.Step:
+        from . import _arrays
+
+        return _native.Step.to_tensor(_arrays.dtype_name(self.dtype))
+
+
+class Normalize(Step):
+    """Subtracts `mean` and divides by `std`, channel by channel. It goes after `ToTensor`; `inplace` has no effect."""
+
+    def __init__(self, mean: _Numbers, std: _Numbers, inplace: bool = False) -> None:
+        self.mean, self.std, self.inplace = mean, std, inplace
+
+    def _build(self) -> _native.Step:
+        return _native.Step.normalize(_floats(self.mean), _floats(self.std))
