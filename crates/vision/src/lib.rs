@@ -11,7 +11,6 @@ mod picture;
 mod raster;
 mod resize;
 mod sheet;
-mod simd;
 mod steps;
 mod targets;
 

@@ -13,7 +13,11 @@ const PAPER: u8 = 0xF0;
 ///
 /// Pictures appear as they are. Other arrays of two or more axes are stretched from their least to their greatest
 /// value, with up to three channels as colours, and those of one axis are traces.
-pub fn contact_sheet(arrays: impl ExactSizeIterator<Item = Result<Array>>, columns: usize, cell: usize) -> Result<Array> {
+pub fn contact_sheet(
+    arrays: impl ExactSizeIterator<Item = Result<Array>>,
+    columns: usize,
+    cell: usize,
+) -> Result<Array> {
     let (columns, pitch) = (columns.clamp(1, arrays.len().max(1)), cell + GAP);
     let (height, width) = (arrays.len().div_ceil(columns) * pitch + GAP, columns * pitch + GAP);
     let cx = &mut Context::default();

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use forebay_core::fork::lock;
 use forebay_core::random::Key;
 use forebay_core::{Array, Context, DType, Error, ErrorKind, Output, Result, Stage, StageTimes, Value};
+use smallvec::SmallVec;
 
 use super::collate::Joiner;
 use super::grid::{Claim, Grid};
@@ -183,11 +184,13 @@ impl Job {
     pub fn work(&self, cx: &mut Context) -> bool {
         let Some(mut claim) = self.has_work().then(|| self.grid.claim(self.run_rows())).flatten() else { return false };
         let (mut harvest, rows, start) = (Harvest::default(), claim.rows(), Instant::now());
-        for row in rows.clone() {
+        // Worked out together, the indices overlap in the processor.
+        let indices: SmallVec<[u64; 64]> = rows.clone().map(|row| self.index(row)).collect();
+        for (row, index) in rows.clone().zip(indices) {
             if self.cancelled.load(Ordering::Relaxed) {
                 return false;
             }
-            if let Err(error) = self.fill(&mut claim, row, &mut harvest, cx) {
+            if let Err(error) = self.fill(&mut claim, (row, index), &mut harvest, cx) {
                 harvest.failure = Some((row, error));
                 // Earlier rows are all claimed, so the first failure is among those under way. The rest is spared.
                 self.grid.claim(usize::MAX).map(Claim::end);
@@ -234,9 +237,15 @@ impl Job {
 
     /// Reads the sample of `row`, or, if it is bad and may be skipped, the first good one of its substitutes.
     #[inline]
-    fn fill(&self, claim: &mut Claim, row: usize, harvest: &mut Harvest, cx: &mut Context) -> Result<()> {
+    fn fill(
+        &self,
+        claim: &mut Claim,
+        (row, mut index): (usize, u64),
+        harvest: &mut Harvest,
+        cx: &mut Context,
+    ) -> Result<()> {
         let Epoch { setup, order, draws, substitutes, collate } = &*self.epoch;
-        let (position, mut index, kept) = (self.position + row as u64, self.index(row), harvest.loose.len());
+        let (position, kept) = (self.position + row as u64, harvest.loose.len());
         cx.draws = draws.then(position);
         for attempt in 0..=SUBSTITUTES {
             let out = &mut Row { claim, row, collate, loose: &mut harvest.loose };

@@ -31,7 +31,11 @@ pub fn run(bytes: &[u8]) -> Step<Pickle<'_>> {
     loop {
         match machine.take(1)?[0] {
             b'.' => {
-                return Ok(Pickle { root: machine.pop()?, len: bytes.len() - machine.rest.len(), nodes: machine.nodes });
+                return Ok(Pickle {
+                    root: machine.pop()?,
+                    len: bytes.len() - machine.rest.len(),
+                    nodes: machine.nodes,
+                });
             }
             opcode => machine.step(opcode)?,
         }

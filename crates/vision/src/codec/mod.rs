@@ -77,7 +77,7 @@ impl Encoded {
         };
         let streamed = guarded(self.codec, || match self.codec {
             Codec::Jpeg => jpeg::rows(&self.bytes, rect, cx, &mut convert).map(|()| true),
-            _ => png::rows(&self.bytes, rect, &mut convert),
+            _ => png::rows(&self.bytes, rect, cx, &mut convert),
         })?;
         if !streamed {
             let whole = decode_stored(self.codec, &self.bytes, cx)?;

@@ -16,12 +16,11 @@ const SLACK: usize = 64;
 /// A resize in progress. It keeps its memory from picture to picture.
 #[derive(Default)]
 pub struct Resizer {
-    across: Weights,
+    across: Across,
     down: Weights,
-    channels: usize,
     /// The bytes of an input row that are in use, and those that the kernel may touch.
     input_bytes: (usize, usize),
-    /// The last `down.taps` rows, resized across.
+    /// The last rows, resized across: a power of two of them, and `down.taps` at least.
     ring: Vec<u8>,
     padded: Vec<u8>,
     line: Vec<u8>,
@@ -34,34 +33,35 @@ impl Resizer {
     /// Prepares to make `window` of the result of `scale`, mirrored if `flip`. Returns the part of the input it needs.
     pub fn start(&mut self, from: Size, channels: usize, scale: &Scale, window: Rect, flip: bool) -> Rect {
         let column = |x| window.left + if flip { window.width - 1 - x } else { x };
-        self.across.set((from.1, scale.to.1), (0..window.width).map(column), scale);
+        self.across.weights.set((from.1, scale.to.1), (0..window.width).map(column), scale);
         self.down.set((from.0, scale.to.0), window.top..window.top + window.height, scale);
-        let ((left, width), (top, height)) = (self.across.trim(), self.down.trim());
-        (self.channels, self.received, self.sent) = (channels, 0, 0);
-        self.input_bytes = (width * channels, (width + self.across.taps) * channels + 4);
+        let ((left, width), (top, height)) = (self.across.weights.trim(), self.down.trim());
+        self.across.prepare(channels);
+        (self.received, self.sent) = (0, 0);
+        self.input_bytes = (width * channels, (width + self.across.weights.taps) * channels + 4);
         self.padded.resize(self.input_bytes.1, 0);
         self.line.resize(window.width * channels + SLACK, 0);
-        self.ring.resize(self.line.len() * self.down.taps, 0);
+        self.ring.resize(self.line.len() * self.down.taps.next_power_of_two(), 0);
         Rect { top, left, height, width }
     }
 
     /// Takes the next input row, which may have more bytes after it, and emits the output rows that it completes.
     pub fn push(&mut self, row: &[u8], emit: &mut dyn FnMut(&[u8])) {
         let mut row = row;
-        let (stride, slots) = (self.line.len(), self.down.taps);
+        let (stride, slots) = (self.line.len(), self.down.taps.next_power_of_two());
         let Some(&(first, _)) = self.down.spans.get(self.sent) else { return };
         if self.received >= first {
             if row.len() < self.input_bytes.1 {
                 self.padded[..self.input_bytes.0].copy_from_slice(&row[..self.input_bytes.0]);
                 row = &self.padded;
             }
-            across(&self.across, self.channels, row, &mut self.ring[self.received % slots * stride..][..stride]);
+            self.across.run(row, &mut self.ring[(self.received & (slots - 1)) * stride..][..stride]);
         }
         self.received += 1;
         while let Some(&(first, count)) = self.down.spans.get(self.sent).filter(|span| span.0 + span.1 <= self.received)
         {
             self.starts.clear();
-            self.starts.extend((first..first + count.next_multiple_of(2)).map(|row| row % slots * stride));
+            self.starts.extend((first..first + count.next_multiple_of(2)).map(|row| (row & (slots - 1)) * stride));
             down(&self.ring, &self.starts, (self.down.of(self.sent), self.down.shift), &mut self.line);
             emit(&self.line[..stride - SLACK]);
             self.sent += 1;
@@ -73,21 +73,39 @@ fn to_byte(sum: i32, shift: u32) -> u8 {
     ((sum + (1 << (shift - 1))) >> shift).clamp(0, 255) as u8
 }
 
-fn across(weights: &Weights, channels: usize, row: &[u8], to: &mut [u8]) {
+/// The weights across a row, in every form that a kernel needs.
+#[derive(Default)]
+struct Across {
+    weights: Weights,
+    channels: usize,
     #[cfg(target_arch = "x86_64")]
-    let done = if channels == 3 { avx2::across_rgb(weights, row, to) } else { 0 };
-    #[cfg(not(target_arch = "x86_64"))]
-    let done = 0;
-    match channels {
-        1 => across_plain(weights, 1, done, row, to),
-        3 => across_plain(weights, 3, done, row, to),
-        _ => across_plain(weights, channels, done, row, to),
+    rgb: avx2::RgbPlan,
+}
+
+impl Across {
+    /// To be called once `weights` are set.
+    fn prepare(&mut self, channels: usize) {
+        self.channels = channels;
+        #[cfg(target_arch = "x86_64")]
+        if channels == 3 {
+            self.rgb.set(&self.weights);
+        }
+    }
+
+    fn run(&self, row: &[u8], to: &mut [u8]) {
+        match self.channels {
+            #[cfg(target_arch = "x86_64")]
+            3 if self.rgb.run(row, to) => {}
+            1 => across_plain(&self.weights, 1, row, to),
+            3 => across_plain(&self.weights, 3, row, to),
+            channels => across_plain(&self.weights, channels, row, to),
+        }
     }
 }
 
 #[inline(always)]
-fn across_plain(weights: &Weights, channels: usize, done: usize, row: &[u8], to: &mut [u8]) {
-    for (output, &(first, count)) in weights.spans.iter().enumerate().skip(done) {
+fn across_plain(weights: &Weights, channels: usize, row: &[u8], to: &mut [u8]) {
+    for (output, &(first, count)) in weights.spans.iter().enumerate() {
         let pixels = row[first * channels..][..count * channels].chunks_exact(channels);
         for channel in 0..channels {
             let terms =
@@ -128,12 +146,15 @@ mod tests {
     fn every_processor_gives_the_same_bytes() {
         let mut rng = Key::new(1).rng();
         let bytes: Vec<u8> = (0..8192).map(|_| rng.bits() as u8).collect();
-        for (from, to) in [(500, 224), (31, 100), (700, 9), (3, 17)] {
+        for (from, to) in [(500, 224), (31, 100), (700, 9), (2, 17), (90, 100)] {
             let mut weights = Weights::default();
             weights.set((from, to), 0..to, &Scale { to: (1, to), filter: Interpolation::Bicubic, antialias: true });
             let (mut chosen, mut plain) = (vec![0; to * 3 + SLACK], vec![0; to * 3 + SLACK]);
-            across(&weights, 3, &bytes, &mut chosen);
-            across_plain(&weights, 3, 0, &bytes, &mut plain);
+            let mut across = Across { weights, ..Across::default() };
+            across.prepare(3);
+            across.run(&bytes, &mut chosen);
+            let weights = across.weights;
+            across_plain(&weights, 3, &bytes, &mut plain);
             assert_eq!(chosen[..to * 3], plain[..to * 3]);
 
             let starts: Vec<_> = (0..weights.taps).map(|row| row * 7).collect();

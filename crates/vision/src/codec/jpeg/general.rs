@@ -1,7 +1,5 @@
 //! Every kind of JPEG, through `zune-jpeg`.
 
-use std::borrow::Cow;
-
 use forebay_core::{Codec, Error, Result};
 use zune_jpeg::errors::DecodeErrors;
 use zune_jpeg::zune_core::bytestream::ZCursor;
@@ -45,7 +43,7 @@ fn tidied(file: &[u8]) -> Result<(Vec<u8>, usize)> {
 
 pub fn rows(file: &[u8], rect: Rect, Strip(strip): &mut Strip, each: &mut dyn FnMut(&Layout, &[u8])) -> Result<()> {
     let (height, width) = size(file)?;
-    let (file, scans) = tidied(file).map(|(file, scans)| (Cow::<[u8]>::Owned(file), scans))?;
+    let (file, scans) = tidied(file)?;
     let failed = |error: DecodeErrors, rows| {
         if error.is_recoverable_eof() { cut_short(rows, height) } else { damaged(Codec::Jpeg, error) }
     };

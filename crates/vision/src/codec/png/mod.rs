@@ -1,8 +1,10 @@
 //! PNG.
 
+mod small;
+
 use std::io::Cursor;
 
-use forebay_core::{Codec, Error, Result};
+use forebay_core::{Codec, Context, Error, Result};
 use png::{ColorType, Decoder, DecodingError, Limits, Reader};
 
 use super::stored::{Layout, Model, Stored, unpack};
@@ -48,7 +50,10 @@ fn append(row: &[u8], layout: &Layout, width: usize, to: &mut Vec<u8>) {
 /// Calls `each` with the rows of `rect`. Returns false, having done nothing, if the picture is interlaced.
 ///
 /// All rows are decoded, because only the checksum at their end vouches for those before it.
-pub fn rows(bytes: &[u8], rect: Rect, each: &mut dyn FnMut(&Layout, &[u8])) -> Result<bool> {
+pub fn rows(bytes: &[u8], rect: Rect, cx: &mut Context, each: &mut dyn FnMut(&Layout, &[u8])) -> Result<bool> {
+    if cx.with_scratch(|decoder: &mut small::Decoder, _| decoder.rows(bytes, rect, each)).is_some() {
+        return Ok(true);
+    }
     let (mut reader, layout) = open(bytes)?;
     if reader.info().interlaced {
         return Ok(false);
