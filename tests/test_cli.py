@@ -1,0 +1,100 @@
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from helpers import numbered, photo, save
+from PIL import Image
+
+from forebay.cli import main
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*arguments, status=0):
+        assert main(list(map(str, arguments))) == status
+        out, err = capsys.readouterr()
+        return json.loads(out) if "--json" in arguments else out + err
+
+    return run
+
+
+@pytest.fixture
+def pictures(tmp_path):
+    return numbered(tmp_path / "data", [f"{name}/{i}.png" for name in ("cat", "dog") for i in range(3)])
+
+
+def test_info(run, pictures):
+    report = run("info", pictures, "--json")
+    assert (report["format"], report["samples"], report["classes"]) == ("folder", 6, ["cat", "dog"])
+    assert report["bytes"] == sum(path.stat().st_size for path in pictures.rglob("*.png"))
+    assert report["fields"]["image"] == {"kind": "image", "dtype": "uint8", "shape": [None, None, 3]}
+    assert "cat, dog" in run("info", pictures)
+
+
+def test_the_options_of_open_are_flags(run, tmp_path, pictures):
+    np.zeros(24, "f2").tofile(tmp_path / "a.bin")
+    report = run("info", tmp_path / "a.bin", "--dtype", "float16", "--shape", "data=2,3", "--fields", "x=data", "--json")
+    assert (report["samples"], report["fields"]["x"]["shape"]) == (4, [2, 3])
+    assert run("info", pictures, "--no-classes", "--no-decode", "--json")["fields"].keys() == {"image"}
+    assert run("info", pictures, "--classes", "dog,cat", "--color", "gray", "--json")["classes"] == ["dog", "cat"]
+
+
+def test_names_cannot_steer_the_terminal(run, tmp_path):
+    assert "\x1b" not in run("info", numbered(tmp_path, ["\x1b[2J/0.png", "b/0.png"]))
+
+
+def test_show_draws_the_samples_and_never_over_one(run, pictures, tmp_path):
+    report = run("show", pictures, "-o", tmp_path / "sheet.png", "--json")
+    assert [sample["label"] for sample in report["samples"]] == ["cat"] * 3 + ["dog"] * 3
+    sheet = np.asarray(Image.open(tmp_path / "sheet.png"))
+    assert sheet[84::164, 84::164, 0].ravel().tolist() == [0, 1, 2, 3, 4, 5]
+    assert "one of the samples" in run("show", pictures, "-o", pictures / "cat/0.png", status=2)
+
+
+@pytest.mark.parametrize("shape", [(50,), (9, 9), (1, 4, 32, 32)])
+def test_show_draws_arrays(run, tmp_path, shape):
+    np.save(tmp_path / "a.npy", np.random.default_rng(0).normal(size=(2, *shape)).astype("f2"))
+    run("show", tmp_path / "a.npy", "-o", tmp_path / "sheet.png")
+    assert np.asarray(Image.open(tmp_path / "sheet.png"))[4:164, 4:164].std() > 20
+
+
+def test_check_lists_every_bad_sample(run, pictures):
+    assert "All 6" in run("check", pictures)
+    for name in ("cat/1.png", "dog/2.png"):
+        os.truncate(pictures / name, 50)
+    bad = run("check", pictures, "--json", status=1)["bad"]
+    assert [(entry["index"], entry["path"]) for entry in bad] == [(1, f"{pictures}/cat/1.png"), (5, f"{pictures}/dog/2.png")]
+
+
+def test_exit_statuses(run, tmp_path, pictures):
+    (tmp_path / "a.npy").write_bytes(b"\x93NUMPY\x01")
+    assert "a.npy" in run("info", tmp_path / "a.npy", status=1)
+    assert "nothing" in run("check", tmp_path / "nothing", "--json", status=1)["error"]
+    assert "format=" in run("info", pictures, "--format", "gif", status=2)
+    assert subprocess.run([sys.executable, "-m", "forebay", "info"], capture_output=True).returncode == 2
+
+
+@pytest.mark.parametrize("kind", ["photos", "ragged"])
+def test_bench_measures_modes_threads_and_pytorch(run, tmp_path, kind):
+    (tmp_path / "data").mkdir()
+    for i in range(6):
+        if kind == "photos":
+            save(tmp_path / "data" / f"{i}.jpg", photo(40 + i, 50))
+        else:
+            np.save(tmp_path / "data" / f"{i}.npy", np.zeros(i + 1))
+    report = run("bench", tmp_path / "data", "--seconds", "0.1", "--out", tmp_path / "out", "--json")
+    assert {row["mode"] for row in report["rows"]} == {"auto", "lazy", "mmap", "eager", None}
+    assert len({row["workers"] for row in report["rows"] if row["mode"] == "auto"}) >= 3
+    assert all(row["samples_per_second"] > 0 for row in report["rows"]) and "PyTorch" in report["verdict"]
+    assert json.loads((tmp_path / "out/bench.json").read_text()) == report
+    assert len(os.listdir(tmp_path / "data")) == 6
+
+
+def test_bench_without_data_or_torch_leaves_nothing_behind(run, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    text = run("bench", "--seconds", "0.1", "--mode", "lazy", "--batch-size", "2")
+    assert "samples/s" in text and "PyTorch is not installed" in text and not os.listdir(tmp_path)
