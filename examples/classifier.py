@@ -9,14 +9,13 @@ import sys
 import tempfile
 from pathlib import Path
 
+import forebay as fb
 import numpy as np
 import torch
-from PIL import Image
-from torch import nn
-
-import forebay as fb
 from forebay import vision as V
 from forebay.torch import DataLoader
+from PIL import Image
+from torch import nn
 
 
 def make_stripes(folder: Path) -> None:
@@ -35,7 +34,9 @@ def train(folder: Path) -> None:
     pictures = fb.open(folder).tuples("image", "label")
     training, held_out = pictures.split([0.8, 0.2])
     finish = V.ToTensor(), V.Normalize(0.5, 0.25)
-    loader = DataLoader(training.map(V.RandomResizedCrop(32, (0.4, 1)), V.RandomHorizontalFlip(), *finish), 32, shuffle=True)
+    loader = DataLoader(
+        training.map(V.RandomResizedCrop(32, (0.4, 1)), V.RandomHorizontalFlip(), *finish), 32, shuffle=True
+    )
     test_loader = DataLoader(held_out.map(V.Resize(36), V.CenterCrop(32), *finish), 128)
 
     model = nn.Sequential(

@@ -2,10 +2,9 @@ import subprocess
 import sys
 import textwrap
 
+import forebay as fb
 import numpy as np
 from PIL import Image
-
-import forebay as fb
 
 MODES = ["auto", "lazy", "mmap", "eager"]
 

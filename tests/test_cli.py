@@ -5,10 +5,9 @@ import sys
 
 import numpy as np
 import pytest
+from forebay.cli import main
 from helpers import numbered, photo, save
 from PIL import Image
-
-from forebay.cli import main
 
 
 @pytest.fixture
@@ -36,7 +35,9 @@ def test_info(run, pictures):
 
 def test_the_options_of_open_are_flags(run, tmp_path, pictures):
     np.zeros(24, "f2").tofile(tmp_path / "a.bin")
-    report = run("info", tmp_path / "a.bin", "--dtype", "float16", "--shape", "data=2,3", "--fields", "x=data", "--json")
+    report = run(
+        "info", tmp_path / "a.bin", "--dtype", "float16", "--shape", "data=2,3", "--fields", "x=data", "--json"
+    )
     assert (report["samples"], report["fields"]["x"]["shape"]) == (4, [2, 3])
     assert run("info", pictures, "--no-classes", "--no-decode", "--json")["fields"].keys() == {"image"}
     assert run("info", pictures, "--classes", "dog,cat", "--color", "gray", "--json")["classes"] == ["dog", "cat"]
@@ -66,7 +67,10 @@ def test_check_lists_every_bad_sample(run, pictures):
     for name in ("cat/1.png", "dog/2.png"):
         os.truncate(pictures / name, 50)
     bad = run("check", pictures, "--json", status=1)["bad"]
-    assert [(entry["index"], entry["path"]) for entry in bad] == [(1, f"{pictures}/cat/1.png"), (5, f"{pictures}/dog/2.png")]
+    assert [(entry["index"], entry["path"]) for entry in bad] == [
+        (1, f"{pictures}/cat/1.png"),
+        (5, f"{pictures}/dog/2.png"),
+    ]
 
 
 def test_exit_statuses(run, tmp_path, pictures):

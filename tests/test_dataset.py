@@ -2,13 +2,12 @@ import gc
 import pickle
 import weakref
 
+import forebay as fb
 import numpy as np
 import pytest
 import torch
-from helpers import assert_same, counting, numbered, numbers, order
-
-import forebay as fb
 from forebay import vision as V
+from helpers import assert_same, counting, numbered, numbers, order
 
 
 def xs(ds):
@@ -17,7 +16,13 @@ def xs(ds):
 
 @pytest.mark.parametrize(
     "view",
-    [lambda a: a, lambda a: a[::-2, ::-1], lambda a: a.T, lambda a: a.astype(">i4"), lambda a: np.broadcast_to(a[0], (3, 4, 5))],
+    [
+        lambda a: a,
+        lambda a: a[::-2, ::-1],
+        lambda a: a.T,
+        lambda a: a.astype(">i4"),
+        lambda a: np.broadcast_to(a[0], (3, 4, 5)),
+    ],
 )
 def test_from_arrays_takes_any_strides_without_copying(view):
     array = view(np.arange(120).reshape(6, 4, 5))
@@ -73,7 +78,9 @@ def test_fields_that_are_not_asked_for_are_not_read(tmp_path):
 
 
 def test_where():
-    ds = fb.from_arrays(x=range(4), who=["a", "b", "a", "c"], dose=np.float32([0.1, 2, 0.1, np.nan]), ill=[True, True, False, False])
+    ds = fb.from_arrays(
+        x=range(4), who=["a", "b", "a", "c"], dose=np.float32([0.1, 2, 0.1, np.nan]), ill=[True, True, False, False]
+    )
     assert xs(ds.where(who="a")) == xs(ds.where(dose=0.1)) == [0, 2]
     assert xs(ds.where(who=["b", "c"], ill=True)) == xs(ds.where(dose=2)) == xs(ds.where(x=np.int8(1))) == [1]
     assert (xs(ds.where(dose=None)), xs(ds.where(who="z"))) == ([3], [])
@@ -81,7 +88,10 @@ def test_where():
         ds.where(x="1")
 
 
-@pytest.mark.parametrize(("length", "shares", "sizes"), [(10, [0.7, 0.2, 0.1], [7, 2, 1]), (5001, [0.5, 0, 0.5], [2501, 0, 2500]), (5, [3, 2], [3, 2])])
+@pytest.mark.parametrize(
+    ("length", "shares", "sizes"),
+    [(10, [0.7, 0.2, 0.1], [7, 2, 1]), (5001, [0.5, 0, 0.5], [2501, 0, 2500]), (5, [3, 2], [3, 2])],
+)
 def test_split_is_a_seeded_partition(length, shares, sizes):
     parts = [xs(part) for part in counting(length).split(shares)]
     assert list(map(len, parts)) == sizes and sorted(x for part in parts for x in part) == list(range(length))
@@ -101,7 +111,9 @@ def test_split_keeps_groups_whole_and_no_part_empty(seed):
 
 
 def test_concat(tmp_path):
-    joined = fb.concat([fb.from_arrays(x=[[1]], y=[2]), fb.from_arrays(y=[4], x=[[3]])[:0], fb.from_arrays(y=[6], x=[[5, 5]])])
+    joined = fb.concat(
+        [fb.from_arrays(x=[[1]], y=[2]), fb.from_arrays(y=[4], x=[[3]])[:0], fb.from_arrays(y=[6], x=[[5, 5]])]
+    )
     assert (joined.schema["x"].shape, joined.array("y").tolist(), joined[1]["x"].tolist()) == ((None,), [2, 6], [5, 5])
     for other in (fb.from_arrays(z=[1]), fb.from_arrays(x=[1.5])):
         with pytest.raises(fb.ShapeError):
@@ -115,7 +127,13 @@ def test_concat(tmp_path):
 def test_callables_get_samples_or_values_of_their_own():
     def change(sample):
         sample["x"] *= 2
-        return {"x": sample["x"], "text": "a", "thing": {1}, "half": 0 if sample["x"][0] == 0 else 0.5, "t": torch.ones(2)}
+        return {
+            "x": sample["x"],
+            "text": "a",
+            "thing": {1},
+            "half": 0 if sample["x"][0] == 0 else 0.5,
+            "t": torch.ones(2),
+        }
 
     array = np.arange(4).reshape(2, 2)
     ds = fb.from_arrays(x=array, dropped=[0, 0]).map(change).map(lambda x: x.T + 1, on="x")

@@ -2,14 +2,24 @@
 
 import os
 
+import forebay as fb
 import numpy as np
 import pytest
 from helpers import numbered, numbers
 from torchvision.datasets import ImageFolder
 
-import forebay as fb
-
-TREE = ["b/2.png", "b/10.png", "b/sub/1.png", "b/sub-x/1.png", "b/sub/deep/0.png", "a b/x.PNG", "B/é.jpg", "a/z.bmp", "10/a.png", "9/a.png"]
+TREE = [
+    "b/2.png",
+    "b/10.png",
+    "b/sub/1.png",
+    "b/sub-x/1.png",
+    "b/sub/deep/0.png",
+    "a b/x.PNG",
+    "B/é.jpg",
+    "a/z.bmp",
+    "10/a.png",
+    "9/a.png",
+]
 
 
 def test_order_and_numbering_are_image_folders(tmp_path, mode):
@@ -21,7 +31,9 @@ def test_order_and_numbering_are_image_folders(tmp_path, mode):
 
 
 def test_wrappers_hidden_files_and_notes_are_passed_over(tmp_path):
-    numbered(tmp_path, ["x/y/cat/0.png", "x/y/dog/1.png", "x/y/dog/._1.png", "__MACOSX/x/y/cat/0.png", "x/y/.cache/2.png"])
+    numbered(
+        tmp_path, ["x/y/cat/0.png", "x/y/dog/1.png", "x/y/dog/._1.png", "__MACOSX/x/y/cat/0.png", "x/y/.cache/2.png"]
+    )
     for name in ["README.txt", "x/y/cat/Thumbs.db", "x/y/labels.txt", "x/.DS_Store"]:
         (tmp_path / name).write_text("cat\ndog\nbird\n" if name == "README.txt" else "x")
     ds = fb.open(tmp_path)

@@ -2,11 +2,10 @@
 
 import json
 
+import forebay as fb
 import numpy as np
 import pytest
 from helpers import numbered, numbers
-
-import forebay as fb
 
 NAMES = ["img1.png", "img2.png", "my pic é.png", "my pic10.png"]
 LABELS = [2, 0, 1, 0]
@@ -30,7 +29,9 @@ def folder(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
 @pytest.mark.parametrize("separator", [",", ";", "\t", "|", " ", ", "])
-@pytest.mark.parametrize("top", ["", "File{0}Label\r\n", "Labels of my pictures, second try\r\n\r\nFILE_NAME{0}CLASS\r\n"])
+@pytest.mark.parametrize(
+    "top", ["", "File{0}Label\r\n", "Labels of my pictures, second try\r\n\r\nFILE_NAME{0}CLASS\r\n"]
+)
 def test_any_encoding_separator_and_header(folder, encoding, separator, top):
     (folder / "labels.csv").write_bytes((top.format(separator) + lines(f"{{}}{separator}{{}}\r\n")).encode(encoding))
     assert labels_of(folder) == LABELS
@@ -70,7 +71,8 @@ def test_other_layouts(folder, text):
 def test_without_names_lines_follow_natural_order(tmp_path, top, pattern):
     numbered(tmp_path, [f"{i}.png" for i in range(12)])
     labels = [(5 * i) % 12 for i in range(12)]  # each of these is also the stem of a file
-    labels[0] = labels[1] = labels[2] if " " in pattern else labels[1]
+    if " " in pattern:
+        labels[:3] = [7, 7, 7]  # beside another column, each stem once would be names
     (tmp_path / "y.csv").write_text(top * (" " not in pattern) + lines(pattern, [[label] for label in labels]))
     assert labels_of(tmp_path) == labels
 
@@ -89,7 +91,14 @@ def test_without_names_the_counts_must_agree(folder, count):
 
 
 def test_words_become_sorted_classes_and_other_columns_fields(folder):
-    rows = zip(NAMES, ["dog", "big cat", "y", "dog"], ["1,5", "", "2", "3"], ["007", "12", "1", "2"], [1, 2, "", 4], strict=True)
+    rows = zip(
+        NAMES,
+        ["dog", "big cat", "y", "dog"],
+        ["1,5", "", "2", "3"],
+        ["007", "12", "1", "2"],
+        [1, 2, "", 4],
+        strict=True,
+    )
     (folder / "meta.csv").write_text("file;label;weight;code;age\n" + lines("{};{};{};{};{}\n", rows))
     ds = fb.open(folder).take(np.argsort(numbers(fb.open(folder))))
     assert (ds.classes, ds.array("label").tolist()) == (["big cat", "dog", "y"], [1, 0, 2, 1])
@@ -140,7 +149,7 @@ def test_rows_of_one_file_are_labelled_by_line(tmp_path):
         (lines("{},{}\n") + "img1.png,9\n", "lines 4 and 5 disagree"),
         (lines("other_{},{}\n"), "none of the samples"),
         ("file,label\n\n" + lines("{},{}\n").replace(",2", ",l"), '"l" on line 6 is no number'),
-        (lines("{},cat\n").replace("cat", "Cat", 1), 'also written "Cat"'),
+        (lines("{},cat\n").replace("cat", "Cat", 1), 'also written "cat"'),
         ("file,label\n" + lines("{},{}\n").replace(",2", ",2,5"), "line 5 has 3 cells"),
         ('{"img1.png": 1,', "not valid JSON"),
     ],

@@ -4,12 +4,11 @@ import threading
 import time
 from collections import Counter
 
+import forebay as fb
 import numpy as np
 import pytest
 from helpers import assert_same, counting, numbered, order
 from scipy.stats import chisquare
-
-import forebay as fb
 
 
 def batches(loader):
@@ -53,7 +52,12 @@ def test_a_held_batch_never_changes_and_is_writable():
 
 @pytest.mark.parametrize(
     ("length", "even", "last"),
-    [(11, True, [[6, 7], [8, 9], [10]]), (10, True, [[6, 7], [8], [9]]), (8, True, [[6], [7], [6]]), (8, False, [[6], [7], None])],
+    [
+        (11, True, [[6, 7], [8, 9], [10]]),
+        (10, True, [[6, 7], [8], [9]]),
+        (8, True, [[6], [7], [6]]),
+        (8, False, [[6], [7], None]),
+    ],
 )
 def test_the_last_step_is_spread_over_the_ranks(length, even, last):
     loaders = [fb.DataLoader(counting(length), 2, rank=rank, world_size=3, even=even) for rank in range(3)]
@@ -101,7 +105,11 @@ def test_a_state_saved_at_the_last_batch_does_not_repeat_the_epoch(options):
 
 def test_a_state_of_another_loader_is_refused():
     state = saved_after(fb.DataLoader(counting(9), 2, shuffle=True), 1)
-    for length, options, cause in [(8, {"shuffle": True}, "length"), (9, {"shuffle": True, "seed": 1}, "seed"), (9, {}, "shuffle")]:
+    for length, options, cause in [
+        (8, {"shuffle": True}, "length"),
+        (9, {"shuffle": True, "seed": 1}, "seed"),
+        (9, {}, "shuffle"),
+    ]:
         with pytest.raises(ValueError, match=cause):
             fb.DataLoader(counting(length), **options).load_state_dict(state)
     for bad in [{}, None, {**state, "position": 99}, {**state, "epoch": "1"}, {**state, "version": 2}]:
@@ -119,7 +127,11 @@ def test_a_sampler_is_not_sharded_and_is_replayed():
     def loader(**options):
         return fb.DataLoader(counting(9), 2, sampler=[8, 1, 1, 3, -1], **{"rank": 1, "world_size": 2, **options})
 
-    assert (len(loader()), batches(loader()), batches(loader(drop_last=True))) == (3, [[8, 1], [1, 3], [8]], [[8, 1], [1, 3]])
+    assert (len(loader()), batches(loader()), batches(loader(drop_last=True))) == (
+        3,
+        [[8, 1], [1, 3], [8]],
+        [[8, 1], [1, 3]],
+    )
     state, resumed = saved_after(loader(), 1), loader()
     resumed.load_state_dict(state)
     assert (len(resumed), order(resumed)) == (2, [1, 3, 8])
@@ -231,7 +243,8 @@ def test_a_callables_exception_stays_itself_or_is_skipped():
 
 
 @pytest.mark.parametrize(
-    ("options", "ahead"), [({"prefetch_factor": 3}, 3), ({"memory": "25kB"}, 2), ({"memory": 1}, 1), ({"num_workers": 0}, 0)]
+    ("options", "ahead"),
+    [({"prefetch_factor": 3}, 3), ({"memory": "25kB"}, 2), ({"memory": 1}, 1), ({"num_workers": 0}, 0)],
 )
 def test_fetching_ahead_is_bounded(options, ahead):
     seen = set()
@@ -249,7 +262,9 @@ def test_workers_are_threads_and_zero_is_the_callers_own():
     ds = counting(8).map(lambda x: threading.get_ident(), on="x")
     assert set(order(fb.DataLoader(ds, 2, num_workers=0))) == {threading.get_ident()}
     meeting = threading.Barrier(3, timeout=30)
-    met = counting(3).map(lambda x: x if threading.current_thread() is threading.main_thread() else meeting.wait(), on="x")
+    met = counting(3).map(
+        lambda x: x if threading.current_thread() is threading.main_thread() else meeting.wait(), on="x"
+    )
     assert sorted(order(fb.DataLoader(met, 3, num_workers=3))) == [0, 1, 2]
 
 

@@ -2,13 +2,12 @@
 
 import io
 
+import forebay as fb
 import numpy as np
 import pytest
+from forebay import vision as V
 from helpers import assert_close, assert_same, photo, save
 from PIL import Image
-
-import forebay as fb
-from forebay import vision as V
 
 RGB = Image.fromarray(photo(61, 83))
 KINDS = [
@@ -102,7 +101,15 @@ def test_the_decoder_is_chosen_by_content(tmp_path, stored):
 
 @pytest.mark.parametrize(
     ("suffix", "options"),
-    [("jpg", {}), ("jpg", {"progressive": True}), ("png", {}), ("webp", {}), ("webp", {"lossless": True}), ("tif", {}), ("bmp", {})],
+    [
+        ("jpg", {}),
+        ("jpg", {"progressive": True}),
+        ("png", {}),
+        ("webp", {}),
+        ("webp", {"lossless": True}),
+        ("tif", {}),
+        ("bmp", {}),
+    ],
     ids=str,
 )
 @pytest.mark.parametrize("share", [0, 0.001, 0.05, 0.6, 0.97])

@@ -4,15 +4,14 @@ import hashlib
 import json
 from pathlib import Path
 
+import forebay as fb
 import numpy as np
 import pytest
 import safetensors.numpy
+from forebay import vision as V
 from helpers import MODES, assert_same, counting, order, photo, save
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
-import forebay as fb
-from forebay import vision as V
 
 FIXTURES = Path(__file__).with_name("fixtures")
 PIXELS = np.stack([photo(12, 14, seed) for seed in range(23)])
@@ -41,12 +40,16 @@ def augmented(ds):
     mode=st.sampled_from(MODES),
     workers=st.sampled_from([None, 0, 1, 5]),
     sizes=st.tuples(st.integers(1, 23), st.integers(1, 6), st.integers(1, 5)),
-    options=st.fixed_dictionaries({"seed": st.integers(0, 2**64 - 1), "shuffle": st.booleans(), "drop_last": st.booleans()}),
+    options=st.fixed_dictionaries(
+        {"seed": st.integers(0, 2**64 - 1), "shuffle": st.booleans(), "drop_last": st.booleans()}
+    ),
     weighted=st.booleans(),
     epoch=st.integers(0, 3),
     stop=st.integers(0, 3),
 )
-def test_a_steps_samples_and_draws_depend_on_nothing_else(stored, name, mode, workers, sizes, options, weighted, epoch, stop):
+def test_a_steps_samples_and_draws_depend_on_nothing_else(
+    stored, name, mode, workers, sizes, options, weighted, epoch, stop
+):
     length, batch, world = sizes
     options = {**options, "weights": np.arange(length) + 1 if weighted else None}
     reference = fb.DataLoader(augmented(fb.from_arrays(image=PIXELS[:length])), batch * world, num_workers=0, **options)

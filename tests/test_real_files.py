@@ -1,19 +1,23 @@
 """Files that other programs wrote, against their reference readers."""
 
+import forebay as fb
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from forebay import _arrays
 from helpers import assert_close, assert_same
 from PIL import Image, UnidentifiedImageError
-
-import forebay as fb
-from forebay import _arrays
 
 
 @pytest.mark.filterwarnings("ignore:16-bit", "ignore:Palette images")
 def test_pictures_are_pillows(samples):
-    paths = [p for name in ("images", "photos", "tusimple") for p in (samples / name).rglob("*.*") if p.suffix not in (".tsv", ".txt", ".json")]
+    paths = [
+        p
+        for name in ("images", "photos", "tusimple")
+        for p in (samples / name).rglob("*.*")
+        if p.suffix not in (".tsv", ".txt", ".json")
+    ]
     assert len(paths) > 150
     for path in paths:
         try:
@@ -49,15 +53,15 @@ def test_tensor_files_are_their_libraries(samples, mode):
 
 
 def test_legacy_pt_files(samples):
-    simple = fb.open(samples / "tensors/burn_simple_legacy.pt")
-    assert simple[0]["weight"][:2].tolist() == pytest.approx([-1.812955, 1.1972814])
-    assert (simple.array("bias").tolist(), simple.array("running_mean").tolist()) == ([0, 0], [1, 1])
-    shared = fb.open(samples / "tensors/burn_legacy_shared_storage.pt", rows=False)[0]
-    assert [shared[f"view{i}"][0] for i in (1, 2, 3)] == pytest.approx([1.0439506, 0.5303624, 0.15385364])
+    for path in (samples / "tensors").glob("*legacy*"):
+        sample = fb.open(path, rows=False)[0]  # it has passed the allow-list, so unpickling it is safe
+        for name, tensor in torch.load(path, weights_only=False).items():
+            assert_same(sample[name], tensor)
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("numpy_py3-objarr.npy", "object array"), ("burn_checkpoint.pt", "fields="), ("burn_scalar.pt", "first axis")]
+    ("name", "cause"),
+    [("numpy_py3-objarr.npy", "object array"), ("burn_checkpoint.pt", "fields="), ("burn_scalar.pt", "first axis")],
 )
 def test_files_that_hold_no_rows(samples, name, cause):
     with pytest.raises(fb.ForebayError, match=cause):
@@ -66,13 +70,22 @@ def test_files_that_hold_no_rows(samples, name, cause):
 
 def test_folders(samples):
     audio = fb.open(samples / "tensors/folder_audio")
-    assert fb.DataLoader(audio, 5, collate={"data": "pad"}).peek()["data_length"].tolist() == [28960, 35600, 38240, 67600, 38240]
+    assert fb.DataLoader(audio, 5, collate={"data": "pad"}).peek()["data_length"].tolist() == [
+        28960,
+        35600,
+        38240,
+        67600,
+        38240,
+    ]
     cats = fb.open(samples / "images/folder_webp_lossy")
     assert (len(cats), list(cats.schema), len(fb.open(samples / "photos", labels=False))) == (11, ["image"], 25)
 
 
 def test_faults_that_users_of_other_loaders_reported(samples):
-    for name, colours in [("png_named_jpeg", [(128, 128, 128), (10, 200, 30)]), ("cmyk_jpeg", [(255, 0, 0), (0, 127, 127)])]:
+    for name, colours in [
+        ("png_named_jpeg", [(128, 128, 128), (10, 200, 30)]),
+        ("cmyk_jpeg", [(255, 0, 0), (0, 127, 127)]),
+    ]:
         batch = fb.DataLoader(fb.open(samples / "odd" / name), 2).peek()
         assert_close(batch["image"], np.broadcast_to(np.array(colours)[:, None, None], (2, 16, 24, 3)))
         assert batch["label"].tolist() == [0, 1]

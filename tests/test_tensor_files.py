@@ -4,6 +4,8 @@ import os
 import pickle
 import zipfile
 
+import forebay as fb
+import forebay.torch
 import ml_dtypes
 import numpy as np
 import pytest
@@ -11,9 +13,6 @@ import safetensors.numpy
 import safetensors.torch
 import torch
 from helpers import assert_same
-
-import forebay as fb
-import forebay.torch
 
 
 def write(path, kind, array):
@@ -85,7 +84,7 @@ def test_shards_give_rows_one_after_another(tmp_path, kind, mode):
         assert_same(fb.open(source, rows=True, mode=mode, **described(kind, "float32", 4)).array(field), array)
 
 
-@pytest.mark.parametrize("dtype", "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8".split())
+@pytest.mark.parametrize("dtype", ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8"])
 def test_every_common_type_is_kept(tmp_path, kind, dtype):
     array, path = values((4, 3), dtype), named(tmp_path / "a", kind)
     if kind == "pt-legacy" and dtype in ("u2", "u4", "u8"):
@@ -127,7 +126,12 @@ def test_rows_of_a_tall_fortran_array_are_read_element_by_element(tmp_path, mode
 
 def test_structured_arrays_and_strings_become_fields(tmp_path, mode):
     table = np.zeros(3, np.dtype([("n", "u1"), ("x", ">f8", (2,)), ("name", "U5"), ("tag", "S3")], align=True))
-    table["n"], table["x"], table["name"], table["tag"] = [1, 2, 3], values((3, 2)), ["a", "héé", ""], [b"x", b"yz", b""]
+    table["n"], table["x"], table["name"], table["tag"] = (
+        [1, 2, 3],
+        values((3, 2)),
+        ["a", "héé", ""],
+        [b"x", b"yz", b""],
+    )
     np.save(tmp_path / "a.npy", table)
     batch = fb.DataLoader(fb.open(tmp_path / "a.npy", mode=mode), 3).peek()
     assert (batch["n"].tolist(), batch["name"], batch["tag"]) == ([1, 2, 3], ["a", "héé", ""], [b"x", b"yz", b""])

@@ -2,14 +2,13 @@ import runpy
 import sys
 from pathlib import Path
 
+import forebay as fb
 import numpy as np
 import pytest
 import torch
-from helpers import counting, numbered, order, run_python
-
-import forebay as fb
 from forebay import vision as V
 from forebay.torch import DataLoader
+from helpers import counting, numbered, order, run_python
 
 
 def test_batches_are_tensors_over_the_engines_memory():

@@ -2,17 +2,16 @@
 
 import itertools
 
+import forebay as fb
 import numpy as np
 import pytest
 import torch
+from forebay import vision as V
 from helpers import assert_close, assert_same, photo, save
 from PIL import Image
 from scipy.stats import ks_2samp
 from torchvision import transforms as T
 from torchvision.transforms import functional as F
-
-import forebay as fb
-from forebay import vision as V
 
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 NOISE = np.random.default_rng(0).integers(0, 256, (97, 131, 3), np.uint8)
@@ -44,7 +43,9 @@ def assert_same_distribution(ours, theirs):
 
 
 @pytest.mark.parametrize("name", ["nearest", "bilinear", "bicubic", "box", "hamming", "lanczos"])
-@pytest.mark.parametrize("size", [(40, 50), (224, 224), (97, 30), (200, 131), (1, 1), (3, 400), (96, 130)])
+@pytest.mark.parametrize(
+    "size", [(40, 50), (224, 224), (97, 30), (200, 131), (1, 1), (3, 400), (30, 400), (20, 100), (96, 130)]
+)
 @pytest.mark.parametrize("grey", [False, True])
 def test_resize_is_pillows(name, size, grey):
     pixels = NOISE[..., 0] if grey else NOISE
@@ -101,7 +102,11 @@ def test_fusing_changes_no_value(tmp_path):
         assert_same(*(fb.DataLoader(ds, num_workers=0).peek()["image"] for ds in (fused, apart)))
 
 
-@pytest.mark.parametrize("step", [V.RandomCrop(50, 9), V.RandomHorizontalFlip(1), V.Resize(40), V.RandomErasing(1, value=0.25), V.Normalize(0.5, 2)], ids=repr)
+@pytest.mark.parametrize(
+    "step",
+    [V.RandomCrop(50, 9), V.RandomHorizontalFlip(1), V.Resize(40), V.RandomErasing(1, value=0.25), V.Normalize(0.5, 2)],
+    ids=repr,
+)
 def test_steps_also_take_float_arrays_with_channels_first(step):
     tensor = T.ToTensor()(photo(61, 83)).numpy()
     assert_close(apply(tensor, step), apply(photo(61, 83), V.ToTensor(), step), 1.1 / 255)
@@ -112,7 +117,9 @@ def test_random_crop_reaches_every_window_of_the_padded_picture_equally(mode):
     pixels, padding = NOISE[:6, :7], (3, 1, 2, 2)
     padded = np.asarray(F.pad(Image.fromarray(pixels), padding, (1, 2, 3), mode))
     windows = {padded[y : y + 7, x : x + 9].tobytes() for y in range(3) for x in range(4)}
-    crops = [crop.tobytes() for crop in draws(pixels, V.RandomCrop((7, 9), padding, False, (1, 2, 3), mode), count=2400)]
+    crops = [
+        crop.tobytes() for crop in draws(pixels, V.RandomCrop((7, 9), padding, False, (1, 2, 3), mode), count=2400)
+    ]
     assert set(crops) == windows
     assert all(140 < crops.count(window) < 260 for window in windows)
 
@@ -120,7 +127,9 @@ def test_random_crop_reaches_every_window_of_the_padded_picture_equally(mode):
 def test_random_crop_of_a_small_picture():
     with pytest.raises(fb.SampleError, match="pad_if_needed"):
         apply(NOISE, V.RandomCrop(100))
-    rows = {crop[:, 0].any(axis=1).argmax() for crop in draws(NOISE | 1, V.RandomCrop(100, pad_if_needed=True), count=99)}
+    rows = {
+        crop[:, 0].any(axis=1).argmax() for crop in draws(NOISE | 1, V.RandomCrop(100, pad_if_needed=True), count=99)
+    }
     assert rows == {0, 1, 2, 3}
 
 
@@ -192,7 +201,13 @@ def test_random_erasing_draws_as_torchvision():
 def test_masks_follow_the_geometry_and_nothing_else(name, on, dtype):
     blocks = np.random.default_rng(0).integers(1, 5, (6, 8)).repeat(16, 0).repeat(16, 1) * 50
     ds = copies(30, image=np.dstack([blocks] * 3).astype(np.uint8), **{name: blocks.astype(dtype)})
-    steps = [V.RandomResizedCrop(80), V.RandomHorizontalFlip(), V.RandomCrop(80, 4), V.ToTensor(), V.Normalize(0, 1 / 255)]
+    steps = [
+        V.RandomResizedCrop(80),
+        V.RandomHorizontalFlip(),
+        V.RandomCrop(80, 4),
+        V.ToTensor(),
+        V.Normalize(0, 1 / 255),
+    ]
     batch = fb.DataLoader(ds.map(*steps, on=on), 30).peek()
     assert (batch[name].dtype, batch[name].shape) == (dtype, (30, 80, 80))
     assert set(np.unique(batch[name])) == {0, 50, 100, 150, 200}

@@ -81,10 +81,11 @@ class Dataset:
         return self._native.classes()
 
     def _present(self, fields: dict[str, Any]) -> Any:
-        """A sample or batch as users get it. In a tuple, fields that a loader added come last."""
+        """A sample or batch as users get it. In a tuple, fields that a callable or a loader added come last."""
         if self._layout is None:
             return fields
-        return (*map(fields.__getitem__, self._layout), *(v for k, v in fields.items() if k not in self._layout))
+        named = [fields[name] for name in self._layout if name in fields]
+        return (*named, *[value for name, value in fields.items() if name not in self._layout])
 
     @overload
     def __getitem__(self, index: slice) -> Dataset: ...
@@ -133,7 +134,9 @@ class Dataset:
 
     def where(self, /, **equals: Any) -> Dataset:
         """The samples whose fields have these values. A list means any of its items; a label may be a class name."""
-        return self._where([(name, [self._cell(name, one) for one in _listed(value)]) for name, value in equals.items()])
+        return self._where(
+            [(name, [self._cell(name, one) for one in _listed(value)]) for name, value in equals.items()]
+        )
 
     def _cell(self, name: str, value: Any) -> Any:
         classes = self.classes if name == "label" and isinstance(value, str) else None
@@ -192,7 +195,9 @@ class Dataset:
             raise TypeError(f"{step!r} is not a step. Pass steps such as ToTensor(), or functions, one by one.")
         call = Call(step, whole_sample=on is None)
         # The engine refers to it weakly, so that a callable which holds its own loader can still be collected.
-        mapped = self._derive(self._native.map_callable(weakref.proxy(call), on, call.takes_rng), Dataset._map, step, on)
+        mapped = self._derive(
+            self._native.map_callable(weakref.proxy(call), on, call.takes_rng), Dataset._map, step, on
+        )
         mapped._call = call
         return mapped
 

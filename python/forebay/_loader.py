@@ -101,7 +101,15 @@ class DataLoader:
             "error_budget": optional("error_budget", error_budget),
         }
         self._native = _native.Loader(ds._native, self._arguments)
-        order = "sampler" if sampler is not None else "weights" if weights is not None else "shuffle" if shuffle else "stored"
+        order = (
+            "sampler"
+            if sampler is not None
+            else "weights"
+            if weights is not None
+            else "shuffle"
+            if shuffle
+            else "stored"
+        )
         ranks = None if sampler is None else self._arguments["world_size"]
         self._identity = _state.Identity(len(ds), self._arguments["seed"], order, ranks)
 

@@ -59,7 +59,9 @@ def open(
     arguments = {
         "format": format,
         "mode": mode,
-        "fields": None if fields is None else list(fields.items() if isinstance(fields, Mapping) else ((f, f) for f in fields)),
+        "fields": None
+        if fields is None
+        else list(fields.items() if isinstance(fields, Mapping) else ((f, f) for f in fields)),
         "root": None if root is None else os.fspath(root),
         "rows": rows,
         "dtype": _by_field(dtype, _arrays.dtype_name),

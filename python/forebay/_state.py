@@ -46,6 +46,8 @@ def load(state: Mapping[str, Any], identity: Identity) -> Position:
             )
     position = Position(state["epoch"], state["position"], state["finished"])
     most = 2**63 if identity.order == "sampler" else identity.length
-    if tuple(map(type, position)) != (int, int, bool) or not (0 <= position.epoch < 2**64 and 0 <= position.position <= most):
+    if tuple(map(type, position)) != (int, int, bool) or not (
+        0 <= position.epoch < 2**64 and 0 <= position.position <= most
+    ):
         raise malformed
     return position

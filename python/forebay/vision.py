@@ -114,7 +114,9 @@ class RandomCrop(Step):
 
     def _build(self) -> _native.Step:
         sides = (_counts("padding", 0 if self.padding is None else self.padding, (1, 2, 4), 0) * 4)[:4]
-        return _native.Step.random_crop(_size(self.size), sides, bool(self.pad_if_needed), _floats(self.fill), self.padding_mode)
+        return _native.Step.random_crop(
+            _size(self.size), sides, bool(self.pad_if_needed), _floats(self.fill), self.padding_mode
+        )
 
 
 class RandomResizedCrop(Step):

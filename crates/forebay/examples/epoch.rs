@@ -11,7 +11,10 @@ use forebay::{Kind, Loader, LoaderOptions};
 fn load(path: &str) -> forebay::Result<()> {
     let mut dataset = forebay::open(path)?;
     if dataset.schema()?.iter().any(|field| field.kind == Kind::Image) {
-        dataset = dataset.map(RandomResizedCrop::new((224, 224)))?.map(RandomHorizontalFlip::default())?.map(ToTensor::default())?;
+        dataset = dataset
+            .map(RandomResizedCrop::new((224, 224)))?
+            .map(RandomHorizontalFlip::default())?
+            .map(ToTensor::default())?;
     }
     dataset.schema()?.iter().for_each(|field| println!("{field}"));
 

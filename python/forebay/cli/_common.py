@@ -63,7 +63,9 @@ def open_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments of `forebay.open` that were given."""
     fields = [field.partition("=") for field in ",".join(arguments.fields or ()).split(",") if field]
     options = {
-        **{name: getattr(arguments, name) for name in ("format", "mode", "root", "rows", "decode", "labels", "classes")},
+        **{
+            name: getattr(arguments, name) for name in ("format", "mode", "root", "rows", "decode", "labels", "classes")
+        },
         "fields": {new: stored or new for new, _, stored in fields} or None,
         "dtype": _by_field(arguments.dtype, str),
         "shape": _by_field(arguments.shape, _shape),

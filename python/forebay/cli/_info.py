@@ -48,7 +48,10 @@ def run(arguments: argparse.Namespace) -> Report:
     ]
     if classes:
         rows.append(["classes", f"{len(classes):,}: {', '.join(classes[:10])}{', ...' * (len(classes) > 10)}"])
-    schema = [[field, kind, str(dtype or ""), str(shape) if dtype is not None else ""] for field, (kind, dtype, shape) in ds.schema.items()]
+    schema = [
+        [field, kind, str(dtype or ""), str(shape) if dtype is not None else ""]
+        for field, (kind, dtype, shape) in ds.schema.items()
+    ]
     data = {
         "format": name,
         "samples": len(ds),

@@ -57,5 +57,7 @@ def run(arguments: argparse.Namespace) -> Report:
 
     samples = [_describe(ds, index) for index in indices]
     rows = [[str(value if value is not None else "") for value in sample.values()] for sample in samples]
-    text = f"{output} shows {field!r} of these samples, row by row:\n{_report.table([['index', 'label', 'file'], *rows])}"
+    text = (
+        f"{output} shows {field!r} of these samples, row by row:\n{_report.table([['index', 'label', 'file'], *rows])}"
+    )
     return Report({"output": str(output), "field": field, "columns": min(columns, count), "samples": samples}, text)

@@ -102,11 +102,20 @@ impl<'t> Cells<'t> {
         self.parsed(|text| text.to_ascii_lowercase().parse().ok())
     }
 
+    /// Integers, also if written as 1.0 or as true.
+    fn whole_numbers(&self) -> Option<Vec<Option<i64>>> {
+        let whole =
+            |x: Option<f64>| x.map_or(Some(None), |x| (x.fract() == 0.0 && x.abs() < 9e15).then_some(Some(x as i64)));
+        self.parsed(|text| text.parse().ok())
+            .or_else(|| self.floats()?.into_iter().map(whole).collect())
+            .or_else(|| Some(self.flags()?.into_iter().map(|flag| flag.map(i64::from)).collect()))
+    }
+
     /// Whether these are integers, or words that repeat.
     fn are_classes(&self) -> bool {
         let distinct = self.texts.iter().collect::<BTreeSet<_>>().len();
         let words = self.floats().is_none() && self.values().all(|value| !value.is_array() && !value.is_object());
-        self.parsed(|text| text.parse::<i64>().ok()).is_some() || (words && distinct < self.texts.len())
+        self.whole_numbers().is_some() || (words && distinct < self.texts.len())
     }
 
     fn field(&self, name: &str) -> Column {
@@ -157,14 +166,7 @@ impl<'t> Cells<'t> {
         let fixed = if let Classes::Fixed(classes) = classes { Some(classes) } else { None };
         let by_name =
             fixed.is_some_and(|fixed| self.texts.iter().flatten().all(|text| fixed.iter().any(|c| c == text)));
-        let whole = |x: f64| (x.fract() == 0.0 && x.abs() < 9e15).then_some(x as i64);
-        let integers = self.parsed(|text| text.parse::<i64>().ok()).or_else(|| {
-            let flags = || Some(self.flags()?.into_iter().map(|flag| flag.map(i64::from)).collect());
-            self.floats().map_or_else(flags, |all| {
-                all.into_iter().map(|x| x.map_or(Some(None), |x| whole(x).map(Some))).collect()
-            })
-        });
-        match integers {
+        match self.whole_numbers() {
             Some(integers) if !by_name => {
                 let outside =
                     |label: &Option<i64>| label.zip(fixed).is_some_and(|(label, fixed)| label >= fixed.len() as i64);

@@ -1,5 +1,6 @@
 //! WebP, BMP, GIF and PNM. Of an animation, the first frame is the picture.
 
+use std::borrow::Cow;
 use std::io::Cursor;
 
 use forebay_core::{Codec, Result};
@@ -17,7 +18,12 @@ pub fn webp(bytes: &[u8]) -> Result<Stored> {
     if bytes.len() + 1 < declared {
         return Err(damaged(Codec::WebP, format_args!("it ends after {} of its {declared} bytes", bytes.len())));
     }
-    let mut decoder = image_webp::WebPDecoder::new(Cursor::new(bytes)).map_err(failed)?;
+    // An animation's first frame replaces the empty canvas. The library would blend it, and lose what is transparent.
+    let mut bytes = Cow::Borrowed(bytes);
+    if let Some(flags) = first_frame(&bytes).map(|body| body + 15).filter(|&flags| flags < bytes.len()) {
+        bytes.to_mut()[flags] |= 0b10;
+    }
+    let mut decoder = image_webp::WebPDecoder::new(Cursor::new(&*bytes)).map_err(failed)?;
     let (width, height) = decoder.dimensions();
     let size = check_size(Codec::WebP, (height as usize, width as usize))?;
     let layout = Layout::direct(if decoder.has_alpha() { 4 } else { 3 }, 8);
@@ -26,21 +32,26 @@ pub fn webp(bytes: &[u8]) -> Result<Stored> {
     Ok(Stored { size, layout, pixels })
 }
 
+/// Where the body of a WebP's first animation frame starts.
+fn first_frame(file: &[u8]) -> Option<usize> {
+    let next = |&at: &usize| {
+        Some(at + 8 + (u32::from_le_bytes(*file.get(at + 4..)?.first_chunk()?) as usize).next_multiple_of(2))
+    };
+    std::iter::successors(Some(12), next).find(|&at| file.get(at..at + 4) == Some(b"ANMF")).map(|at| at + 8)
+}
+
 pub fn bmp(bytes: &[u8]) -> Result<Stored> {
-    let mut decoder = BmpDecoder::new(Cursor::new(bytes)).map_err(|error| damaged(Codec::Bmp, error))?;
-    let palette = decoder.get_palette().map(|colors| Model::palette(colors.iter().copied()));
-    decoder.set_indexed_color(palette.is_some());
-    let mut stored = read(Codec::Bmp, Ok(decoder))?;
-    if let Some(palette) = palette {
-        stored.layout.model = palette;
-        // A palette of black and white is how BMP stores one bit of grey.
-        if matches!(&stored.layout.model, Model::Palette(colors) if colors[..3] == [[0; 3], [255; 3], [0; 3]])
-            && stored.pixels.iter().all(|&index| index < 2)
-        {
-            stored.layout = Layout::direct(1, 1);
-        }
-    }
-    Ok(stored)
+    let decoder = BmpDecoder::new(Cursor::new(bytes)).map_err(|error| damaged(Codec::Bmp, error))?;
+    let Some(colors) = decoder.get_palette() else { return read(Codec::Bmp, Ok(decoder)) };
+    // The library gives indices only for some depths, so it is shown a palette in which each colour is its index.
+    let number = |at: usize| u32::from_le_bytes([0, 1, 2, 3].map(|i| bytes[at + i])) as usize;
+    let (start, end, entry) = (14 + number(14), number(10), if number(14) == 12 { 3 } else { 4 });
+    let mut copy = bytes.to_vec();
+    let palette = copy.get_mut(start..end).ok_or_else(|| damaged(Codec::Bmp, "its palette is missing"))?;
+    palette.chunks_exact_mut(entry).zip(0..=255).for_each(|(entry, index)| entry.fill(index));
+    let Stored { size, layout, pixels } = read(Codec::Bmp, BmpDecoder::new(Cursor::new(&copy[..])))?;
+    let pixels = pixels.into_iter().step_by(layout.channels).collect();
+    Ok(Stored { size, layout: Layout { model: Model::palette(colors.iter().copied()), channels: 1, bits: 8 }, pixels })
 }
 
 pub fn gif(bytes: &[u8]) -> Result<Stored> {

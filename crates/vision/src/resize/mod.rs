@@ -1,6 +1,6 @@
 //! Resizes a picture while its rows stream by, so that a thread holds a few rows and never a whole picture.
 //!
-//! As in Pillow, rows are resized first, then columns, with rounding to bytes in between.
+//! As in Pillow, one axis is resized and then the other, with rounding to bytes in between.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
@@ -18,12 +18,14 @@ const SLACK: usize = 64;
 pub struct Resizer {
     across: Across,
     down: Weights,
-    /// The bytes of an input row that are in use, and those that the kernel may touch.
-    input_bytes: (usize, usize),
-    /// The last rows, resized across: a power of two of them, and `down.taps` at least.
+    down_first: bool,
+    /// The bytes in use of a row before it is resized across, and after.
+    row_bytes: (usize, usize),
+    /// Room for one such row each, with all that a kernel may touch after it.
+    before: Vec<u8>,
+    after: Vec<u8>,
+    /// The last rows that came to be blended down: a power of two of them, and `down.taps` at least.
     ring: Vec<u8>,
-    padded: Vec<u8>,
-    line: Vec<u8>,
     starts: Vec<usize>,
     received: usize,
     sent: usize,
@@ -37,33 +39,43 @@ impl Resizer {
         self.down.set((from.0, scale.to.0), window.top..window.top + window.height, scale);
         let ((left, width), (top, height)) = (self.across.weights.trim(), self.down.trim());
         self.across.prepare(channels);
-        (self.received, self.sent) = (0, 0);
-        self.input_bytes = (width * channels, (width + self.across.weights.taps) * channels + 4);
-        self.padded.resize(self.input_bytes.1, 0);
-        self.line.resize(window.width * channels + SLACK, 0);
-        self.ring.resize(self.line.len() * self.down.taps.next_power_of_two(), 0);
+        // The order shows where a filter overshoots and is clipped in between. This is the choice of Pillow 13.
+        self.down_first = from.0 > scale.to.0 && from.0 + 2 * scale.to.1 > scale.to.0 + 2 * from.1;
+        (self.row_bytes, self.received, self.sent) = ((width * channels, window.width * channels), 0, 0);
+        self.before.resize((width + self.across.weights.taps) * channels + SLACK, 0);
+        self.after.resize(self.row_bytes.1 + SLACK, 0);
+        self.ring.resize(self.stride() * self.down.taps.next_power_of_two(), 0);
         Rect { top, left, height, width }
+    }
+
+    fn stride(&self) -> usize {
+        if self.down_first { self.before.len() } else { self.after.len() }
     }
 
     /// Takes the next input row, which may have more bytes after it, and emits the output rows that it completes.
     pub fn push(&mut self, row: &[u8], emit: &mut dyn FnMut(&[u8])) {
-        let mut row = row;
-        let (stride, slots) = (self.line.len(), self.down.taps.next_power_of_two());
-        let Some(&(first, _)) = self.down.spans.get(self.sent) else { return };
-        if self.received >= first {
-            if row.len() < self.input_bytes.1 {
-                self.padded[..self.input_bytes.0].copy_from_slice(&row[..self.input_bytes.0]);
-                row = &self.padded;
+        let (stride, mask, used) = (self.stride(), self.down.taps.next_power_of_two() - 1, &row[..self.row_bytes.0]);
+        let slot = &mut self.ring[(self.received & mask) * stride..][..stride];
+        match self.down.spans.get(self.sent) {
+            Some(&(first, _)) if self.received < first => {}
+            _ if self.down_first => slot[..used.len()].copy_from_slice(used),
+            _ if row.len() >= self.before.len() => self.across.run(row, slot),
+            _ => {
+                self.before[..used.len()].copy_from_slice(used);
+                self.across.run(&self.before, slot);
             }
-            self.across.run(row, &mut self.ring[(self.received & (slots - 1)) * stride..][..stride]);
         }
         self.received += 1;
         while let Some(&(first, count)) = self.down.spans.get(self.sent).filter(|span| span.0 + span.1 <= self.received)
         {
             self.starts.clear();
-            self.starts.extend((first..first + count.next_multiple_of(2)).map(|row| (row & (slots - 1)) * stride));
-            down(&self.ring, &self.starts, (self.down.of(self.sent), self.down.shift), &mut self.line);
-            emit(&self.line[..stride - SLACK]);
+            self.starts.extend((first..first + count.next_multiple_of(2)).map(|row| (row & mask) * stride));
+            let blended = if self.down_first { &mut self.before } else { &mut self.after };
+            down(&self.ring, &self.starts, (self.down.of(self.sent), self.down.shift), blended);
+            if self.down_first {
+                self.across.run(&self.before, &mut self.after);
+            }
+            emit(&self.after[..self.row_bytes.1]);
             self.sent += 1;
         }
     }

@@ -85,8 +85,9 @@ impl Weights {
                 self.spans.push((first as usize, count));
             }
         }
-        let largest = self.exact.iter().fold(0.0, |most: f64, &weight| if weight > most { weight } else { most });
-        self.shift = (8..=22).rev().find(|shift| largest * f64::from(1 << shift) < 32_767.0).unwrap_or(8);
+        // No weight reaches 2 / stretch. The shift must not depend on `outputs`, or a crop would change the rounding.
+        self.shift =
+            if scale.filter == Interpolation::Nearest { 14 } else { (14 + (stretch as usize).ilog2()).min(22) };
         let unit = f64::from(1 << self.shift);
         self.fixed.clear();
         self.fixed.extend(self.exact.iter().map(|weight| (weight * unit + 0.5f64.copysign(*weight)) as i16));

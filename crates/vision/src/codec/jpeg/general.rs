@@ -34,7 +34,9 @@ fn tidied(file: &[u8]) -> Result<(Vec<u8>, usize)> {
         }
         if segment.marker == markers::SOS {
             let start = tidy.len();
-            tidy.extend_from_slice(&file[segment.end..]);
+            // A download that broke off leaves zeros, which would decode as pixels.
+            let end = file.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+            tidy.extend_from_slice(&file[segment.end..end.max(segment.end)]);
             return Ok((tidy, start));
         }
     }
@@ -44,6 +46,9 @@ fn tidied(file: &[u8]) -> Result<(Vec<u8>, usize)> {
 pub fn rows(file: &[u8], rect: Rect, Strip(strip): &mut Strip, each: &mut dyn FnMut(&Layout, &[u8])) -> Result<()> {
     let (height, width) = size(file)?;
     let (file, scans) = tidied(file)?;
+    if markers::lacks_scans(&file) {
+        return Err(Error::damaged("the progressive JPEG is cut short: its last scans are missing"));
+    }
     let failed = |error: DecodeErrors, rows| {
         if error.is_recoverable_eof() { cut_short(rows, height) } else { damaged(Codec::Jpeg, error) }
     };
