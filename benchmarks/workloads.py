@@ -114,7 +114,7 @@ def system_calls(folder: Path) -> Epoch:
         batch = np.empty((len(indices), 1, *LATENT), np.float16)
         for row, index in zip(batch, indices.tolist(), strict=True):
             descriptor = os.open(paths[index], os.O_RDONLY)
-            os.preadv(descriptor, [row], 128)
+            os.preadv(descriptor, [row.data], 128)
             os.close(descriptor)
         return batch
 

@@ -106,6 +106,17 @@ def test_tensor_files_take_labels_from_folders_too(tmp_path):
         (tmp_path / name).mkdir()
         np.save(tmp_path / name / "0.npy", np.array([ord(name)]))
     assert [(s["data"][0], s["label"]) for s in fb.open(tmp_path)] == [(97, 0), (98, 1)]
+    np.save(tmp_path / "a" / "1.npy", np.array([1, 2]))
+    rows = fb.open(tmp_path, rows=True)
+    assert (list(rows.tuples()), rows.classes) == ([(97, 0), (1, 0), (2, 0), (98, 1)], ["a", "b"])
+
+
+def test_classes_name_stored_labels_and_idle_options_are_refused(tmp_path):
+    np.savez(tmp_path / "a.npz", x=np.zeros((2, 6)), y=[1, 0])
+    assert len(fb.open(tmp_path / "a.npz", fields={"label": "y"}, classes=["p", "q"]).where(label="q")) == 1
+    for options in [{"classes": ["p"]}, {"shape": {"x": (2, 3)}}, {"dtype": "int8"}, {"color": "gray"}, {"root": "z"}]:
+        with pytest.raises(ValueError, match=next(iter(options))):
+            fb.open(tmp_path / "a.npz", **options)
 
 
 def test_empty_and_unknown_sources(tmp_path):

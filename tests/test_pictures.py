@@ -88,6 +88,14 @@ def test_masks_keep_their_indices(tmp_path, suffix, options):
     assert_same(one(save(tmp_path / f"a.{suffix}", mask, **options), color="mask"), indices)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_a_tiff_of_measurements_is_kept_but_not_shown_as_colours(tmp_path, dtype):
+    depths = np.linspace(-5, 1e6, 12).reshape(3, 4).astype(dtype)
+    assert_same(one(save(tmp_path / "a.tif", depths), color="keep"), depths)
+    with pytest.raises(fb.SampleError, match='color="keep"'):
+        one(tmp_path / "a.tif")
+
+
 def test_a_mask_of_colours_is_refused(tmp_path):
     with pytest.raises(fb.SampleError, match="colours, not indices"):
         one(save(tmp_path / "a.png", RGB), color="mask")

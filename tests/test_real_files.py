@@ -78,7 +78,7 @@ def test_folders(samples):
         38240,
     ]
     cats = fb.open(samples / "images/folder_webp_lossy")
-    assert (len(cats), list(cats.schema), len(fb.open(samples / "photos", labels=False))) == (11, ["image"], 25)
+    assert (len(cats), list(cats.schema), len(fb.open(samples / "photos"))) == (11, ["image"], 25)
 
 
 def test_faults_that_users_of_other_loaders_reported(samples):

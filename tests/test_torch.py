@@ -42,8 +42,8 @@ def test_rank_world_size_and_seed_come_from_torch_distributed(tmp_path):
     rank = int(child == 0)
     dist.init_process_group("gloo", init_method=f"file://{sys.argv[1]}", rank=rank, world_size=2)
     torch.manual_seed(40 + rank)
-    steps = [None, None]
-    dist.all_gather_object(steps, [b["x"].tolist() for b in DataLoader(fb.from_arrays(x=np.arange(12)), 2, shuffle=True)])
+    steps, loader = [None, None], DataLoader(fb.from_arrays(x=np.arange(12)), 2, shuffle=True)
+    dist.all_gather_object(steps, [batch["x"].tolist() for batch in loader])
     dist.destroy_process_group()
     if child:
         os.waitpid(child, 0)

@@ -233,19 +233,33 @@ def test_several_pictures_need_on_and_then_share_their_draws():
     [
         ([V.Normalize(MEAN, STD)], "ToTensor"),
         ([V.ToTensor(), V.Normalize([0, 0], 1)], "each channel"),
-        ([V.ToTensor(), V.Normalize(0, 0)], "std"),
         ([V.ToTensor(), V.ToTensor()], "already"),
         ([V.ToTensor(), V.ColorJitter(0.1)], "before ToTensor"),
-        ([V.ToTensor("int32")], "dtype"),
-        ([V.Resize(0)], "size"),
-        ([V.Resize(9, "cubic")], "bicubic"),
-        ([V.RandomHorizontalFlip(2)], "p must"),
-        ([V.ColorJitter(hue=0.7)], "hue"),
-        ([V.ColorJitter(-0.1)], "brightness"),
-        ([V.RandomResizedCrop(9, (1, 0.5))], "scale"),
     ],
     ids=str,
 )
-def test_wrong_steps_are_refused_by_map(steps, cause):
+def test_steps_that_do_not_fit_are_refused_by_map(steps, cause):
     with pytest.raises(ValueError, match=cause):
         copies(1, image=NOISE).map(*steps)
+
+
+@pytest.mark.parametrize(
+    ("step", "arguments", "cause"),
+    [
+        (V.Normalize, (0, 0), "std"),
+        (V.ToTensor, ("int32",), "dtype"),
+        (V.Resize, (0,), "size"),
+        (V.Resize, (9, "cubic"), "bicubic"),
+        (V.Resize, (9, "bicubic", 9), "max_size"),
+        (V.RandomHorizontalFlip, (2,), "p must"),
+        (V.ColorJitter, (0, 0, 0, 0.7), "hue"),
+        (V.ColorJitter, (-0.1,), "brightness"),
+        (V.RandomResizedCrop, (9, (1, 0.5)), "scale"),
+        (V.RandomCrop, (9, 1, False, 0, "wrap"), "reflect"),
+        (V.RandomErasing, (0.5, (0, 2)), "scale"),
+        (V.Grayscale, (2,), "1 or 3"),
+    ],
+)
+def test_wrong_arguments_are_refused_at_once(step, arguments, cause):
+    with pytest.raises(ValueError, match=cause):
+        step(*arguments)

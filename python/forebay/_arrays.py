@@ -21,7 +21,8 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     if is_extension(name):
         import ml_dtypes
 
-        return np.dtype(getattr(ml_dtypes, name))
+        extension: type[np.generic] = getattr(ml_dtypes, name)
+        return np.dtype(extension)
     return np.dtype(name)
 
 

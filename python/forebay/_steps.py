@@ -13,6 +13,7 @@ class Step:
     """A native step. Its public attributes are the arguments that it was made with."""
 
     def _build(self) -> _native.Step:
+        """The engine's step. Making it checks the arguments."""
         raise NotImplementedError
 
     def __repr__(self) -> str:

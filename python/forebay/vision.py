@@ -34,7 +34,7 @@ _PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "
 
 
 def _items(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, Iterable) and getattr(value, "ndim", 1) else [value]
+    return list(value) if isinstance(value, Iterable) and getattr(value, "ndim", None) != 0 else [value]
 
 
 def _counts(name: str, value: _Size, lengths: tuple[int, ...], least: int) -> list[int]:
@@ -77,6 +77,7 @@ class Resize(Step):
         self, size: _Size, interpolation: Any = "bilinear", max_size: int | None = None, antialias: bool | None = True
     ) -> None:
         self.size, self.interpolation, self.max_size, self.antialias = size, interpolation, max_size, antialias
+        self._build()
 
     def _build(self) -> _native.Step:
         most = None if self.max_size is None else _arguments.count("max_size", self.max_size, 1)
@@ -89,6 +90,7 @@ class CenterCrop(Step):
 
     def __init__(self, size: _Size) -> None:
         self.size = size
+        self._build()
 
     def _build(self) -> _native.Step:
         return _native.Step.center_crop(_size(self.size))
@@ -111,6 +113,7 @@ class RandomCrop(Step):
     ) -> None:
         self.size, self.padding, self.pad_if_needed = size, padding, pad_if_needed
         self.fill, self.padding_mode = fill, padding_mode
+        self._build()
 
     def _build(self) -> _native.Step:
         sides = (_counts("padding", 0 if self.padding is None else self.padding, (1, 2, 4), 0) * 4)[:4]
@@ -132,6 +135,7 @@ class RandomResizedCrop(Step):
     ) -> None:
         self.size, self.scale, self.ratio = size, scale, ratio
         self.interpolation, self.antialias = interpolation, antialias
+        self._build()
 
     def _build(self) -> _native.Step:
         scale, ratio, antialias = _range("scale", self.scale), _range("ratio", self.ratio), self.antialias is not False
@@ -143,6 +147,7 @@ class RandomHorizontalFlip(Step):
 
     def __init__(self, p: float = 0.5) -> None:
         self.p = p
+        self._build()
 
     def _build(self) -> _native.Step:
         return _native.Step.flip(True, self.p)
@@ -153,6 +158,7 @@ class RandomVerticalFlip(Step):
 
     def __init__(self, p: float = 0.5) -> None:
         self.p = p
+        self._build()
 
     def _build(self) -> _native.Step:
         return _native.Step.flip(False, self.p)
@@ -173,6 +179,7 @@ class ColorJitter(Step):
         hue: _Numbers | None = 0,
     ) -> None:
         self.brightness, self.contrast, self.saturation, self.hue = brightness, contrast, saturation, hue
+        self._build()
 
     def _range(self, name: str, centre: float) -> tuple[float, float] | None:
         given = _floats(0 if getattr(self, name) is None else getattr(self, name))
@@ -190,6 +197,7 @@ class Grayscale(Step):
 
     def __init__(self, num_output_channels: int = 1) -> None:
         self.num_output_channels = num_output_channels
+        self._build()
 
     def _build(self) -> _native.Step:
         return _native.Step.grayscale(_arguments.count("num_output_channels", self.num_output_channels))
@@ -210,6 +218,7 @@ class RandomErasing(Step):
         inplace: bool = False,
     ) -> None:
         self.p, self.scale, self.ratio, self.value, self.inplace = p, scale, ratio, value, inplace
+        self._build()
 
     def _build(self) -> _native.Step:
         if isinstance(self.value, str) and self.value != "random":
@@ -223,6 +232,7 @@ class ToTensor(Step):
 
     def __init__(self, dtype: Any = "float32") -> None:
         self.dtype = dtype
+        self._build()
 
     def _build(self) -> _native.Step:
         from . import _arrays
@@ -235,6 +245,7 @@ class Normalize(Step):
 
     def __init__(self, mean: _Numbers, std: _Numbers, inplace: bool = False) -> None:
         self.mean, self.std, self.inplace = mean, std, inplace
+        self._build()
 
     def _build(self) -> _native.Step:
         return _native.Step.normalize(_floats(self.mean), _floats(self.std))

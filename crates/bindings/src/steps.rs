@@ -15,8 +15,9 @@ pub struct Step(pub Arc<dyn forebay_core::Step>);
 type Size = (usize, usize);
 type Range = (f64, f64);
 
-fn step(step: impl forebay_core::Step + 'static) -> Step {
-    Step(Arc::new(step))
+fn step(py: Python<'_>, step: impl forebay_core::Step + 'static) -> PyResult<Step> {
+    step.check().or_raise(py)?;
+    Ok(Step(Arc::new(step)))
 }
 
 fn choice<T: Copy>(what: &str, name: &str, choices: &[(&str, T)]) -> Result<T> {
@@ -52,12 +53,12 @@ impl Step {
             }
         };
         (resize.interpolation, resize.antialias) = (interpolation(py, filter)?, antialias);
-        Ok(step(resize))
+        step(py, resize)
     }
 
     #[staticmethod]
-    fn center_crop(size: Size) -> Self {
-        step(vision::CenterCrop { size })
+    fn center_crop(py: Python<'_>, size: Size) -> PyResult<Self> {
+        step(py, vision::CenterCrop { size })
     }
 
     #[staticmethod]
@@ -74,7 +75,7 @@ impl Step {
         let mut crop = vision::RandomCrop::new(size);
         (crop.padding, crop.pad_if_needed, crop.fill) = (padding, if_needed, fill);
         crop.padding_mode = choice("padding_mode", mode, &modes).or_raise(py)?;
-        Ok(step(crop))
+        step(py, crop)
     }
 
     #[staticmethod]
@@ -89,43 +90,48 @@ impl Step {
         let mut crop = vision::RandomResizedCrop::new(size);
         (crop.scale, crop.ratio, crop.interpolation, crop.antialias) =
             (scale, ratio, interpolation(py, filter)?, antialias);
-        Ok(step(crop))
+        step(py, crop)
     }
 
     #[staticmethod]
-    fn flip(horizontal: bool, p: f64) -> Self {
-        if horizontal { step(vision::RandomHorizontalFlip { p }) } else { step(vision::RandomVerticalFlip { p }) }
+    fn flip(py: Python<'_>, horizontal: bool, p: f64) -> PyResult<Self> {
+        if horizontal {
+            step(py, vision::RandomHorizontalFlip { p })
+        } else {
+            step(py, vision::RandomVerticalFlip { p })
+        }
     }
 
     #[staticmethod]
     fn color_jitter(
+        py: Python<'_>,
         brightness: Option<Range>,
         contrast: Option<Range>,
         saturation: Option<Range>,
         hue: Option<Range>,
-    ) -> Self {
-        step(vision::ColorJitter { brightness, contrast, saturation, hue })
+    ) -> PyResult<Self> {
+        step(py, vision::ColorJitter { brightness, contrast, saturation, hue })
     }
 
     #[staticmethod]
-    fn grayscale(num_output_channels: usize) -> Self {
-        step(vision::Grayscale { num_output_channels })
+    fn grayscale(py: Python<'_>, num_output_channels: usize) -> PyResult<Self> {
+        step(py, vision::Grayscale { num_output_channels })
     }
 
     #[staticmethod]
-    fn random_erasing(p: f64, scale: Range, ratio: Range, value: Option<Vec<f64>>) -> Self {
+    fn random_erasing(py: Python<'_>, p: f64, scale: Range, ratio: Range, value: Option<Vec<f64>>) -> PyResult<Self> {
         let mut erasing = vision::RandomErasing::default();
         (erasing.p, erasing.scale, erasing.ratio, erasing.value) = (p, scale, ratio, value);
-        step(erasing)
+        step(py, erasing)
     }
 
     #[staticmethod]
     fn to_tensor(py: Python<'_>, name: &str) -> PyResult<Self> {
-        Ok(step(vision::ToTensor { dtype: dtype(name).or_raise(py)? }))
+        step(py, vision::ToTensor { dtype: dtype(name).or_raise(py)? })
     }
 
     #[staticmethod]
-    fn normalize(mean: Vec<f64>, std: Vec<f64>) -> Self {
-        step(vision::Normalize { mean, std })
+    fn normalize(py: Python<'_>, mean: Vec<f64>, std: Vec<f64>) -> PyResult<Self> {
+        step(py, vision::Normalize { mean, std })
     }
 }

@@ -12,6 +12,11 @@ pub trait Step: Debug + Send + Sync {
         false
     }
 
+    /// Refuses arguments that make no sense, whatever the fields are.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// The fields to work on when the user names none.
     fn targets(&self, schema: &Schema) -> Result<Vec<usize>>;
 

@@ -68,16 +68,18 @@ impl Column {
 pub struct WithColumns {
     source: Arc<dyn Source>,
     columns: Vec<Column>,
+    /// If the columns have a value for each run of samples and not for each sample: where the runs start.
+    runs: Option<Vec<u64>>,
     schema: Schema,
 }
 
 impl WithColumns {
-    pub fn join(source: Arc<dyn Source>, columns: Vec<Column>) -> Result<Arc<dyn Source>> {
+    pub fn join(source: Arc<dyn Source>, columns: Vec<Column>, runs: Option<Vec<u64>>) -> Result<Arc<dyn Source>> {
         if columns.is_empty() {
             return Ok(source);
         }
         let fields = source.schema()?.iter().chain(columns.iter().map(|column| &column.field)).cloned().collect();
-        Ok(Arc::new(Self { schema: Schema::new(fields)?, source, columns }))
+        Ok(Arc::new(Self { schema: Schema::new(fields)?, source, columns, runs }))
     }
 
     fn first_column(&self) -> usize {
@@ -96,6 +98,8 @@ impl Source for WithColumns {
 
     fn read(&self, index: u64, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
         self.source.read(index, out, cx)?;
+        let index =
+            self.runs.as_ref().map_or(index, |starts| starts.partition_point(|&start| start <= index) as u64 - 1);
         for (field, column) in (self.first_column()..).zip(&self.columns) {
             if out.wants(field) {
                 column.deliver(index, field, out, cx)?;

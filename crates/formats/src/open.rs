@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use forebay_core::storage::{Mode, StoredFile};
-use forebay_core::{Context, Error, Result, Schema, Source};
+use forebay_core::{Context, Error, Field, Result, Schema, Source};
 
 use crate::paths::{self, Named};
 use crate::tree::{self, Disk};
-use crate::{Format, Labels, Options, PerField, tensor};
+use crate::{Classes, Format, Options, tensor};
 
 /// What opening found.
 pub struct Opened {
@@ -44,11 +44,8 @@ pub fn open(sources: &[PathBuf], listed: bool, options: &Options) -> Result<Open
         options.format = Some(format);
         if format == Format::Folder || options.rows == Some(false) {
             tree::open(&Disk::list(&found, named)?, &options)
-        } else if let Labels::File(labels) = &options.labels {
-            tensor::open_rows(std::slice::from_ref(&first), format, &options)
-                .and_then(|opened| crate::labels::attach_by_line(opened, labels, &options))
         } else {
-            tensor::open_rows(std::slice::from_ref(&first), format, &options)
+            tensor::open_rows(std::slice::from_ref(&first), format, None, &options)
         }
     } else {
         if found.iter().all(|found| found.is_folder)
@@ -81,7 +78,7 @@ fn format_of(file: &StoredFile, options: &Options) -> Result<Format> {
 }
 
 /// Refuses options that name no field or would have no effect.
-fn checked(opened: Opened, options: &Options) -> Result<Opened> {
+fn checked(mut opened: Opened, options: &Options) -> Result<Opened> {
     let schema = opened.source.schema()?;
     if let Some((_, name)) = options.fields.iter().flatten().find(|(_, stored)| schema.position(stored).is_err()) {
         return Err(Schema::no_such_field(name, schema.names().chain(opened.left_out.iter().map(String::as_str))));
@@ -89,8 +86,30 @@ fn checked(opened: Opened, options: &Options) -> Result<Opened> {
     options.check_names(&options.dtype, schema)?;
     options.check_names(&options.shape, schema)?;
     options.check_names(&options.color, schema)?;
-    if opened.format == Format::Folder && !matches!(options.dtype, PerField::Unset) {
-        return Err(Error::usage("dtype= describes headerless bytes, and these are pictures. Leave it out."));
+    let misdescribed = |field: &Field| {
+        let told = options.setting(&options.shape, &field.name);
+        let fits = |told: &Vec<_>| {
+            told.len() == field.shape.len()
+                && told.iter().zip(&field.shape).all(|(a, b): (&Option<_>, _)| a.is_none() || a == b)
+        };
+        told.is_some_and(|told| !fits(told))
+    };
+    if opened.format == Format::Folder && (options.describes_bytes() || options.root.is_some()) {
+        return Err(Error::usage("dtype=, shape= and root= do not apply to picture files. Leave them out."));
+    }
+    if let Some(field) = schema.iter().find(|field| opened.format != Format::Bin && misdescribed(field)) {
+        return Err(Error::usage(format!(
+            "the file holds {field}. shape= describes headerless bytes and reshapes nothing: leave it out."
+        )));
+    }
+    if let (Classes::Fixed(classes), None) = (&options.classes, &opened.classes) {
+        let renamed = options.fields.iter().flatten().any(|(new, _)| new == "label");
+        if schema.position("label").is_err() && !renamed && !opened.left_out.iter().any(|name| name == "label") {
+            return Err(Error::usage(
+                "classes= was given, but no field, folder or label file gives a label. Pass labels=.",
+            ));
+        }
+        opened.classes = Some(classes.clone());
     }
     Ok(opened)
 }

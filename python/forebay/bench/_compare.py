@@ -80,7 +80,12 @@ def _verdict(rows: list[dict[str, Any]], cores: int) -> str:
 
 def compare(source: str | list[str], options: dict[str, Any], batch_size: int | None, seconds: float) -> dict[str, Any]:
     """Measures each row in turn, several times, and returns the report."""
-    stored = _open.open(source, **options | {"mode": "lazy"})
+
+    def open_in(mode: str) -> Dataset:
+        given: dict[str, Any] = {**options, "mode": mode}
+        return _open.open(source, **given)
+
+    stored = open_in("lazy")
     if not len(stored):
         raise FormatError("there are no samples to load.")
     name, _, size, _ = stored._native.summary() or ("", 0, 0, "")
@@ -108,10 +113,10 @@ def compare(source: str | list[str], options: dict[str, Any], batch_size: int | 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the first opening has said it all
         if fits:
-            _open.open(source, **options | {"mode": "eager"})
+            open_in("eager")
         for mode in modes:
             start = time.perf_counter()
-            ds = _open.open(source, **options | {"mode": mode}).map(*steps)
+            ds = open_in(mode).map(*steps)
             opened = time.perf_counter() - start
             for workers in counts if mode == modes[0] else [cores]:
                 make = partial(DataLoader, ds, batch_size, shuffle=True, num_workers=workers, collate=collate)

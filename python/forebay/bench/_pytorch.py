@@ -30,7 +30,7 @@ def _portable(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         return value.detach().contiguous().reshape(-1).view(torch.uint8)
     if isinstance(value, np.ndarray | np.generic):
-        return torch.from_numpy(np.require(value, requirements="CW").reshape(-1).view(np.uint8))
+        return torch.from_numpy(np.require(np.asarray(value), requirements=["C", "W"]).reshape(-1).view(np.uint8))
     return value
 
 

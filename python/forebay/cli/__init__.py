@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from .. import __version__
 from .._errors import ForebayError, UsageError
 from . import _bench, _check, _info, _show
-from ._common import add_open_flags, printable
+from ._common import Report, add_open_flags, printable
 
 _COMMANDS = {"info": _info, "show": _show, "check": _check, "bench": _bench}
 
@@ -37,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: print(printable(f"warning: {message}"), file=sys.stderr)
-            report = _COMMANDS[arguments.command].run(arguments)
+            report: Report = _COMMANDS[arguments.command].run(arguments)
         print(json.dumps(report.data, indent=2) if arguments.json else printable(report.text), flush=True)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit would flush, and fail, again

@@ -30,7 +30,9 @@ def _field(ds: Dataset) -> str:
 
 def _describe(ds: Dataset, index: int) -> dict[str, Any]:
     label = ds.select("label")[index]["label"] if "label" in ds.schema else None
-    label = label.tolist() if hasattr(label, "tolist") else label if isinstance(label, str) else None
+    label = (
+        label.tolist() if label is not None and hasattr(label, "tolist") else label if isinstance(label, str) else None
+    )
     if ds.classes and isinstance(label, int) and label >= 0:
         label = ds.classes[label]
     return {"index": index, "label": label, "path": ds._native.path(index)}

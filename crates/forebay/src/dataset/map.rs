@@ -21,6 +21,7 @@ impl Dataset {
 
     #[doc(hidden)]
     pub fn map_step(&self, step: Arc<dyn Step>, on: Option<&[impl AsRef<str>]>) -> Result<Self> {
+        step.check()?;
         let schema = self.schema()?;
         let targets = on.map_or_else(|| step.targets(schema), |on| positions(schema, on))?;
         let mut results: Vec<_> = targets.iter().map(|&target| schema[target].clone()).collect();

@@ -94,7 +94,11 @@ pub fn attach_by_line(mut opened: Opened, path: &Path, options: &Options) -> Res
     let count = opened.source.count() as usize;
     let samples = Samples { count, files: None, names: NameIndex::default(), folders_name_classes: false };
     let labelled = of_named_file(path, &samples, options, &mut opened.warnings)?;
-    Ok(Opened { source: WithColumns::join(opened.source, labelled.columns)?, classes: labelled.classes, ..opened })
+    Ok(Opened {
+        source: WithColumns::join(opened.source, labelled.columns, None)?,
+        classes: labelled.classes,
+        ..opened
+    })
 }
 
 /// The labels of `files`, from the file that the user named or from one in the folders that wrap them.

@@ -8,8 +8,9 @@ use forebay_core::storage::{BlockCache, Region, StoredFile};
 use forebay_core::{Array, Buffer, Context, Error, Output, Result, Schema, Source, listed, parallel, show_shape};
 
 use super::{Element, Place, Tensor, align, parse, select};
+use crate::column::{Column, WithColumns};
 use crate::zip_index::Member;
-use crate::{Format, Opened, Options};
+use crate::{Format, Labels, Opened, Options, labels};
 
 /// One file's rows.
 pub(super) struct Shard {
@@ -167,8 +168,13 @@ impl Source for Rows {
     }
 }
 
-/// Opens `paths` as shards of rows.
-pub fn open_rows(paths: &[PathBuf], format: Format, options: &Options) -> Result<Opened> {
+/// Opens `paths` as shards of rows. `folders` gives each shard's label, and the classes.
+pub fn open_rows(
+    paths: &[PathBuf],
+    format: Format,
+    folders: Option<(Column, Vec<String>)>,
+    options: &Options,
+) -> Result<Opened> {
     let open = |path: &PathBuf| {
         let file = StoredFile::open(path, options.mode)?;
         let mut tensors = parse(&*file.region(&mut Context::default())?, format, options, true)?.tensors;
@@ -201,15 +207,22 @@ pub fn open_rows(paths: &[PathBuf], format: Format, options: &Options) -> Result
         (false, false) => "one read for each field of a sample",
     };
     let measured = (paths.len() as u64, rows.shards.iter().flat_map(|shard| &shard.file).map(StoredFile::size).sum());
-    Ok(Opened {
-        source: Arc::new(rows),
+    // The files' own labels stand.
+    let (label, classes) = folders.filter(|_| rows.schema.position("label").is_err()).unzip();
+    let starts = rows.starts.clone();
+    let opened = Opened {
+        source: WithColumns::join(Arc::new(rows), label.into_iter().collect(), Some(starts))?,
         format,
-        classes: None,
+        classes,
         pictures: Vec::new(),
         left_out,
         measure: Box::new(move || Ok(measured)),
         access: access.to_owned(),
         uses_blocks: inflated > 0,
         warnings,
-    })
+    };
+    match &options.labels {
+        Labels::File(path) => labels::attach_by_line(opened, path, options),
+        _ => Ok(opened),
+    }
 }

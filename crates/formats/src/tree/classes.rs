@@ -66,9 +66,7 @@ impl<'t> Layout<'t> {
             // With one class there is nothing to tell it from a wrapper, except the user's list.
             let Classes::Fixed(classes) = &options.classes else { return Ok(None) };
             let folder = tree.path(files[0]).parent().and_then(|folder| Some(folder.file_name()?.to_str()?.to_owned()));
-            let label = classes.iter().position(|class| Some(class) == folder.as_ref()).ok_or_else(|| {
-                Error::usage("classes= was given, but neither folders nor a label file name any class. Pass labels=.")
-            })?;
+            let Some(label) = classes.iter().position(|class| Some(class) == folder.as_ref()) else { return Ok(None) };
             return Ok(Some((Column::integers("label", files.iter().map(|_| Some(label as i64))), classes.clone())));
         }
         let found: BTreeSet<_> = files.iter().filter_map(|&file| self.class(tree.name(file))).collect();

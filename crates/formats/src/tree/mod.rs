@@ -13,7 +13,7 @@ use forebay_core::{Context, Error, Result, Source};
 
 use crate::column::WithColumns;
 use crate::pictures::Pictures;
-use crate::{Format, Opened, Options, labels, tensor};
+use crate::{Classes, Format, Labels, Opened, Options, labels, tensor};
 
 /// Named files in one or more shards. A file is known by its position.
 pub trait Tree: Sync {
@@ -53,21 +53,11 @@ pub trait Members: Send + Sync {
 pub fn open(tree: &dyn Tree, options: &Options) -> Result<Opened> {
     let mut warnings = Vec::new();
     let (format, mut files) = family::choose(tree, options, &mut warnings)?;
-    if options.rows == Some(true) {
-        if format == Format::Folder {
-            return Err(Error::usage("rows=True is for tensor files, and these are pictures. Leave it out."));
-        }
-        classes::sort_naturally(tree, &mut files);
-        let paths: Vec<_> = files.iter().map(|&file| tree.path(file)).collect();
-        let opened = tensor::open_rows(&paths, format, options)?;
-        return match &options.labels {
-            crate::Labels::File(path) => labels::attach_by_line(opened, path, options),
-            _ => Ok(opened),
-        };
-    }
-
     let layout = classes::Layout::of(tree, &files);
-    let folders_name_classes = layout.has_folders && options.classes != crate::Classes::Ignore;
+    if options.rows == Some(true) {
+        return open_rows(tree, (format, files, warnings), &layout, options);
+    }
+    let folders_name_classes = layout.has_folders && options.classes != Classes::Ignore;
     layout.sort(tree, &mut files);
     let mut labelled = labels::of_tree(tree, &files, (layout.wrapper, folders_name_classes), options, &mut warnings)?;
     if !labelled.has_label() {
@@ -93,7 +83,7 @@ pub fn open(tree: &dyn Tree, options: &Options) -> Result<Opened> {
         labelled.classes = None;
     }
     Ok(Opened {
-        source: WithColumns::join(source, labelled.columns)?,
+        source: WithColumns::join(source, labelled.columns, None)?,
         format,
         classes: labelled.classes,
         pictures: if format == Format::Folder { vec![0] } else { Vec::new() },
@@ -103,4 +93,23 @@ pub fn open(tree: &dyn Tree, options: &Options) -> Result<Opened> {
         uses_blocks: false,
         warnings,
     })
+}
+
+/// Opens `files` as shards of rows, each of which has the class of its file's folder.
+fn open_rows(
+    tree: &dyn Tree,
+    (format, mut files, mut warnings): (Format, Vec<usize>, Vec<String>),
+    layout: &classes::Layout,
+    options: &Options,
+) -> Result<Opened> {
+    if format == Format::Folder {
+        return Err(Error::usage("rows=True is for tensor files, and these are pictures. Leave it out."));
+    }
+    classes::sort_naturally(tree, &mut files);
+    let by_folder = layout.has_folders && !matches!(options.labels, Labels::File(_));
+    let folders = if by_folder { layout.label(tree, &mut files, options, &mut warnings)? } else { None };
+    let paths: Vec<_> = files.iter().map(|&file| tree.path(file)).collect();
+    let mut opened = tensor::open_rows(&paths, format, folders, options)?;
+    opened.warnings.extend(warnings);
+    Ok(opened)
 }

@@ -19,6 +19,8 @@ pub enum Model {
     Rgb,
     Cmyk,
     Palette(Box<[[u8; 3]; 256]>),
+    /// Measurements, such as depths, for which no range says what is black and what is white.
+    Numbers(DType),
 }
 
 impl Model {
@@ -72,6 +74,7 @@ impl Layout {
         match &self.model {
             Model::Gray => each(row, step, channels, line, |pixel| [sample(pixel, 0).wrapping_mul(stretch); 3]),
             Model::Rgb => each(row, step, channels, line, |pixel| [0, 1, 2].map(|channel| sample(pixel, channel))),
+            Model::Numbers(_) => unreachable!("numbers are refused before they are converted"),
             Model::Palette(colors) => each(row, step, channels, line, |pixel| colors[usize::from(pixel[0])]),
             Model::Cmyk => each(row, step, channels, line, |pixel| {
                 let light = |channel| 255 - u32::from(sample(pixel, channel));
@@ -98,7 +101,16 @@ pub struct Stored {
 impl Stored {
     pub fn into_array(self, color: Color, cx: &mut Context) -> Result<Array> {
         let Self { size: (height, width), layout, pixels } = self;
-        let dtype = if layout.bits == 16 { DType::U16 } else { DType::U8 };
+        let dtype = match layout.model {
+            Model::Numbers(dtype) if color == Color::Keep || (color == Color::Mask && dtype.is_integer()) => dtype,
+            Model::Numbers(dtype) => {
+                return Err(Error::format(format!(
+                    "a picture of {dtype} is not read as colours. Open it with color=\"keep\"."
+                )));
+            }
+            _ if layout.bits == 16 => DType::U16,
+            _ => DType::U8,
+        };
         let shape = |channels| if channels == 1 { vec![height, width] } else { vec![height, width, channels] };
         if pixels.len() != height * width * layout.pixel_bytes() {
             return Err(Error::damaged("the picture has other pixels than its header says"));

@@ -2,7 +2,7 @@
 
 use std::io::Cursor;
 
-use forebay_core::{Codec, Error, Result};
+use forebay_core::{Codec, DType, Error, Result};
 use tiff::decoder::{Decoder, Limits};
 use tiff::tags::{ByteOrder, SampleFormat, Tag};
 use tiff::{ColorType, TiffError};
@@ -62,7 +62,23 @@ fn read(mut decoder: Decoder<Cursor<&[u8]>>) -> Result<Stored> {
     let (width, height) = decoder.dimensions().map_err(failed)?;
     let size = check_size(Codec::Tiff, (height as usize, width as usize))?;
     let (color, stored) = (decoder.colortype().map_err(failed)?, decoder.image_buffer_layout().map_err(failed)?);
+    let numbers = |bits: u8| match stored.sample_format {
+        SampleFormat::Uint if bits <= 16 => None,
+        SampleFormat::Uint => DType::from_name(&format!("uint{bits}")),
+        SampleFormat::Int => DType::from_name(&format!("int{bits}")),
+        SampleFormat::IEEEFP => DType::from_name(&format!("float{bits}")),
+        _ => None,
+    };
     let (model, channels, bits) = match color {
+        _ if let Some(dtype) = numbers(color.bit_depth()) => {
+            (Model::Numbers(dtype), color.num_samples().into(), color.bit_depth())
+        }
+        _ if stored.sample_format != SampleFormat::Uint => {
+            return Err(unsupported(format_args!("{:?} samples", stored.sample_format)));
+        }
+        ColorType::Multiband { bit_depth: bits @ (8 | 16), num_samples: bands @ 3.. } => {
+            (Model::Numbers(if bits == 8 { DType::U8 } else { DType::U16 }), bands.into(), bits)
+        }
         ColorType::Gray(bits @ (1 | 2 | 4 | 8 | 16)) => (Model::Gray, 1, bits),
         ColorType::Multiband { bit_depth: bits @ (8 | 16), num_samples: 2 } => (Model::Gray, 2, bits),
         ColorType::RGB(bits @ (8 | 16)) | ColorType::YCbCr(bits @ 8) => (Model::Rgb, 3, bits),
@@ -70,9 +86,6 @@ fn read(mut decoder: Decoder<Cursor<&[u8]>>) -> Result<Stored> {
         ColorType::CMYK(bits @ (8 | 16)) => (Model::Cmyk, 4, bits),
         color => return Err(unsupported(format_args!("{color:?}"))),
     };
-    if stored.sample_format != SampleFormat::Uint {
-        return Err(unsupported("its samples are signed or floating-point"));
-    }
     forebay_core::limits::BUFFER_BYTES.check(stored.complete_len as u64)?;
     let mut pixels = vec![0; stored.complete_len];
     decoder.read_image_bytes(&mut pixels).map_err(failed)?;

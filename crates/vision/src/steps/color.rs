@@ -100,14 +100,17 @@ impl Step for ColorJitter {
         targets::default_fields("ColorJitter", schema, false)
     }
 
-    fn describe(&self, fields: &mut [Field]) -> Result<()> {
+    fn check(&self) -> Result<()> {
         for (name, range) in
             [("brightness", self.brightness), ("contrast", self.contrast), ("saturation", self.saturation)]
         {
             range.map_or(Ok(()), |range| check_range("ColorJitter", name, range, 0.0))?;
         }
         let hue_fits = self.hue.is_none_or(|(low, high)| -0.5 <= low && low <= high && high <= 0.5);
-        require(hue_fits, "ColorJitter", "hue must be within -0.5 and 0.5")?;
+        require(hue_fits, "ColorJitter", "hue must be within -0.5 and 0.5")
+    }
+
+    fn describe(&self, fields: &mut [Field]) -> Result<()> {
         pictures("ColorJitter", fields)?.try_for_each(|field| check_bytes("ColorJitter", field))
     }
 
@@ -139,8 +142,11 @@ impl Step for Grayscale {
         targets::default_fields("Grayscale", schema, false)
     }
 
+    fn check(&self) -> Result<()> {
+        require(matches!(self.num_output_channels, 1 | 3), "Grayscale", "num_output_channels must be 1 or 3")
+    }
+
     fn describe(&self, fields: &mut [Field]) -> Result<()> {
-        require(matches!(self.num_output_channels, 1 | 3), "Grayscale", "num_output_channels must be 1 or 3")?;
         for field in pictures("Grayscale", fields)? {
             check_bytes("Grayscale", field)?;
             field.shape.resize(2, None);

@@ -3,7 +3,7 @@
 use forebay_core::random::Rng;
 use forebay_core::{Context, Error, Field, Result, Schema, Step, Value};
 
-use super::{describe_size, move_together, require};
+use super::{check_size, describe_size, move_together, require};
 use crate::geometry::{Move, PaddingMode};
 use crate::targets;
 
@@ -17,6 +17,10 @@ pub struct CenterCrop {
 impl Step for CenterCrop {
     fn targets(&self, schema: &Schema) -> Result<Vec<usize>> {
         targets::default_fields("CenterCrop", schema, true)
+    }
+
+    fn check(&self) -> Result<()> {
+        check_size("CenterCrop", self.size)
     }
 
     fn describe(&self, fields: &mut [Field]) -> Result<()> {
@@ -67,9 +71,13 @@ impl Step for RandomCrop {
         targets::default_fields("RandomCrop", schema, true)
     }
 
-    fn describe(&self, fields: &mut [Field]) -> Result<()> {
+    fn check(&self) -> Result<()> {
         require(!self.fill.is_empty(), "RandomCrop", "fill needs a value")?;
         require(self.padding.iter().all(|&side| side < 1 << 31), "RandomCrop", "padding is too large")?;
+        check_size("RandomCrop", self.size)
+    }
+
+    fn describe(&self, fields: &mut [Field]) -> Result<()> {
         describe_size("RandomCrop", fields, self.size)
     }
 

@@ -38,12 +38,15 @@ impl Step for RandomErasing {
         targets::default_fields("RandomErasing", schema, false)
     }
 
-    fn describe(&self, fields: &mut [Field]) -> Result<()> {
+    fn check(&self) -> Result<()> {
         check_probability("RandomErasing", self.p)?;
         check_range("RandomErasing", "scale", self.scale, 0.0)?;
         check_range("RandomErasing", "ratio", self.ratio, f64::MIN_POSITIVE)?;
         require(self.scale.1 <= 1.0, "RandomErasing", "scale must be at most 1")?;
-        require(self.value.as_ref().is_none_or(|value| !value.is_empty()), "RandomErasing", "value needs a number")?;
+        require(self.value.as_ref().is_none_or(|value| !value.is_empty()), "RandomErasing", "value needs a number")
+    }
+
+    fn describe(&self, fields: &mut [Field]) -> Result<()> {
         pictures("RandomErasing", fields).map(drop)
     }
 

@@ -32,8 +32,11 @@ macro_rules! flip {
                 targets::default_fields(stringify!($name), schema, true)
             }
 
+            fn check(&self) -> Result<()> {
+                check_probability(stringify!($name), self.p)
+            }
+
             fn describe(&self, fields: &mut [Field]) -> Result<()> {
-                check_probability(stringify!($name), self.p)?;
                 targets::mark(stringify!($name), fields)
             }
 

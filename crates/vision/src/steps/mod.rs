@@ -104,7 +104,6 @@ fn pictures<'f>(step: &str, fields: &'f mut [Field]) -> Result<impl Iterator<Ite
 
 /// Marks `fields` and gives them all one size.
 fn describe_size(step: &str, fields: &mut [Field], size: Size) -> Result<()> {
-    check_size(step, size)?;
     crate::targets::mark(step, fields)?;
     fields.iter_mut().for_each(|field| crate::targets::set_size(field, (Some(size.0), Some(size.1))));
     Ok(())

@@ -52,13 +52,20 @@ impl Step for Resize {
         targets::default_fields("Resize", schema, true)
     }
 
+    fn check(&self) -> Result<()> {
+        match self.goal {
+            Goal::Exactly(size) => check_size("Resize", size),
+            Goal::Shorter(side, most) => {
+                require(most.is_none_or(|most| most > side), "Resize", "max_size must be larger than size")?;
+                check_size("Resize", (side, side))
+            }
+        }
+    }
+
     fn describe(&self, fields: &mut [Field]) -> Result<()> {
-        let (side, most) = match self.goal {
-            Goal::Exactly(size) => return describe_size("Resize", fields, size),
-            Goal::Shorter(side, most) => (side, most),
-        };
-        check_size("Resize", (side, side))?;
-        require(most.is_none_or(|most| most > side), "Resize", "max_size must be larger than size")?;
+        if let Goal::Exactly(size) = self.goal {
+            return describe_size("Resize", fields, size);
+        }
         targets::mark("Resize", fields)?;
         fields.iter_mut().for_each(|field| {
             targets::set_size(field, targets::fixed_size(field).map(|from| self.size_for(from)).unzip())
@@ -145,9 +152,13 @@ impl Step for RandomResizedCrop {
         targets::default_fields("RandomResizedCrop", schema, true)
     }
 
-    fn describe(&self, fields: &mut [Field]) -> Result<()> {
+    fn check(&self) -> Result<()> {
         check_range("RandomResizedCrop", "scale", self.scale, 0.0)?;
         check_range("RandomResizedCrop", "ratio", self.ratio, f64::MIN_POSITIVE)?;
+        check_size("RandomResizedCrop", self.size)
+    }
+
+    fn describe(&self, fields: &mut [Field]) -> Result<()> {
         describe_size("RandomResizedCrop", fields, self.size)
     }
 

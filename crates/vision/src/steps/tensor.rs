@@ -27,9 +27,12 @@ impl Step for ToTensor {
         targets::default_fields("ToTensor", schema, false)
     }
 
-    fn describe(&self, fields: &mut [Field]) -> Result<()> {
+    fn check(&self) -> Result<()> {
         let known = matches!(self.dtype, DType::F32 | DType::F16 | DType::Bf16 | DType::U8);
-        require(known, "ToTensor", "dtype must be float32, float16, bfloat16 or uint8")?;
+        require(known, "ToTensor", "dtype must be float32, float16, bfloat16 or uint8")
+    }
+
+    fn describe(&self, fields: &mut [Field]) -> Result<()> {
         for field in pictures("ToTensor", fields)? {
             require(!field.channels_first, "ToTensor", &format!("{field} has its channels first already"))?;
             field.shape = [targets::channels(field)].into_iter().chain(field.shape.iter().copied().take(2)).collect();
@@ -87,13 +90,16 @@ impl Step for Normalize {
         targets::default_fields("Normalize", schema, false)
     }
 
-    fn describe(&self, fields: &mut [Field]) -> Result<()> {
+    fn check(&self) -> Result<()> {
         let sound = |values: &[f64]| !values.is_empty() && values.iter().all(|value| value.is_finite());
         require(
             sound(&self.mean) && sound(&self.std) && !self.std.contains(&0.0),
             "Normalize",
             "mean and std must be numbers, and no std 0",
-        )?;
+        )
+    }
+
+    fn describe(&self, fields: &mut [Field]) -> Result<()> {
         for field in pictures("Normalize", fields)? {
             require(
                 field.dtype.is_some_and(DType::is_float),

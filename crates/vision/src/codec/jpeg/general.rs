@@ -22,39 +22,41 @@ pub fn layout(channels: usize) -> Layout {
     if channels == 4 { Layout { model: Model::Cmyk, channels, bits: 8 } } else { Layout::direct(channels, 8) }
 }
 
-/// The file without stray bytes and metadata in its header, and where its scans start.
+/// The file without stray bytes and metadata in its header.
 ///
 /// Only the decoder's strict mode notices missing data, but it also refuses such bytes, which other decoders accept.
-fn tidied(file: &[u8]) -> Result<(Vec<u8>, usize)> {
+fn tidied(file: &[u8], scans: usize) -> Vec<u8> {
     let mut tidy = vec![0xFF, 0xD8];
     for segment in markers::header(file) {
         let tells_colour = segment.body.starts_with(b"JFIF") || segment.body.starts_with(b"Adobe");
         if matches!(segment.marker, 0xC0..=0xDF) || (matches!(segment.marker, 0xE0 | 0xEE) && tells_colour) {
             tidy.extend_from_slice(&file[segment.end - segment.body.len() - 4..segment.end]);
         }
-        if segment.marker == markers::SOS {
-            let start = tidy.len();
-            // A download that broke off leaves zeros, which would decode as pixels.
-            let end = file.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
-            tidy.extend_from_slice(&file[segment.end..end.max(segment.end)]);
-            return Ok((tidy, start));
-        }
     }
-    Err(cut_short(0, 1))
+    tidy.extend_from_slice(&file[scans..]);
+    tidy
 }
 
 pub fn rows(file: &[u8], rect: Rect, Strip(strip): &mut Strip, each: &mut dyn FnMut(&Layout, &[u8])) -> Result<()> {
     let (height, width) = size(file)?;
-    let (file, scans) = tidied(file)?;
-    if markers::lacks_scans(&file) {
+    let scans =
+        markers::header(file).find(|segment| segment.marker == markers::SOS).ok_or_else(|| cut_short(0, height))?.end;
+    // A download that broke off leaves zeros, which would decode as pixels.
+    let file = &file[..file.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1).max(scans)];
+    if markers::lacks_scans(file) {
         return Err(Error::damaged("the progressive JPEG is cut short: its last scans are missing"));
     }
     let failed = |error: DecodeErrors, rows| {
         if error.is_recoverable_eof() { cut_short(rows, height) } else { damaged(Codec::Jpeg, error) }
     };
     let options = DecoderOptions::default().set_strict_mode(true).set_max_width(0xFFFF).set_max_height(0xFFFF);
-    let mut decoder = JpegDecoder::new_with_options(ZCursor::new(&file[..]), options);
-    decoder.decode_headers().map_err(|error| failed(error, 0))?;
+    let tidy;
+    let mut decoder = JpegDecoder::new_with_options(ZCursor::new(file), options);
+    if decoder.decode_headers().is_err() {
+        tidy = tidied(file, scans);
+        decoder = JpegDecoder::new_with_options(ZCursor::new(&tidy[..]), options);
+        decoder.decode_headers().map_err(|error| failed(error, 0))?;
+    }
     let stored = decoder.input_colorspace().unwrap_or(ColorSpace::Unknown);
     let output = match stored {
         ColorSpace::Luma | ColorSpace::CMYK | ColorSpace::YCCK => stored,
@@ -66,7 +68,7 @@ pub fn rows(file: &[u8], rect: Rect, Strip(strip): &mut Strip, each: &mut dyn Fn
     strip.resize(stride * STRIP_ROWS, 0);
 
     // Without its end marker the file may be cut short anywhere, so all of it must be read.
-    let last = if markers::is_closed(&file, scans) { rect.top + rect.height } else { height };
+    let last = if markers::is_closed(file, scans) { rect.top + rect.height } else { height };
     let (mut session, mut y) = (decoder.scanline_output(), 0);
     while y < last {
         let count =
