@@ -5,6 +5,7 @@ import io
 import forebay as fb
 import numpy as np
 import pytest
+import tifffile
 from forebay import vision as V
 from helpers import assert_close, assert_same, photo, save
 from PIL import Image
@@ -94,6 +95,19 @@ def test_a_tiff_of_measurements_is_kept_but_not_shown_as_colours(tmp_path, dtype
     assert_same(one(save(tmp_path / "a.tif", depths), color="keep"), depths)
     with pytest.raises(fb.SampleError, match='color="keep"'):
         one(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("planes", ["contig", "separate"])
+@pytest.mark.parametrize("chunks", [{"tile": (16, 32)}, {"rowsperstrip": 7}], ids=str)
+@pytest.mark.parametrize("dtype", ["u1", "<u2", ">u2", "f4"])
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_tiles_strips_and_planes(tmp_path, planes, chunks, dtype, compression):
+    pixels = (photo(37, 45) * np.uint16(1 if dtype == "u1" else 251)).astype(dtype)
+    stored = pixels.transpose(2, 0, 1) if planes == "separate" else pixels
+    tifffile.imwrite(
+        tmp_path / "a.tif", stored, photometric="rgb", planarconfig=planes, compression=compression, **chunks
+    )
+    assert_same(one(tmp_path / "a.tif", color="keep"), pixels)
 
 
 def test_a_mask_of_colours_is_refused(tmp_path):

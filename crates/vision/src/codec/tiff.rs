@@ -9,6 +9,7 @@ use tiff::{ColorType, TiffError};
 
 use super::stored::{Layout, Model, Stored, unpack};
 use super::{check_size, damaged};
+use crate::geometry::Size;
 
 const PALETTE: u16 = 3;
 
@@ -88,16 +89,14 @@ fn read(mut decoder: Decoder<Cursor<&[u8]>>) -> Result<Stored> {
     };
     forebay_core::limits::BUFFER_BYTES.check(stored.complete_len as u64)?;
     let mut pixels = vec![0; stored.complete_len];
-    decoder.read_image_bytes(&mut pixels).map_err(failed)?;
-
+    if stored.planes > 1 && bits >= 8 {
+        read_planes(&mut decoder, size, (channels, usize::from(bits / 8)), &mut pixels)?;
+    } else {
+        decoder.read_image_bytes(&mut pixels).map_err(failed)?;
+    }
     if bits < 8 {
         let rows = pixels.chunks_exact(stored.row_stride.map_or(1, usize::from));
         pixels = rows.flat_map(|row| unpack(row, bits, size.1)).collect();
-    } else if stored.planes > 1 {
-        let (sample, plane) = (usize::from(bits / 8), stored.plane_stride.map_or(0, usize::from));
-        let starts =
-            (0..size.0 * size.1).flat_map(|pixel| (0..channels).map(move |channel| channel * plane + pixel * sample));
-        pixels = starts.flat_map(|start| &pixels[start..start + sample]).copied().collect();
     }
     if matches!(color, ColorType::YCbCr(_)) {
         pixels.as_chunks_mut().0.iter_mut().for_each(|pixel| *pixel = super::jpeg::ycc_to_rgb(*pixel));
@@ -111,4 +110,30 @@ fn read(mut decoder: Decoder<Cursor<&[u8]>>) -> Result<Stored> {
         }
     }
     Ok(Stored { size, layout: Layout { model, channels, bits }, pixels })
+}
+
+/// Interleaves channels that are stored apart, chunk by chunk. Asked for all at once, the library lets the padding of
+/// one plane's last tiles spill into the next plane.
+fn read_planes(
+    decoder: &mut Decoder<Cursor<&[u8]>>,
+    (height, width): Size,
+    (channels, sample): (usize, usize),
+    to: &mut [u8],
+) -> Result<()> {
+    let (chunk_width, chunk_height) = decoder.chunk_dimensions();
+    let corners = (0..height)
+        .step_by(chunk_height as usize)
+        .flat_map(|y| (0..width).step_by(chunk_width as usize).map(move |x| (y, x)));
+    for (chunk, (channel, (top, left))) in
+        (0..).zip((0..channels).flat_map(|channel| corners.clone().map(move |at| (channel, at))))
+    {
+        let mut data = decoder.read_chunk(chunk).map_err(failed)?;
+        let (data, stride) = (data.as_buffer(0), decoder.chunk_data_dimensions(chunk).0 as usize * sample);
+        for (y, row) in (top..height).zip(data.as_bytes().chunks_exact(stride)) {
+            for (x, value) in (left..width).zip(row.chunks_exact(sample)) {
+                to[((y * width + x) * channels + channel) * sample..][..sample].copy_from_slice(value);
+            }
+        }
+    }
+    Ok(())
 }
