@@ -1,6 +1,7 @@
 """Label files as people save them."""
 
 import json
+import unicodedata
 
 import forebay as fb
 import numpy as np
@@ -49,6 +50,7 @@ def test_any_encoding_separator_and_header(folder, encoding, separator, top):
         "file,label\n" + lines("C:\\Users\\me\\pictures\\{},{}.0\n"),
         lines("/old/place/{},{}\n") + lines("/old/place/{},{}\n", ROWS[:1]),
         lines("{},{}\n").upper(),
+        unicodedata.normalize("NFD", lines("{},{}\n")).replace(" ", "\N{NO-BREAK SPACE}"),
         "id,label\n" + lines("{},{}\n").replace(".png", ""),
         "# made by a script\n" + lines("{}\t{}\n") + "# the end\n",
         "Datei;Klasse\n" + lines("{};{}\n"),
@@ -107,6 +109,24 @@ def test_words_become_sorted_classes_and_other_columns_fields(folder):
     assert labels_of(folder, classes=["y", "dog", "big cat"]) == [1, 2, 0, 1]
 
 
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1.234,5", "0,25"], [1234.5, 0.25]),
+        (["1,234.5", "2"], [1234.5, 2]),
+        (["1 234,5", "2"], [1234.5, 2]),
+        (["1,234", "5,678"], ["1,234", "5,678"]),
+        (["1.234", "0,5"], ["1.234", "0,5"]),
+        (["1.2.3", "2"], ["1.2.3", "2"]),
+    ],
+)
+def test_numbers_with_marks_are_read_only_where_they_are_certain(tmp_path, cells, expected):
+    (numbered(tmp_path, ["a.png", "b.png"]) / "meta.csv").write_text(
+        "file;label;x\na.png;0;{}\nb.png;1;{}".format(*cells)
+    )
+    assert fb.open(tmp_path).array("x").tolist() == expected
+
+
 def test_a_label_file_overrides_folders_and_captions_do_not(tmp_path):
     numbered(tmp_path, ["a/0.png", "b/0.png"])
     (tmp_path / "meta.csv").write_text("file,label\nb/0.png,5\na/0.png,7\n")
@@ -151,6 +171,8 @@ def test_rows_of_one_file_are_labelled_by_line(tmp_path):
         ("file,label\n\n" + lines("{},{}\n").replace(",2", ",l"), '"l" on line 6 is no number'),
         (lines("{},cat\n").replace("cat", "Cat", 1), 'also written "cat"'),
         ("file,label\n" + lines("{},{}\n").replace(",2", ",2,5"), "line 5 has 3 cells"),
+        (lines("{},cat\n").replace("cat", "cat.", 1), "also written"),
+        (lines("{},{}\n").replace(",2", ",inf"), "no number"),
         ('{"img1.png": 1,', "not valid JSON"),
     ],
 )

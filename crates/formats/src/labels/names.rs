@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use smallvec::SmallVec;
 
+use super::text::fold;
 use crate::Format;
 use crate::paths::split_extension;
 use crate::tree::Tree;
@@ -39,16 +40,12 @@ pub struct NameIndex {
 
 /// Whether a cell ends in the extension of a sample file.
 pub fn looks_like_file(cell: &str) -> bool {
-    Format::of_extension(split_extension(cell.as_bytes()).1).is_some()
+    Format::of_extension(split_extension(cell.trim().as_bytes()).1).is_some()
 }
 
 /// A name without what typing and spreadsheets lose: letter case, and the zeros before a number.
 fn loose(name: &str) -> String {
-    if name.bytes().all(|byte| byte.is_ascii_digit()) {
-        name.trim_start_matches('0').to_owned()
-    } else {
-        name.to_lowercase()
-    }
+    if name.bytes().all(|byte| byte.is_ascii_digit()) { name.trim_start_matches('0').to_owned() } else { fold(name) }
 }
 
 fn stem(name: &str) -> &str {
@@ -64,7 +61,7 @@ impl NameIndex {
             let mut parts = path.rsplit('/');
             let key = loose(stem(parts.next().unwrap_or("")));
             if let Some(folder) = parts.next().filter(|_| depth > 0) {
-                index.by_key.entry(format!("{}/{key}", folder.to_lowercase())).or_default().push(sample);
+                index.by_key.entry(format!("{}/{key}", fold(folder))).or_default().push(sample);
             }
             index.by_key.entry(key).or_default().push(sample);
             index.samples.push(Sample { path, depth });
@@ -86,10 +83,11 @@ impl NameIndex {
     /// The samples that `cell` fits best among those that `among` admits, and how well.
     pub fn find(&self, cell: &str, among: impl Fn(usize) -> bool) -> (Fit, SmallVec<[usize; 2]>) {
         let mut best = (Fit::default(), SmallVec::new());
-        let parts: SmallVec<[_; 4]> = cell.rsplit(['/', '\\']).filter(|part| !["", ".", ".."].contains(part)).collect();
+        let parts: SmallVec<[_; 4]> =
+            cell.trim().rsplit(['/', '\\']).filter(|part| !["", ".", ".."].contains(part)).collect();
         let Some((&name, folders)) = parts.split_first() else { return best };
         let lookup = |stem: &str| {
-            let in_folder = folders.first().map(|folder| format!("{}/{}", folder.to_lowercase(), loose(stem)));
+            let in_folder = folders.first().map(|folder| format!("{}/{}", fold(folder), loose(stem)));
             in_folder.and_then(|key| self.by_key.get(&key)).or_else(|| self.by_key.get(&loose(stem)))
         };
         // "0.5" is a number, not the file 0 with the extension 5.
@@ -99,7 +97,7 @@ impl NameIndex {
             let Sample { path, depth } = &self.samples[sample];
             let mut own = path.rsplit('/');
             let own_name = own.next().unwrap_or("");
-            let agreeing = folders.iter().zip(own).take_while(|(a, b)| a.to_lowercase() == b.to_lowercase()).count();
+            let agreeing = folders.iter().zip(own).take_while(|(a, b)| fold(a) == fold(b)).count();
             if agreeing < folders.len().min(*depth) {
                 continue;
             }

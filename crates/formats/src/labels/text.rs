@@ -1,6 +1,12 @@
 //! From the bytes that editors and spreadsheets save to text.
 
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use unicode_normalization::UnicodeNormalization;
+
+/// `text` without the differences that people do not see or mean: letter case, and how Unicode composes a character.
+pub fn fold(text: &str) -> String {
+    if text.is_ascii() { text.to_ascii_lowercase() } else { text.nfkc().flat_map(char::to_lowercase).collect() }
+}
 
 /// Decodes UTF-8, UTF-16 or UTF-32, with or without a byte-order mark, and else Windows-1252. Lines end in `\n`.
 pub fn decode(bytes: &[u8]) -> String {

@@ -8,6 +8,7 @@ use serde_json::Value as Json;
 
 use super::matching::Matched;
 use super::table::{Table, label_rank};
+use super::text::fold;
 use super::{Labelled, Samples};
 use crate::column::Column;
 use crate::{Classes, Options};
@@ -92,9 +93,18 @@ impl<'t> Cells<'t> {
         let settles = |text: &Cow<str>| text.split_once(',').is_some_and(|(a, b)| b.len() != 3 || a == "0");
         let comma = self.table.decimal_comma && self.texts.iter().flatten().any(settles);
         self.parsed(|text| {
-            let text = text.replace('\u{2212}', "-");
-            let text = if comma && !text.contains('.') { text.replace(',', ".") } else { text };
-            text.parse().ok().filter(|_| text.contains(|c: char| c.is_ascii_digit()))
+            let text = fold(text).replace('\u{2212}', "-");
+            let (whole, fraction) = match (text.rfind(','), text.rfind('.')) {
+                (Some(at), point) if comma && point < Some(at) => (&text[..at], &text[at + 1..]),
+                // Among decimal commas, "1.234" may be a thousand.
+                (None, Some(_)) if comma => return None,
+                (_, Some(at)) if !text[..at].contains('.') => (&text[..at], &text[at + 1..]),
+                _ => return text.parse().ok().filter(|_| text.contains(|c: char| c.is_ascii_digit())),
+            };
+            // Marks before the decimal one group the digits in threes.
+            let groups = || whole.split([',', '.', ' ', '\'']);
+            let text = format!("{}.{fraction}", groups().collect::<String>());
+            text.parse().ok().filter(|_| groups().skip(1).all(|group| group.len() == 3))
         })
     }
 
@@ -195,13 +205,13 @@ impl<'t> Cells<'t> {
     fn class_names(&self) -> Result<Vec<String>> {
         const OR_LIST: &str = "Correct it, or if it is a class of its own, pass all the names as classes=.";
         let cells = || self.texts.iter().enumerate().filter_map(|(row, text)| Some((row, &**text.as_ref()?)));
-        let words: Vec<_> = cells().filter(|(_, text)| text.parse::<f64>().is_err()).collect();
+        let words: Vec<_> = cells().filter(|(_, text)| !text.parse().is_ok_and(f64::is_finite)).collect();
         if let Some(&(row, _)) = words.first().filter(|_| words.len() * 3 < cells().count()) {
             return Err(self.bad_cell(row, &format!("is no number, unlike most labels. {OR_LIST}")));
         }
         let mut spellings = HashMap::new();
         for (row, text) in cells() {
-            let first = *spellings.entry(text.to_lowercase()).or_insert(text);
+            let first = *spellings.entry(fold(text.trim().trim_end_matches('.'))).or_insert(text);
             // Single letters differ by case on purpose, as in data sets of handwriting.
             if first != text && text.chars().count() > 1 {
                 return Err(self.bad_cell(row, &format!("is also written {first:?}. {OR_LIST}")));
