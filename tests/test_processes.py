@@ -113,10 +113,11 @@ def test_a_billion_rows_shuffle_and_resume_in_no_memory(tmp_path):
 
 
 def test_memory_does_not_grow_with_threads_or_epochs(tmp_path):
-    save(tmp_path / "a.jpg", photo(720, 1280), quality=80)
+    save(tmp_path / "a.jpg", photo(720, 1280), quality=50)
     script = """
-    ds = fb.open(sys.argv[1]).take([0] * 128).map(V.RandomResizedCrop(64), V.ToTensor())
-    before, loader = private_mb(), fb.DataLoader(ds, 64, num_workers=32)
+    ds = fb.open(sys.argv[1]).take([0] * 192).map(V.RandomResizedCrop(64), V.ToTensor())
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    before, loader = private_mb(), fb.DataLoader(ds, 64, num_workers=96, prefetch_factor=2)
     print(max(private_mb() for _ in range(3) for _ in loader) - before - 4 * 64 * 3 * 64 * 64 * 4 / 1e6)
     """
     assert float(run(script, tmp_path)) < 30

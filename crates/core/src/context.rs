@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::borrow::Cow;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::Result;
@@ -45,6 +45,33 @@ impl Stage {
 /// The time spent in each of [`Stage::ALL`].
 pub type StageTimes = [Duration; Stage::ALL.len()];
 
+type Scratch = Vec<Box<dyn Any + Send>>;
+
+/// A few sets of scratch memory that many threads take turns at. Threads beyond the cores help with waiting for
+/// storage but not with computing, so they need none of their own.
+pub struct Desks {
+    free: Mutex<Vec<Scratch>>,
+    freed: Condvar,
+}
+
+impl Desks {
+    /// `count` of them, at least one.
+    pub fn new(count: usize) -> Self {
+        Self { free: Mutex::new((0..count.max(1)).map(|_| Scratch::new()).collect()), freed: Condvar::new() }
+    }
+}
+
+/// Gives a desk back, also after a panic.
+struct Seated<'a>(&'a mut Context, Arc<Desks>);
+
+impl Drop for Seated<'_> {
+    fn drop(&mut self) {
+        lock(&self.1.free).push(std::mem::take(&mut self.0.scratch));
+        self.1.freed.notify_one();
+        self.0.desks = Some(self.1.clone());
+    }
+}
+
 /// One thread's working state.
 #[derive(Default)]
 pub struct Context {
@@ -58,8 +85,10 @@ pub struct Context {
     pub crew: Option<Arc<dyn Crew>>,
     /// Where decompressed blocks are kept, if not in the process's own cache.
     pub blocks: Option<Arc<BlockCache>>,
+    /// Where scratch memory is shared, if it is.
+    pub desks: Option<Arc<Desks>>,
     pub(crate) recent: Recent,
-    scratch: Vec<Box<dyn Any + Send>>,
+    scratch: Scratch,
 }
 
 impl Context {
@@ -80,8 +109,16 @@ impl Context {
         }
     }
 
-    /// Lends `work` this thread's `T`, which keeps its allocations from sample to sample.
+    /// Lends `work` this thread's `T`, which keeps its allocations from sample to sample. It may first wait for
+    /// a desk, so `work` must only compute.
     pub fn with_scratch<T: Any + Send + Default, U>(&mut self, work: impl FnOnce(&mut T, &mut Self) -> U) -> U {
+        let Some(desks) = self.desks.take() else { return self.with_own_scratch(work) };
+        let free = desks.freed.wait_while(lock(&desks.free), |free| free.is_empty());
+        self.scratch = free.unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_default();
+        Seated(self, desks).0.with_own_scratch(work)
+    }
+
+    fn with_own_scratch<T: Any + Send + Default, U>(&mut self, work: impl FnOnce(&mut T, &mut Self) -> U) -> U {
         let found = self.scratch.iter().position(|kept| kept.is::<T>());
         let mut scratch: Box<T> = found.and_then(|i| self.scratch.swap_remove(i).downcast().ok()).unwrap_or_default();
         let result = work(&mut scratch, self);

@@ -18,7 +18,7 @@ mod value;
 
 pub use buffer::{Buffer, BufferPool};
 pub use codec::Codec;
-pub use context::{Context, Crew, Stage, StageTimes};
+pub use context::{Context, Crew, Desks, Stage, StageTimes};
 pub use dtype::DType;
 pub use error::{Error, ErrorKind, Result, listed};
 pub use schema::{Color, Field, Kind, Schema};

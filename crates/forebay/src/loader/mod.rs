@@ -195,7 +195,7 @@ impl Setup {
         }
         // Threads share a batch, so more threads need more batches only if those are too small to go round.
         let pieces = self.options.batch_size.max(bytes >> 21);
-        let wanted = (2 * self.threads).div_ceil(pieces).max((SMALL_BATCHES / bytes).clamp(2, 8));
+        let wanted = (self.threads.div_ceil(pieces) + 1).max((SMALL_BATCHES / bytes).clamp(2, 8));
         self.options
             .prefetch_factor
             .unwrap_or(wanted)

@@ -8,7 +8,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, RwLock};
 use std::thread;
 
 use forebay_core::fork::lock;
-use forebay_core::{Context, Crew, parallel};
+use forebay_core::{Context, Crew, Desks, parallel};
 
 use super::Setup;
 use super::job::Job;
@@ -38,6 +38,8 @@ struct Board {
     /// While set, the caller works in place of the last thread, which sleeps on `relief`.
     caller_works: AtomicBool,
     relief: Condvar,
+    /// Only where there are more threads than cores.
+    desks: Option<Arc<Desks>>,
 }
 
 pub struct Workers {
@@ -48,7 +50,9 @@ pub struct Workers {
 
 impl Workers {
     pub fn start(setup: &Setup) -> Self {
-        let board = Arc::new(Board::default());
+        let cores = parallel::cores();
+        let desks = (setup.threads > cores).then(|| Arc::new(Desks::new(2 * cores)));
+        let board = Arc::new(Board { desks, ..Board::default() });
         let spawn = |number: &usize| {
             let (board, mut cx) = (board.clone(), context(&board, setup));
             let is_last = number + 1 == setup.threads;
@@ -57,7 +61,7 @@ impl Workers {
         };
         // If the system has fewer threads to give, those do the work; if it has none, the caller does.
         let threads = (0..setup.threads).take_while(spawn).count();
-        let may_stand_in = threads > 1 && threads == parallel::cores() && !setup.dataset.lineage.has_callable;
+        let may_stand_in = threads > 1 && threads == cores && !setup.dataset.lineage.has_callable;
         Self { board, threads, may_stand_in }
     }
 
@@ -108,6 +112,7 @@ fn context(board: &Arc<Board>, setup: &Setup) -> Context {
     let mut cx = Context::default();
     cx.crew = Some(board.clone());
     cx.blocks = setup.blocks.clone();
+    cx.desks = board.desks.clone();
     cx
 }
 
