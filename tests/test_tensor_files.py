@@ -75,6 +75,20 @@ def test_a_folder_gives_a_sample_a_file_in_natural_order(tmp_path, kind, mode, s
     assert_same(fb.DataLoader(ds, 3, num_workers=3).peek()[field], arrays)
 
 
+@pytest.mark.parametrize("odd", [values((3, 2)), values((2, 3), "int32"), values((2, 4)), values((1, 3))], ids=repr)
+def test_a_file_that_opening_did_not_look_at_is_read_by_its_own_header(tmp_path, kind, odd):
+    if kind == "bin" and odd.size == 6:
+        pytest.skip("it has no header")
+    for i in range(200):
+        field = write(named(tmp_path / str(i), kind), kind, odd if i == 1 else values((2, 3)))
+    ds = fb.open(tmp_path, **described(kind, "float32", (2, 3)))
+    assert ds.schema[field].shape == (2, 3)
+    with pytest.raises(fb.ForebayError, match="sample 1"):
+        fb.DataLoader(ds, 4).peek()
+    if kind != "bin":
+        assert_same(fb.DataLoader(ds[1:2]).peek()[field][0], odd)
+
+
 def test_shards_give_rows_one_after_another(tmp_path, kind, mode):
     array = values((30, 4))
     for number, part in zip([8, 9, 10], np.split(array, [5, 22]), strict=True):

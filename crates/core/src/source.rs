@@ -30,7 +30,8 @@ pub trait Output {
     /// Whether `field` is needed. One that is not is never read.
     fn wants(&self, field: usize) -> bool;
 
-    /// The final place for an array, if there is one. Whoever gets it must write all of it, or fail the sample.
+    /// The final place for an array, if there is one. Whoever gets it must write all of it, or else deliver the
+    /// field again or fail the sample.
     fn slot(&mut self, _field: usize, _dtype: DType, _shape: &[usize]) -> Result<Option<&mut [u8]>> {
         Ok(None)
     }

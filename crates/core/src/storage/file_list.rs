@@ -2,12 +2,14 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
+use std::io::IoSliceMut;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustix::buffer::spare_capacity;
 use rustix::fs::{self, OFlags};
+use smallvec::SmallVec;
 
 use super::backends::{Descriptor, changed};
 use super::cache::{Open, Owner};
@@ -103,6 +105,21 @@ impl FileList {
             MAP_FROM.. if may_map => mapped(cx),
             _ => Ok(Region::new(file)),
         }
+    }
+
+    /// Whether [`read_after`](Self::read_after) is how a file of `size` bytes is best read.
+    pub fn reads_directly(&self, size: u64) -> bool {
+        self.local && matches!(self.mode, Mode::Auto | Mode::Lazy) && size <= SMALL
+    }
+
+    /// If file `index` is `header` and then exactly as many bytes as `to` has, reads those into `to` with one call.
+    /// Otherwise returns false, with anything in `to`.
+    pub fn read_after(&self, index: usize, header: &[u8], to: &mut [u8], cx: &mut Context) -> Result<bool> {
+        let (file, size) = (self.open_file(index, cx)?, header.len() + to.len());
+        let mut found = SmallVec::<[u8; 256]>::from_elem(0, header.len());
+        // A byte too many shows a longer file, without a call for its size.
+        let read = rustix::io::preadv(&file, &mut [&mut found[..], to, &mut [0]].map(IoSliceMut::new), 0);
+        Ok(read == Ok(size) && *found == *header)
     }
 
     /// Opens relative to the folder, which spares the kernel a walk along the whole path.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use forebay_core::storage::Region;
 use forebay_core::{Buffer, Context, Error, Field, Kind, Output, Result, Schema, Source, parallel};
 
-use super::{Place, Tensor, align, parse, select};
+use super::{Element, Place, Tensor, align, parse, select};
 use crate::tree::Members;
 use crate::{Format, Options};
 
@@ -79,6 +79,25 @@ pub fn open_files(
 }
 
 impl Files {
+    /// Where files are a header and one array, of one shape as far as is known, tries to read a file that is like the
+    /// template straight into its slot.
+    fn read_directly(&self, index: usize, out: &mut dyn Output, cx: &mut Context) -> Result<bool> {
+        let Template { size, header: Some(header), tensors, .. } = &self.template else { return Ok(false) };
+        let ([tensor @ Tensor { element: Element::Number(dtype), place: Place::File, .. }], Some(files)) =
+            (&tensors[..], self.files.as_files())
+        else {
+            return Ok(false);
+        };
+        let fixed = !self.schema[0].shape.contains(&None);
+        if !(fixed && files.reads_directly(*size) && tensor.offset == header.len() as u64 && tensor.is_plain(0)) {
+            return Ok(false);
+        }
+        match out.slot(0, *dtype, &tensor.shape)? {
+            Some(slot) if (header.len() + slot.len()) as u64 == *size => files.read_after(index, header, slot, cx),
+            _ => Ok(false),
+        }
+    }
+
     fn tensors(&self, file: &Region) -> Result<Cow<'_, [Tensor]>> {
         if let Some(header) = &self.template.header
             && file.size() == self.template.size
@@ -103,7 +122,7 @@ impl Source for Files {
     }
 
     fn read(&self, index: u64, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
-        if !(0..self.schema.len()).any(|field| out.wants(field)) {
+        if !(0..self.schema.len()).any(|field| out.wants(field)) || self.read_directly(index as usize, out, cx)? {
             return Ok(());
         }
         // A little to spare, because a .pt file's size depends on its name.

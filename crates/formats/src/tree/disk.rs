@@ -189,6 +189,10 @@ impl Members for FileList {
         self.region(index, expected, cx)
     }
 
+    fn as_files(&self) -> Option<&FileList> {
+        Some(self)
+    }
+
     fn measure(&self) -> Result<(u64, u64)> {
         Ok((self.count() as u64, self.sizes()?.iter().sum()))
     }

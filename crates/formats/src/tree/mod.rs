@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use disk::Disk;
-use forebay_core::storage::{Mode, Region};
+use forebay_core::storage::{FileList, Mode, Region};
 use forebay_core::{Context, Error, Result, Source};
 
 use crate::column::WithColumns;
@@ -45,6 +45,8 @@ pub trait Members: Send + Sync {
     fn path(&self, index: usize) -> PathBuf;
     /// A file's bytes. `expected` is a guess at its size.
     fn region(&self, index: usize, expected: u64, cx: &mut Context) -> Result<Region>;
+    /// The members as loose files, if they are.
+    fn as_files(&self) -> Option<&FileList>;
     /// The number of files on disk, and their bytes.
     fn measure(&self) -> Result<(u64, u64)>;
 }
