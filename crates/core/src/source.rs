@@ -16,6 +16,9 @@ pub trait Source: Send + Sync {
     /// Hands `out` each field that it [wants](Output::wants) of sample `index`, which is in range.
     fn read(&self, index: u64, out: &mut dyn Output, cx: &mut Context) -> Result<()>;
 
+    /// Says that sample `index` is read next, so that its first bytes can be on their way from memory meanwhile.
+    fn expect(&self, _index: u64, _cx: &mut Context) {}
+
     /// The file that sample `index` lies in.
     fn origin(&self, index: u64) -> Option<PathBuf>;
 

@@ -30,5 +30,5 @@ pub fn parse(file: &Region, options: &Options, rows: bool) -> Result<Layout> {
         )));
     }
     let shape: Vec<_> = axes.iter().map(|axis| axis.unwrap_or((size / unit) as usize)).collect();
-    Ok(Layout { tensors: vec![Tensor::dense(BARE, Element::Number(dtype), &shape, 0)?], header: Some(0) })
+    Ok(Layout::new(vec![Tensor::dense(BARE, Element::Number(dtype), &shape, 0)?], Some(0)))
 }

@@ -108,6 +108,10 @@ impl Source for WithColumns {
         Ok(())
     }
 
+    fn expect(&self, index: u64, cx: &mut Context) {
+        self.source.expect(index, cx);
+    }
+
     fn origin(&self, index: u64) -> Option<PathBuf> {
         self.source.origin(index)
     }

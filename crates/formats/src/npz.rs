@@ -37,5 +37,5 @@ pub fn parse(file: &Region) -> Result<Layout> {
     if tensors.is_empty() {
         return Err(Error::format("the archive holds no .npy file. Write it with numpy.savez."));
     }
-    Ok(Layout { tensors, header: None })
+    Ok(Layout::new(tensors, None))
 }

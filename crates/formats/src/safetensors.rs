@@ -41,7 +41,7 @@ pub fn parse(file: &Region) -> Result<Layout> {
         .map_err(|error| Error::damaged(format_args!("the safetensors header is not a JSON object ({error})")))?;
     let entries = header.iter().filter(|(name, _)| *name != "__metadata__");
     let tensors = entries.map(|(name, entry)| tensor(name, entry, 8 + length, file.size())).collect::<Result<_>>()?;
-    Ok(Layout { tensors, header: Some(8 + length) })
+    Ok(Layout::new(tensors, Some(8 + length)))
 }
 
 fn tensor(name: &str, entry: &Json, data: u64, file_size: u64) -> Result<Tensor> {

@@ -62,6 +62,24 @@ impl Region {
         Some(&self.storage.resident()?[self.start as usize..][..self.size as usize])
     }
 
+    /// Has the processor fetch the start of `len` resident bytes at `offset`, and the start of their second page, where
+    /// its own fetching ahead would stop.
+    #[inline]
+    #[allow(unsafe_code)]
+    pub fn expect(&self, offset: u64, len: usize) {
+        let Some(bytes) = self.resident().and_then(|bytes| bytes.get(offset as usize..)?.get(..len)) else { return };
+        let page = bytes.as_ptr().align_offset(4096);
+        for byte in [0, 64, 128, 192, page, page + 64, page + 128].into_iter().filter_map(|at| bytes.get(at)) {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: every x86-64 processor has the instruction, and it never faults.
+            unsafe {
+                std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(std::ptr::from_ref(byte).cast());
+            }
+            #[cfg(not(target_arch = "x86_64"))]
+            let _ = byte;
+        }
+    }
+
     /// Fills `to` from `offset`.
     #[inline]
     pub fn read_at(&self, offset: u64, to: &mut [u8]) -> Result<()> {

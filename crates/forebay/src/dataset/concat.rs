@@ -80,6 +80,11 @@ impl Source for Joined {
         part.read(index, out, cx)
     }
 
+    fn expect(&self, index: u64, cx: &mut Context) {
+        let (part, index) = self.locate(index);
+        part.expect(index, cx);
+    }
+
     fn origin(&self, index: u64) -> Option<PathBuf> {
         let (part, index) = self.locate(index);
         part.origin(index)

@@ -81,6 +81,10 @@ impl Source for Selected {
         self.source.read(index, &mut Renumbered { out, places: &self.places }, cx)
     }
 
+    fn expect(&self, index: u64, cx: &mut Context) {
+        self.source.expect(index, cx);
+    }
+
     fn origin(&self, index: u64) -> Option<PathBuf> {
         self.source.origin(index)
     }
@@ -111,6 +115,10 @@ impl Source for Indexed {
         self.source.read(index, out, cx)?;
         let field = self.schema.len() - 1;
         if out.wants(field) { out.scalar(field, DType::I64, &index.to_ne_bytes(), cx) } else { Ok(()) }
+    }
+
+    fn expect(&self, index: u64, cx: &mut Context) {
+        self.source.expect(index, cx);
     }
 
     fn origin(&self, index: u64) -> Option<PathBuf> {

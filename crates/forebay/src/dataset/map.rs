@@ -123,6 +123,10 @@ impl Source for Mapped {
         })
     }
 
+    fn expect(&self, index: u64, cx: &mut Context) {
+        self.source.expect(index, cx);
+    }
+
     fn origin(&self, index: u64) -> Option<PathBuf> {
         self.source.origin(index)
     }

@@ -80,6 +80,10 @@ impl Source for Subset {
         self.source.read(self.at(index), out, cx)
     }
 
+    fn expect(&self, index: u64, cx: &mut Context) {
+        self.source.expect(self.at(index), cx);
+    }
+
     fn origin(&self, index: u64) -> Option<PathBuf> {
         self.source.origin(self.at(index))
     }

@@ -186,9 +186,12 @@ impl Job {
         let (mut harvest, rows, start) = (Harvest::default(), claim.rows(), Instant::now());
         // Worked out together, the indices overlap in the processor.
         let indices: SmallVec<[u64; 64]> = rows.clone().map(|row| self.index(row)).collect();
-        for (row, index) in rows.clone().zip(indices) {
+        for (i, (row, &index)) in rows.clone().zip(&indices).enumerate() {
             if self.cancelled.load(Ordering::Relaxed) {
                 return false;
+            }
+            if let Some(&next) = indices.get(i + 1) {
+                self.epoch.setup.dataset.source.expect(next, cx);
             }
             if let Err(error) = self.fill(&mut claim, (row, index), &mut harvest, cx) {
                 harvest.failure = Some((row, error));

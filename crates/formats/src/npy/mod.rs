@@ -16,7 +16,7 @@ pub fn recognises(head: &[u8], _file: &Region) -> bool {
 
 pub fn parse(file: &Region) -> Result<Layout> {
     let header_len = header_len(&file.head(12)?)?;
-    Ok(Layout { tensors: tensors(None, &file.get(0, header_len)?, file.size())?, header: Some(header_len) })
+    Ok(Layout::new(tensors(None, &file.get(0, header_len)?, file.size())?, Some(header_len)))
 }
 
 /// The length of the whole header, from its first twelve bytes.

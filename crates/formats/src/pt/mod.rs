@@ -2,16 +2,43 @@
 
 mod object;
 
+use std::sync::Arc;
+
 use forebay_core::storage::Region;
 use forebay_core::{Error, Result, limits};
-use object::{Storage, StorageId};
+use object::{Leaf, StorageId};
 
 use crate::pickle::{Fault, Node, Pickle};
-use crate::tensor::{Layout, Place};
+use crate::tensor::{Layout, Place, Tensor};
 use crate::zip_index;
 
 /// The number that a file from before PyTorch 1.6 begins with, as it is pickled.
 const LEGACY_MAGIC: &[u8] = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
+
+/// A pickle, and what it holds. The files of a dataset mostly have the same, which then needs parsing only once.
+pub struct Parsed {
+    pickle: Vec<u8>,
+    leaves: Vec<Leaf>,
+}
+
+/// Where a storage lies.
+struct Storage {
+    place: Place,
+    start: u64,
+    size: u64,
+    swapped: bool,
+}
+
+/// Puts each tensor where `find` says that its storage is.
+fn place(leaves: &[Leaf], find: impl Fn(&str) -> Result<Storage>) -> Result<Vec<Tensor>> {
+    let place = |(tensor, key): &Leaf| {
+        let Some(key) = key else { return Ok(tensor.clone()) };
+        let Storage { place, start, size, swapped } = find(key)?;
+        tensor.check_within(size)?;
+        Ok(Tensor { place, swapped, offset: start + tensor.offset.min(size), ..tensor.clone() })
+    };
+    leaves.iter().map(place).collect()
+}
 
 fn is_legacy(head: &[u8]) -> bool {
     head.starts_with(b"\x80") && head.windows(LEGACY_MAGIC.len()).take(12).any(|window| window == LEGACY_MAGIC)
@@ -31,10 +58,10 @@ pub fn recognises(head: &[u8], file: &Region) -> bool {
     is_legacy(head) || (zip_index::recognises(head) && zip_index::members(file, look).is_ok() && found)
 }
 
-pub fn parse(file: &Region) -> Result<Layout> {
+pub fn parse(file: &Region, known: Option<&Parsed>) -> Result<Layout> {
     let head = file.head(32)?;
     if zip_index::recognises(&head) {
-        parse_zip(file)
+        parse_zip(file, known)
     } else if is_legacy(&head) {
         parse_legacy(file)
     } else {
@@ -42,7 +69,7 @@ pub fn parse(file: &Region) -> Result<Layout> {
     }
 }
 
-fn parse_zip(file: &Region) -> Result<Layout> {
+fn parse_zip(file: &Region, known: Option<&Parsed>) -> Result<Layout> {
     let (mut pickle, mut big_endian, mut storages) = (None, false, Vec::new());
     zip_index::members(file, |name, member| {
         match inner_name(name) {
@@ -55,17 +82,25 @@ fn parse_zip(file: &Region) -> Result<Layout> {
     storages.sort_unstable_by(|a, b| a.0.cmp(&b.0));
     let pickle = pickle.ok_or_else(|| Error::format("the archive has no data.pkl. Write it with torch.save."))?;
     let bytes = pickle.head(file, u64::MAX)?;
-    let find = |id: &StorageId| {
-        let found = storages.binary_search_by(|(key, _)| key[..].cmp(id.key.as_bytes())).map_err(|_| missing(id))?;
+    let find = |key: &str| {
+        let found = storages.binary_search_by(|(name, _)| name[..].cmp(key.as_bytes())).map_err(|_| missing(key))?;
         let member = storages[found].1;
         let (place, start) = member.stored_at(file)?.map_or((Place::Deflated(member), 0), |start| (Place::File, start));
         Ok(Storage { place, start, size: member.size, swapped: big_endian != cfg!(target_endian = "big") })
     };
-    Ok(Layout { tensors: object::tensors(&Pickle::parse(&bytes)?, &find)?, header: None })
+    if let Some(known) = known.filter(|known| known.pickle == bytes) {
+        return Ok(Layout::new(place(&known.leaves, find)?, None));
+    }
+    let leaves = object::leaves(&Pickle::parse(&bytes)?)?;
+    Ok(Layout {
+        tensors: place(&leaves, find)?,
+        header: None,
+        pickle: Some(Arc::new(Parsed { pickle: bytes, leaves })),
+    })
 }
 
-fn missing(id: &StorageId) -> Error {
-    Error::damaged(format_args!("the storage {:?} is missing", id.key))
+fn missing(key: &str) -> Error {
+    Error::damaged(format_args!("the storage {key:?} is missing"))
 }
 
 /// Five pickles, then each storage as a count and its elements. Nothing says how long the pickles are.
@@ -99,9 +134,9 @@ fn legacy_layout(file: &Region, object: &Pickle, keys: &Pickle, mut start: u64) 
         places.insert(key, (start + 8, size));
         start += 8 + size;
     }
-    let find = |id: &StorageId| {
-        let &(start, size) = places.get(id.key).ok_or_else(|| missing(id))?;
+    let find = |key: &str| {
+        let &(start, size) = places.get(key).ok_or_else(|| missing(key))?;
         Ok(Storage { place: Place::File, start, size, swapped: cfg!(target_endian = "big") })
     };
-    Ok(Layout { tensors: object::tensors(object, &find)?, header: None })
+    Ok(Layout::new(place(&object::leaves(object)?, find)?, None))
 }

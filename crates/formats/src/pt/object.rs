@@ -29,29 +29,21 @@ impl<'p> StorageId<'p> {
     }
 }
 
-/// Where a storage lies.
-pub struct Storage {
-    pub place: Place,
-    pub start: u64,
-    pub size: u64,
-    pub swapped: bool,
-}
-
-type Find<'a> = dyn Fn(&StorageId) -> Result<Storage> + 'a;
+/// A tensor, and the key of the storage that its offset counts from. Values in the pickle itself have none.
+pub type Leaf = (Tensor, Option<String>);
 
 struct Walk<'a> {
     pickle: &'a Pickle<'a>,
-    find: &'a Find<'a>,
-    tensors: Vec<Tensor>,
+    leaves: Vec<Leaf>,
     /// Shared nodes can make a walk far longer than the pickle; this many more steps and bytes may be spent.
     allowance: usize,
 }
 
 /// Every leaf of the pickled object, named by the keys that lead to it.
-pub fn tensors(pickle: &Pickle, find: &Find) -> Result<Vec<Tensor>> {
-    let mut walk = Walk { pickle, find, tensors: Vec::new(), allowance: pickle.len * 64 + (1 << 20) };
+pub fn leaves(pickle: &Pickle) -> Result<Vec<Leaf>> {
+    let mut walk = Walk { pickle, leaves: Vec::new(), allowance: pickle.len * 64 + (1 << 20) };
     walk.visit("", pickle.root, 0)?;
-    Ok(walk.tensors)
+    Ok(walk.leaves)
 }
 
 fn malformed(name: &str) -> Error {
@@ -72,7 +64,7 @@ impl Walk<'_> {
         let pickle = self.pickle;
         let name = if path.is_empty() { BARE } else { path };
         let below = |key: &str| if path.is_empty() { key.to_owned() } else { format!("{path}/{key}") };
-        let tensor = match pickle.node(id) {
+        let leaf = match pickle.node(id) {
             Node::Dict(items) => {
                 return items.chunks_exact(2).try_for_each(|pair| {
                     let key = pickle.text(pair[0]).map(str::to_owned).or(pickle.int(pair[0]).map(|n| n.to_string()));
@@ -88,11 +80,11 @@ impl Walk<'_> {
                 },
                 (Global::Tensor | Global::TensorOfType, _) => self.tensor(name, *callee, args)?,
                 (Global::Inert | Global::NumpyType, _) => return Ok(()),
-                _ => pickle.numpy(name, id).ok_or_else(|| malformed(name))?,
+                _ => (pickle.numpy(name, id).ok_or_else(|| malformed(name))?, None),
             },
             Node::Global(_) | Node::Persistent(_) => return Ok(()),
             node => match (self.plain(name, id)?, node) {
-                (Some(tensor), _) => tensor,
+                (Some(tensor), _) => (tensor, None),
                 (None, Node::List(items)) => {
                     let mut items = items.iter().enumerate();
                     return items.try_for_each(|(i, &item)| self.visit(&below(&i.to_string()), item, depth + 1));
@@ -100,14 +92,14 @@ impl Walk<'_> {
                 (None, _) => return Ok(()),
             },
         };
-        if let Place::Memory(bytes) = &tensor.place {
+        if let Place::Memory(bytes) = &leaf.0.place {
             self.spend(bytes.size() as usize / 8, depth)?;
         }
-        self.tensors.push(tensor);
+        self.leaves.push(leaf);
         Ok(())
     }
 
-    fn tensor(&self, name: &str, callee: Global, args: &[Id]) -> Result<Tensor> {
+    fn tensor(&self, name: &str, callee: Global, args: &[Id]) -> Result<Leaf> {
         let pickle = self.pickle;
         let described = || {
             let &[storage, offset, shape, strides, ref rest @ ..] = args else { return None };
@@ -126,11 +118,10 @@ impl Walk<'_> {
         };
         let (id, tensor, flags) = described().ok_or_else(|| malformed(name))?;
         if flags {
-            return Tensor::refused(name, "is a conjugated or negated view. Save t.resolve_conj().resolve_neg().");
+            let why = "is a conjugated or negated view. Save t.resolve_conj().resolve_neg().";
+            return Ok((Tensor::refused(name, why)?, None));
         }
-        let Storage { place, start, size, swapped } = (self.find)(&id)?;
-        tensor.check_within(size)?;
-        Ok(Tensor { place, swapped, offset: start + tensor.offset.min(size), ..tensor })
+        Ok((tensor, Some(id.key.to_owned())))
     }
 
     /// A Python scalar, or evenly nested lists of scalars of one sort, as a tensor in memory.

@@ -9,7 +9,7 @@ use forebay_core::{Buffer, Context, Error, Field, Kind, Output, Result, Schema, 
 
 use super::{Element, Place, Tensor, align, parse, select};
 use crate::tree::Members;
-use crate::{Format, Options};
+use crate::{Format, Options, pt};
 
 /// The schema is learnt from this many files, spread over all.
 const PROBES: usize = 64;
@@ -19,6 +19,7 @@ struct Template {
     size: u64,
     /// If another file of this size begins with these bytes, it has the same tensors.
     header: Option<Vec<u8>>,
+    pickle: Option<Arc<pt::Parsed>>,
     tensors: Vec<Tensor>,
     left_out: Vec<String>,
 }
@@ -32,10 +33,10 @@ struct Files {
 }
 
 fn examine(file: &Region, format: Format, options: &Options) -> Result<Template> {
-    let mut layout = parse(file, format, options, false)?;
+    let mut layout = parse(file, format, options, false, None)?;
     let left_out = select(&mut layout.tensors, format, options)?;
     let header = layout.header.map(|len| file.get(0, len).map(Cow::into_owned)).transpose()?;
-    Ok(Template { size: file.size(), header, tensors: layout.tensors, left_out })
+    Ok(Template { size: file.size(), header, pickle: layout.pickle, tensors: layout.tensors, left_out })
 }
 
 /// Opens `files` as a sample each. Also returns the stored names that `fields=` left out.
@@ -105,7 +106,7 @@ impl Files {
         {
             return Ok(Cow::Borrowed(&self.template.tensors));
         }
-        let mut tensors = parse(file, self.format, &self.options, false)?.tensors;
+        let mut tensors = parse(file, self.format, &self.options, false, self.template.pickle.as_deref())?.tensors;
         select(&mut tensors, self.format, &self.options)?;
         align(&mut tensors, &self.schema)?;
         Ok(Cow::Owned(tensors))

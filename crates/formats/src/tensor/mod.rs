@@ -86,6 +86,14 @@ pub struct Layout {
     pub tensors: Vec<Tensor>,
     /// The length of a header that alone decides the layout: a file of the same size and header needs no parsing.
     pub header: Option<u64>,
+    /// The pickle, if it was parsed for this file.
+    pub pickle: Option<Arc<pt::Parsed>>,
+}
+
+impl Layout {
+    pub fn new(tensors: Vec<Tensor>, header: Option<u64>) -> Self {
+        Self { tensors, header, pickle: None }
+    }
 }
 
 /// The strides of an array without gaps, whose size is known not to overflow.
@@ -143,14 +151,14 @@ impl Tensor {
 }
 
 /// Finds the tensors of `file` that lie below `root=`. `rows` says how headerless bytes are cut.
-fn parse(file: &Region, format: Format, options: &Options, rows: bool) -> Result<Layout> {
+fn parse(file: &Region, format: Format, options: &Options, rows: bool, known: Option<&pt::Parsed>) -> Result<Layout> {
     if file.size() == 0 {
         return Err(Format::unknown(file));
     }
     let parse_as = |format| match format {
         Format::Npy => npy::parse(file),
         Format::Npz => npz::parse(file),
-        Format::Pt => pt::parse(file),
+        Format::Pt => pt::parse(file, known),
         Format::Safetensors => safetensors::parse(file),
         Format::Bin => bin::parse(file, options, rows),
         Format::Folder => Err(Format::unknown(file)),

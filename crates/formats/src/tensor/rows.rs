@@ -148,6 +148,22 @@ impl Source for Rows {
         Ok(())
     }
 
+    fn expect(&self, index: u64, cx: &mut Context) {
+        // With several shards, the hint would evict the file that this thread is about to read from.
+        let [shard] = &self.shards[..] else { return };
+        for tensor in shard.tensors.iter().take(4).filter(|tensor| !matches!(tensor.place, Place::Deflated(_))) {
+            let stride = tensor.strides[0];
+            // A file that cannot be opened fails when it is read.
+            let _ = shard.with_place(tensor, cx, |region, _| {
+                region.expect(
+                    tensor.offset.wrapping_add_signed((index as i64).wrapping_mul(stride)),
+                    stride.unsigned_abs() as usize,
+                );
+                Ok(())
+            });
+        }
+    }
+
     fn origin(&self, index: u64) -> Option<PathBuf> {
         Some(self.locate(index).0.file.as_ref()?.path().to_owned())
     }
@@ -177,7 +193,7 @@ pub fn open_rows(
 ) -> Result<Opened> {
     let open = |path: &PathBuf| {
         let file = StoredFile::open(path, options.mode)?;
-        let mut tensors = parse(&*file.region(&mut Context::default())?, format, options, true)?.tensors;
+        let mut tensors = parse(&*file.region(&mut Context::default())?, format, options, true, None)?.tensors;
         tensors.retain(|tensor| !tensor.is_note || options.fields.is_some());
         let left_out = select(&mut tensors, format, options)?;
         match options.fields.iter().flatten().next() {
