@@ -3,6 +3,14 @@ from pathlib import Path
 import pytest
 
 
+@pytest.fixture(autouse=True)
+def cache_folder(tmp_path_factory, monkeypatch):
+    """Where indexes are kept, which for a test is never the user's own folder."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("FOREBAY_CACHE_DIR", str(folder))
+    return folder
+
+
 @pytest.fixture(params=["auto", "lazy", "mmap", "eager"])
 def mode(request):
     return request.param

@@ -7,6 +7,7 @@ import atexit as _atexit
 import warnings as _warnings
 
 from . import _native, vision
+from ._convert import convert
 from ._dataset import Dataset, Field
 from ._errors import ForebayError, FormatError, LimitError, SampleError, ShapeError
 from ._loader import DataLoader
@@ -23,6 +24,7 @@ __all__ = [
     "SampleError",
     "ShapeError",
     "concat",
+    "convert",
     "from_arrays",
     "open",
     "vision",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import os
 import re
 from typing import SupportsIndex
 
@@ -25,6 +26,12 @@ def count(name: str, value: SupportsIndex, least: int = 0) -> int:
 def seed(value: SupportsIndex) -> int:
     """Any integer as a seed of 64 bits."""
     return operator.index(value) % 2**64
+
+
+def absolute(path: str | bytes | os.PathLike[str], *, only_if_there: bool = False) -> str:
+    """A path that means the same after a change of folder, and in another process."""
+    name = os.path.expanduser(os.fsdecode(path))
+    return name if not name or (only_if_there and not os.path.exists(name)) else os.path.join(os.getcwd(), name)
 
 
 def byte_size(name: str, value: int | float | str) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import operator
+import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -25,7 +26,7 @@ class Field(NamedTuple):
     """What one field holds.
 
     Attributes:
-        kind: "array", "image", "mask", "text", "bytes", "json", or "object" for anything else from a callable.
+        kind: "array", "image", "mask", "text", "bytes", "json", or "object" for other lists and dicts.
         dtype: The type of its numbers, if it holds numbers.
         shape: Its axes, with `None` for one that varies.
     """
@@ -200,6 +201,24 @@ class Dataset:
         )
         mapped._call = call
         return mapped
+
+    def cache(
+        self, path: str | os.PathLike[str] | None = None, *, max_bytes: int | str | None = None, key: str | None = None
+    ) -> Dataset:
+        """Keeps each sample when it is first read, so that the steps so far are done once. None may be random.
+
+        Args:
+            path: A folder for a mapped file, which the processes of a host share, and which is rebuilt when the source
+                or the steps change. Without one the cache is in RAM.
+            max_bytes: The most to keep, as in "8GB". The other samples are worked out each time.
+            key: Names what the callables so far do. On disk it is needed after one, and must change when they do.
+        """
+        folder = None if path is None else _arguments.absolute(path)
+        most = None if max_bytes is None else _arguments.byte_size("max_bytes", max_bytes)
+        return self._cache(folder, most, None if key is None else str(key))
+
+    def _cache(self, folder: str | None, max_bytes: int | None, key: str | None) -> Dataset:
+        return self._derive(self._native.cache(folder, max_bytes, key), Dataset._cache, folder, max_bytes, key)
 
 
 def _listed(value: Any) -> list[Any]:

@@ -56,6 +56,10 @@ class FieldError(UsageError, KeyError):
         return str(self.args[0])  # KeyError would put it in quotes
 
 
+class ExistsError(UsageError, FileExistsError):
+    """A destination is taken."""
+
+
 class StorageError(ForebayError, OSError):
     """The operating system refused."""
 
@@ -67,6 +71,7 @@ _CLASSES: dict[str, type[ForebayError]] = {
     "Limit": LimitError,
     "Usage": UsageError,
     "Field": FieldError,
+    "Exists": ExistsError,
     "Io": StorageError,
 }
 

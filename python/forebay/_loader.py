@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from typing import Any, SupportsIndex
+from typing import Any, Literal, SupportsIndex
 
 from . import _arguments, _native, _state
 from ._dataset import Dataset
@@ -21,7 +21,8 @@ class DataLoader:
     Args:
         ds: The dataset.
         batch_size: The samples in one batch of this rank.
-        shuffle: Whether each epoch is a uniform permutation of the whole dataset.
+        shuffle: True makes each epoch a uniform permutation of the whole dataset. "blocks" shuffles storage blocks,
+            and then samples within a window of them, for compressed or slow storage; that order depends on the files.
         seed: Decides every order and random draw.
         drop_last: Whether a last step that is not full is left out.
         num_workers: The threads. `None` takes this rank's share of the cores; 0 works on the caller's thread.
@@ -46,7 +47,7 @@ class DataLoader:
         ds: Dataset,
         batch_size: int = 1,
         *,
-        shuffle: bool = False,
+        shuffle: bool | Literal["blocks"] = False,
         seed: int = 0,
         drop_last: bool = False,
         num_workers: int | None = None,
@@ -66,8 +67,8 @@ class DataLoader:
 
         if not isinstance(ds, Dataset):
             raise TypeError(f"{type(ds).__name__} is not a Forebay dataset. Make one with open() or from_arrays().")
-        if shuffle not in (True, False, None):
-            raise UsageError(f"shuffle={shuffle!r} is unknown. Use True or False.")
+        if shuffle not in (True, False, None, "blocks"):
+            raise UsageError(f'shuffle={shuffle!r} is unknown. Use True, False or "blocks".')
         if on_error not in ("raise", "skip"):
             raise UsageError(f'on_error={on_error!r} is unknown. Use "raise" or "skip".')
         if sampler is not None and (shuffle or weights is not None):
@@ -85,6 +86,8 @@ class DataLoader:
         self._arguments: dict[str, Any] = {
             "batch_size": _arguments.count("batch_size", batch_size, 1),
             "shuffle": bool(shuffle),
+            "shuffle_blocks": shuffle == "blocks",
+            "is_sampled": sampler is not None,
             "seed": _arguments.seed(seed),
             "drop_last": bool(drop_last),
             "num_workers": optional("num_workers", num_workers),
@@ -101,15 +104,11 @@ class DataLoader:
             "error_budget": optional("error_budget", error_budget),
         }
         self._native = _native.Loader(ds._native, self._arguments)
-        order = (
-            "sampler"
-            if sampler is not None
-            else "weights"
-            if weights is not None
-            else "shuffle"
-            if shuffle
-            else "stored"
-        )
+        order = "shuffle" if shuffle else "stored"
+        if sampler is not None or weights is not None:
+            order = "weights" if sampler is None else "sampler"
+        elif (layout := self._native.layout()) is not None:
+            order = f"blocks-{layout:016x}"
         ranks = None if sampler is None else self._arguments["world_size"]
         self._identity = _state.Identity(len(ds), self._arguments["seed"], order, ranks)
 
@@ -118,6 +117,8 @@ class DataLoader:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        # Loaders that were pickled before these two existed lack them.
+        self._arguments = {"shuffle_blocks": False, "is_sampled": self._sampler is not None, **self._arguments}
         self._native = _native.Loader(self._dataset._native, self._arguments)
         self._native.restore(*state["_native"])
 

@@ -32,16 +32,16 @@ def open(
     """Opens data where it lies. Nothing is written beside it.
 
     Args:
-        source: A file, a folder, a glob, a brace range such as `part-{00..15}.npy`, or a list of these.
+        source: A file, a folder, a glob, a brace range such as `train-{000..127}.tar`, or a list of these.
         format: Needed only where the source can be read in two ways; the error then shows the calls.
         mode: "lazy" reads when needed, "mmap" maps, "eager" holds the stored bytes in memory, and "auto" chooses.
             It never changes a value.
         fields: The stored names to keep, or `{new_name: stored_name}`.
-        root: A folder or group inside the source.
+        root: A folder inside an archive, a group inside an HDF5 file, or a named database inside an LMDB.
         rows: Whether a sample is a row of a tensor file or the whole file. By default a lone file gives rows.
         dtype: The type of headerless bytes.
         shape: The shape of one headerless sample. One axis may be -1.
-        decode: False leaves pictures as `bytes`.
+        decode: False leaves pictures, and array files inside records, as `bytes`.
         color: "rgb", "gray", "keep" for the stored channels and depth, or "mask" for the stored indices.
             Like `dtype` and `shape`, it may be a dict by field.
         labels: A CSV, TSV, JSON or JSON Lines file. One beside the samples is found by itself, unless this is False.
@@ -55,7 +55,7 @@ def open(
         raise UsageError("classes= must be a list of different names.")
     if isinstance(fields, str):
         fields = [fields]
-    label_file = None if labels is None or isinstance(labels, bool) else _absolute(labels, only_if_there=True)
+    label_file = None if labels is None or isinstance(labels, bool) else _arguments.absolute(labels, only_if_there=True)
     arguments = {
         "format": format,
         "mode": mode,
@@ -73,17 +73,13 @@ def open(
         "classes": names,
         "folder_classes": classes is not False,
     }
-    return _open([_absolute(path) for path in sources], not isinstance(source, str | bytes | os.PathLike), arguments)
+    return _open(
+        [_arguments.absolute(path) for path in sources], not isinstance(source, str | bytes | os.PathLike), arguments
+    )
 
 
 def _open(sources: list[str], listed: bool, arguments: dict[str, Any]) -> Dataset:
     return Dataset(_native.open(sources, listed, arguments), (_open, (sources, listed, arguments)))
-
-
-def _absolute(path: Path, *, only_if_there: bool = False) -> str:
-    """A path that means the same after a change of folder, and in another process."""
-    name = os.path.expanduser(os.fsdecode(path))
-    return name if not name or (only_if_there and not os.path.exists(name)) else os.path.join(os.getcwd(), name)
 
 
 def _by_field(setting: Any, plain: Callable[[Any], Any]) -> list[tuple[str | None, Any]]:

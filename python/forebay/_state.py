@@ -15,7 +15,7 @@ class Identity(NamedTuple):
 
     length: int
     seed: int
-    order: str  # "stored", "shuffle", "weights" or "sampler"
+    order: str  # "stored", "shuffle", "weights", "sampler", or "blocks-" and a digest of the layout
     sampler_world_size: int | None
 
 

@@ -1,8 +1,9 @@
 //! `Dataset`.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
-use forebay::{Cell, Shares};
+use forebay::{CacheOptions, Cell, Shares};
 use forebay_core::Context;
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
@@ -136,6 +137,18 @@ impl Dataset {
         is_random: bool,
     ) -> PyResult<Self> {
         self.derive(py, |dataset| callable::map(dataset, function, on, is_random))
+    }
+
+    fn cache(
+        &self,
+        py: Python<'_>,
+        path: Option<PathBuf>,
+        max_bytes: Option<u64>,
+        key: Option<String>,
+    ) -> PyResult<Self> {
+        let mut options = CacheOptions::default();
+        (options.path, options.max_bytes, options.key) = (path, max_bytes, key);
+        self.derive(py, |dataset| dataset.cache(options))
     }
 
     fn check<'py>(&self, py: Python<'py>, start: u64, stop: u64) -> PyResult<Vec<Bound<'py, PyAny>>> {

@@ -2,9 +2,11 @@
 
 mod arrays;
 mod callable;
+mod convert;
 mod dataset;
 mod errors;
 mod loader;
+mod nested;
 mod open;
 mod pictures;
 mod steps;
@@ -16,6 +18,8 @@ mod _native {
 
     #[pymodule_export]
     use crate::callable::stop_callables;
+    #[pymodule_export]
+    use crate::convert::{Conversion, write_shard};
     #[pymodule_export]
     use crate::dataset::{Dataset, concat};
     #[pymodule_export]

@@ -18,6 +18,8 @@ use crate::values::column_to_python;
 struct Arguments<'py> {
     batch_size: usize,
     shuffle: bool,
+    shuffle_blocks: bool,
+    is_sampled: bool,
     seed: u64,
     drop_last: bool,
     num_workers: Option<usize>,
@@ -58,11 +60,18 @@ impl Loader {
             (given.num_workers, given.prefetch_factor, given.memory);
         (options.rank, options.world_size, options.even) = (given.rank, given.world_size, given.even);
         (options.skip_errors, options.error_budget) = (given.skip_errors, given.error_budget);
+        (options.shuffle_blocks, options.is_sampled) = (given.shuffle_blocks, given.is_sampled);
         options.weights = given.weights.map(|weights| weights.as_array().to_vec());
         options.collate.extend(given.padded.into_iter().map(|name| (name, Collate::Pad)));
         options.collate.extend(given.listed.into_iter().map(|name| (name, Collate::List)));
         options.collate_others = if given.all_listed { Collate::List } else { Collate::Stack };
-        py.detach(|| forebay::Loader::new(dataset.0.clone(), options)).map(Self).or_raise(py)
+        let loader = py.detach(|| forebay::Loader::new(dataset.0.clone(), options)).or_raise(py)?;
+        warn(py, loader.warning())?;
+        Ok(Self(loader))
+    }
+
+    fn layout(&self) -> Option<u64> {
+        self.0.layout()
     }
 
     fn batches(&self, sampler: Option<Py<PyIterator>>, preview: bool) -> Batches {

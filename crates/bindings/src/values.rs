@@ -1,7 +1,5 @@
 //! Values on their way between Rust and Python.
 
-use std::sync::Arc;
-
 use forebay::{Column, DType, Value};
 use forebay_core::Buffer;
 use numpy::{PyUntypedArray, PyUntypedArrayMethods};
@@ -10,8 +8,8 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyFloat, PyInt, PyList, PyString};
 
-use crate::arrays;
 use crate::errors::OrRaise;
+use crate::{arrays, nested};
 
 pub fn to_python(py: Python<'_>, value: Value) -> PyResult<Bound<'_, PyAny>> {
     let foreign = || PyTypeError::new_err("this value has no form in Python");
@@ -21,7 +19,7 @@ pub fn to_python(py: Python<'_>, value: Value) -> PyResult<Bound<'_, PyAny>> {
         Value::Text(text) => text.into_bound_py_any(py),
         Value::Bytes(bytes) => Ok(PyBytes::new(py, &bytes).into_any()),
         Value::Json(text) => py.import("json")?.call_method1("loads", (text,)),
-        Value::Object(object) => Ok(object.downcast_ref::<Py<PyAny>>().ok_or_else(foreign)?.bind(py).clone()),
+        Value::Object(object) => nested::to_python(py, &*object).unwrap_or_else(|| Err(foreign())),
         Value::Deferred(_) => Err(foreign()),
     }
 }
@@ -62,6 +60,6 @@ pub fn from_python(object: &Bound<'_, PyAny>) -> PyResult<Value> {
         Value::scalar(DType::F64, &number.value().to_ne_bytes()).or_raise(py)
     } else {
         let plain = py.import("forebay._arrays")?.call_method1("plain", (object,))?;
-        Ok(numbers(&plain)?.map_or_else(|| Value::Object(Arc::new(object.clone().unbind())), Value::Array))
+        Ok(numbers(&plain)?.map_or_else(|| nested::hold(object), Value::Array))
     }
 }

@@ -24,6 +24,8 @@ pub enum ErrorKind {
     Limit,
     /// A path does not exist.
     NotFound,
+    /// A destination is taken.
+    Exists,
     /// The operating system refused.
     Io,
     /// An index is out of range.
@@ -88,6 +90,20 @@ impl Error {
             _ => (ErrorKind::Io, format!("cannot be read: {error}. Check its permissions and its disk.")),
         };
         Self::new(kind, message).caused_by(error).in_file(path)
+    }
+
+    /// What the operating system said to writing `path`.
+    pub fn unwritable(error: impl Into<io::Error>, path: &Path) -> Self {
+        let error = error.into();
+        let message = format!("cannot be written: {error}. Check the folder, its permissions and its free space.");
+        Self::new(ErrorKind::Io, message).caused_by(error).in_file(path)
+    }
+
+    /// Says where in the file it is, such as in which record or field.
+    #[must_use]
+    pub fn at(mut self, place: impl Display) -> Self {
+        self.0.message = format!("{place}: {}", self.0.message);
+        self
     }
 
     /// Keeps the error that led to this one.
@@ -165,6 +181,16 @@ impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
         self.cause().map(|cause| cause as _)
     }
+}
+
+/// Runs `work`, in which a bug or a library's panic on a damaged file must end as an error.
+#[inline]
+pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let what = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        let what = what.unwrap_or("a panic");
+        Err(Error::format(format!("Forebay failed ({what}). Unless the file is damaged, please report this.")))
+    })
 }
 
 /// Joins the first `most` items for a message, and counts the rest.

@@ -1,5 +1,6 @@
 //! Bounds on what a file can make Forebay allocate. Each is raised by an environment variable.
 
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::{Error, ErrorKind, Result};
@@ -42,9 +43,23 @@ impl Limit {
     }
 }
 
-/// The machine's memory, in bytes.
+/// This process's share of the memory: what the machine has and its cgroup allows, divided among the ranks on it.
+pub fn memory_share() -> u64 {
+    let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let bounds = groups.lines().filter_map(|line| match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+        [_, "", group] => Some((format!("/sys/fs/cgroup{group}"), "memory.max")),
+        [_, "memory", group] => Some((format!("/sys/fs/cgroup/memory{group}"), "memory.limit_in_bytes")),
+        _ => None,
+    });
+    let least = |(group, file): (String, &str)| {
+        let bound = |group: &Path| std::fs::read_to_string(group.join(file)).ok()?.trim().parse::<u64>().ok();
+        Path::new(&group).ancestors().filter_map(bound).min()
+    };
+    bounds.filter_map(least).fold(physical_memory(), u64::min) / crate::parallel::ranks_on_host() as u64
+}
+
 #[allow(unsafe_code)]
-pub fn physical_memory() -> u64 {
+fn physical_memory() -> u64 {
     // SAFETY: `sysconf` has no preconditions.
     let (pages, size) = unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
     u64::try_from(pages.saturating_mul(size)).ok().filter(|&bytes| bytes > 1).unwrap_or(u64::MAX)

@@ -3,16 +3,20 @@
 use std::sync::Mutex;
 use std::thread;
 
-use crate::Result;
 use crate::fork::lock;
+use crate::{Result, guarded};
 
 /// This process's share of the cores: those that its affinity mask and cgroup allow, divided among the ranks that
 /// `torchrun` or Open MPI started on this host. Ranks that are already bound to cores of their own keep them.
 pub fn cores() -> usize {
     let allowed = thread::available_parallelism().map_or(1, usize::from);
-    let count = |name| std::env::var(name).ok()?.parse::<usize>().ok();
-    let ranks = count("LOCAL_WORLD_SIZE").or_else(|| count("OMPI_COMM_WORLD_LOCAL_SIZE")).unwrap_or(1).max(1);
+    let ranks = ranks_on_host();
     if allowed * ranks <= online() { allowed } else { (allowed / ranks).max(1) }
+}
+
+pub(crate) fn ranks_on_host() -> usize {
+    let count = |name| std::env::var(name).ok()?.parse::<usize>().ok();
+    count("LOCAL_WORLD_SIZE").or_else(|| count("OMPI_COMM_WORLD_LOCAL_SIZE")).unwrap_or(1).max(1)
 }
 
 #[allow(unsafe_code)]
@@ -29,7 +33,7 @@ pub fn map<T: Send, U: Send>(
 ) -> Result<Vec<U>> {
     let items = items.into_iter();
     if items.len() < 2 {
-        return items.map(work).collect();
+        return items.map(|item| guarded(|| work(item))).collect();
     }
     // This work mostly waits for storage, so even a small machine gains from a few threads.
     let threads = cores().clamp(4, 32).min(items.len());
@@ -38,7 +42,7 @@ pub fn map<T: Send, U: Send>(
     let next = || lock(&queue).as_mut()?.next();
     let drain = || {
         while let Some((position, item)) = next() {
-            let result = work(item);
+            let result = guarded(|| work(item));
             if result.is_err() {
                 lock(&queue).take();
             }

@@ -21,11 +21,17 @@ pub enum Kind {
     Bytes,
     /// A JSON document.
     Json,
-    /// Whatever a callable returned.
+    /// Lists or maps that are no array, or whatever a callable returned.
     Object,
 }
 
 impl Kind {
+    /// The kind that has `name`.
+    pub fn from_name(name: &str) -> Option<Self> {
+        use Kind::{Array, Bytes, Image, Json, Mask, Object, Text};
+        [Array, Image, Mask, Text, Bytes, Json, Object].into_iter().find(|kind| kind.name() == name)
+    }
+
     /// The name that users see.
     pub fn name(self) -> &'static str {
         match self {
@@ -57,18 +63,29 @@ pub struct Field {
     pub shape: Vec<Option<usize>>,
     /// For a picture, whether it is (channels, height, width).
     pub channels_first: bool,
+    /// Whether it holds positions in a picture, which no longer hold once pixels move.
+    #[doc(hidden)]
+    pub is_coordinates: bool,
+    /// For a picture that is just as it was decoded, what it was decoded to.
+    #[doc(hidden)]
+    pub encoded: Option<Color>,
 }
 
 impl Field {
     /// A field that holds no numbers.
     pub fn new(name: impl Into<String>, kind: Kind) -> Self {
-        Self { name: name.into(), kind, dtype: None, shape: Vec::new(), channels_first: false }
+        let (name, shape) = (name.into(), Vec::new());
+        Self { name, kind, dtype: None, shape, channels_first: false, is_coordinates: false, encoded: None }
     }
 
     /// A field of arrays of one shape.
     pub fn array(name: impl Into<String>, dtype: DType, shape: &[usize]) -> Self {
-        let shape = shape.iter().copied().map(Some).collect();
-        Self { name: name.into(), kind: Kind::Array, dtype: Some(dtype), shape, channels_first: false }
+        Self::varying(name, dtype, shape.iter().copied().map(Some).collect())
+    }
+
+    /// A field of arrays, some of whose axes may vary.
+    pub fn varying(name: impl Into<String>, dtype: DType, shape: Vec<Option<usize>>) -> Self {
+        Self { dtype: Some(dtype), shape, ..Self::new(name, Kind::Array) }
     }
 
     /// The field that `value` is an example of.
@@ -90,6 +107,8 @@ impl Field {
             && (self.kind == other.kind || self.dtype.is_some());
         if alike {
             self.shape.iter_mut().zip(&other.shape).filter(|(a, b)| *a != *b).for_each(|(axis, _)| *axis = None);
+            self.encoded = self.encoded.filter(|_| self.encoded == other.encoded);
+            self.is_coordinates |= other.is_coordinates;
         }
         alike
     }
@@ -161,6 +180,13 @@ pub enum Color {
     Keep,
     /// The stored indices, (height, width).
     Mask,
+}
+
+impl Color {
+    /// The name that `color=` takes.
+    pub fn name(self) -> &'static str {
+        ["rgb", "gray", "keep", "mask"][self as usize]
+    }
 }
 
 impl std::str::FromStr for Color {

@@ -3,13 +3,23 @@
 use std::fmt::Debug;
 
 use crate::random::Rng;
-use crate::{Context, Field, Result, Schema, Value};
+use crate::{Color, Context, Field, Result, Schema, Value};
 
 /// A native transformation of some fields of a sample.
 pub trait Step: Debug + Send + Sync {
     /// Whether it draws random numbers. Only such steps are counted when each is given its stream.
     fn is_random(&self) -> bool {
         false
+    }
+
+    /// Whether it moves pixels, so that coordinates in a picture no longer hold.
+    fn moves_pixels(&self) -> bool {
+        false
+    }
+
+    /// If all that it does is to decode pictures: what to.
+    fn decodes_to(&self) -> Option<Color> {
+        None
     }
 
     /// Refuses arguments that make no sense, whatever the fields are.

@@ -181,7 +181,7 @@ pub enum Value {
     Bytes(Bytes),
     /// The text of a JSON document.
     Json(String),
-    /// What a callable returned that is none of the above.
+    /// Lists or maps that are none of the above, or what a callable returned.
     Object(Arc<dyn Any + Send + Sync>),
     /// An array still to be computed. It passes between steps and never reaches a user.
     Deferred(Box<dyn Deferred>),
@@ -191,6 +191,14 @@ impl Value {
     /// One number of `dtype`, from its bytes.
     pub fn scalar(dtype: DType, bytes: &[u8]) -> Result<Self> {
         Ok(Self::Array(Array::new(dtype, &[], Buffer::copy_of(bytes)?)?))
+    }
+
+    /// Text, from bytes that must be UTF-8.
+    pub fn text(bytes: impl Into<Vec<u8>>) -> Result<Self> {
+        let advice = "Store it as UTF-8, or leave it out with fields=.";
+        String::from_utf8(bytes.into())
+            .map(Self::Text)
+            .map_err(|_| Error::format(format!("this is not text. {advice}")))
     }
 
     /// The value, computed if it was deferred.

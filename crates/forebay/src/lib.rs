@@ -17,15 +17,19 @@
 //! What this documentation shows is supported. The crates below this one, and hidden items, serve the Python package
 //! and may change.
 
+mod convert;
 mod dataset;
 mod loader;
 mod order;
 
-pub use dataset::{Cell, Dataset, Sample, Shares, Summary, concat, open, open_with};
+#[doc(hidden)]
+pub use convert::Conversion;
+pub use convert::{ConvertOptions, Encoding, ShardSize, convert};
+pub use dataset::{CacheOptions, Cell, Dataset, Sample, Shares, Summary, concat, open, open_with};
 #[doc(hidden)]
 pub use dataset::{Interrupt, open_sources};
 pub use forebay_core::storage::Mode;
-pub use forebay_core::{Array, Color, DType, Error, ErrorKind, Field, Kind, Result, Schema, Stage, Value};
+pub use forebay_core::{Array, Color, DType, Error, ErrorKind, Field, Kind, Nested, Result, Schema, Stage, Value};
 pub use forebay_formats::{Classes, Format, Labels, Options, PerField};
 pub use loader::{Batch, Batches, Collate, Column, Loader, LoaderOptions, Sampler, State, Stats};
 

@@ -1,29 +1,35 @@
 //! Fields that are held in memory beside a source, such as labels.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use forebay_core::storage::{Names, Region};
-use forebay_core::{Array, Context, DType, Field, Kind, Output, Result, Schema, Source, Value};
+use forebay_core::storage::Region;
+use forebay_core::{Array, Context, DType, Field, Kind, Output, Result, Schema, Source, Spans, Survey, Value};
 
-enum Cells {
-    Numbers { dtype: DType, shape: Vec<usize>, bytes: Region, row: u64 },
-    Strings(Names),
-}
+use crate::kept;
+use crate::manifest::{Entry, Form};
 
 /// One value for each sample, in flat memory.
 pub struct Column {
     pub field: Field,
-    cells: Cells,
-    /// Empty where nothing is missing.
-    missing: Vec<bool>,
-}
-
-fn missing<T>(cells: &[Option<T>]) -> Vec<bool> {
-    if cells.iter().all(Option::is_some) { Vec::new() } else { cells.iter().map(Option::is_none).collect() }
+    shape: Vec<usize>,
+    bytes: Region,
+    /// For strings, where each starts, and then where the last ends.
+    bounds: Region,
+    /// A flag for each value; empty where none is missing.
+    missing: Region,
 }
 
 impl Column {
+    fn new<T>(field: Field, bytes: Vec<u8>, bounds: Vec<u8>, cells: &[Option<T>]) -> Self {
+        let flags = cells.iter().map(|cell| u8::from(cell.is_none()));
+        let missing = if cells.iter().all(Option::is_some) { Vec::new() } else { flags.collect() };
+        Self::of(field, [bytes, bounds, missing].map(Region::passing))
+    }
+
+    fn of(field: Field, [bytes, bounds, missing]: [Region; 3]) -> Self {
+        Self { shape: field.fixed_shape().unwrap_or_default(), field, bytes, bounds, missing }
+    }
+
     /// Arrays of `dtype` and `shape`, each given by its bytes.
     pub fn numbers<B: AsRef<[u8]>>(name: &str, dtype: DType, shape: &[usize], cells: &[Option<B>]) -> Self {
         let row = dtype.size() * shape.iter().product::<usize>();
@@ -34,8 +40,7 @@ impl Column {
                 None => bytes.resize(bytes.len() + row, 0),
             }
         }
-        let numbers = Cells::Numbers { dtype, shape: shape.to_vec(), bytes: Region::passing(bytes), row: row as u64 };
-        Self { field: Field::array(name, dtype, shape), cells: numbers, missing: missing(cells) }
+        Self::new(Field::array(name, dtype, shape), bytes, Vec::new(), cells)
     }
 
     /// `int64` scalars.
@@ -46,21 +51,42 @@ impl Column {
 
     /// Text or JSON.
     pub fn strings<S: AsRef<str>>(name: &str, kind: Kind, cells: &[Option<S>]) -> Self {
-        let strings = cells.iter().map(|cell| cell.as_ref().map_or("", S::as_ref).as_bytes()).collect();
-        Self { field: Field::new(name, kind), cells: Cells::Strings(strings), missing: missing(cells) }
+        let (mut bytes, mut bounds) = (Vec::new(), vec![0]);
+        for cell in cells {
+            bytes.extend_from_slice(cell.as_ref().map_or("", S::as_ref).as_bytes());
+            bounds.push(bytes.len() as u64);
+        }
+        Self::new(Field::new(name, kind), bytes, kept::to_words(bounds), cells)
+    }
+
+    fn parts(&self) -> [&[u8]; 3] {
+        [&self.bytes, &self.bounds, &self.missing].map(|region| region.resident().unwrap_or_default())
+    }
+
+    /// It, for a kept index.
+    pub fn to_sections(&self) -> [Vec<u8>; 4] {
+        let [bytes, bounds, missing] = self.parts().map(<[u8]>::to_vec);
+        [kept::to_json(&Entry::new(&self.field, Form::Native)), bytes, bounds, missing]
+    }
+
+    /// The columns whose sections these are.
+    pub fn from_sections(sections: &[Region]) -> Result<Vec<Self>> {
+        let column =
+            |[field, parts @ ..]: &[Region; 4]| Ok(Self::of(kept::from_json::<Entry>(field)?.field(), parts.clone()));
+        sections.as_chunks().0.iter().map(column).collect()
     }
 
     fn deliver(&self, index: u64, field: usize, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
-        if self.missing.get(index as usize) == Some(&true) {
+        if self.missing.size() > 0 && self.missing.get(index, 1)?[0] != 0 {
             return out.put(field, Value::Missing, cx);
         }
-        match &self.cells {
-            Cells::Numbers { dtype, shape, bytes, row } => out.stored(field, (*dtype, shape), (bytes, index * row), cx),
-            Cells::Strings(strings) => {
-                let text = String::from_utf8_lossy(strings.get(index as usize)).into_owned();
-                out.put(field, if self.field.kind == Kind::Json { Value::Json(text) } else { Value::Text(text) }, cx)
-            }
+        if let Some(dtype) = self.field.dtype {
+            let row = (dtype.size() * self.shape.iter().product::<usize>()) as u64;
+            return out.stored(field, (dtype, &self.shape), (&self.bytes, index * row), cx);
         }
+        let [start, end] = kept::words(&self.bounds, index as usize);
+        let text = String::from_utf8_lossy(&self.bytes.get(start, end - start)?).into_owned();
+        out.put(field, if self.field.kind == Kind::Json { Value::Json(text) } else { Value::Text(text) }, cx)
     }
 }
 
@@ -68,13 +94,13 @@ impl Column {
 pub struct WithColumns {
     source: Arc<dyn Source>,
     columns: Vec<Column>,
-    /// If the columns have a value for each run of samples and not for each sample: where the runs start.
-    runs: Option<Vec<u64>>,
+    /// The runs of samples that the columns have a value for, unless they have one for each sample.
+    runs: Option<Spans>,
     schema: Schema,
 }
 
 impl WithColumns {
-    pub fn join(source: Arc<dyn Source>, columns: Vec<Column>, runs: Option<Vec<u64>>) -> Result<Arc<dyn Source>> {
+    pub fn join(source: Arc<dyn Source>, columns: Vec<Column>, runs: Option<Spans>) -> Result<Arc<dyn Source>> {
         if columns.is_empty() {
             return Ok(source);
         }
@@ -98,8 +124,7 @@ impl Source for WithColumns {
 
     fn read(&self, index: u64, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
         self.source.read(index, out, cx)?;
-        let index =
-            self.runs.as_ref().map_or(index, |starts| starts.partition_point(|&start| start <= index) as u64 - 1);
+        let index = self.runs.as_ref().map_or(index, |runs| runs.locate(index).0 as u64);
         for (field, column) in (self.first_column()..).zip(&self.columns) {
             if out.wants(field) {
                 column.deliver(index, field, out, cx)?;
@@ -108,12 +133,13 @@ impl Source for WithColumns {
         Ok(())
     }
 
-    fn expect(&self, index: u64, cx: &mut Context) {
-        self.source.expect(index, cx);
+    fn survey(&self, survey: &mut Survey) -> Result<()> {
+        self.columns.iter().for_each(|column| survey.content((column.field.to_string(), column.parts())));
+        self.source.survey(survey)
     }
 
-    fn origin(&self, index: u64) -> Option<PathBuf> {
-        self.source.origin(index)
+    fn below(&self, index: u64) -> Option<(&dyn Source, u64)> {
+        Some((&*self.source, index))
     }
 
     fn column(&self, field: usize, cx: &mut Context) -> Result<Option<Array>> {

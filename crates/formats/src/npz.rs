@@ -5,7 +5,7 @@ use forebay_core::{Error, Result};
 
 use crate::paths::is_hidden;
 use crate::tensor::{Layout, Place};
-use crate::{npy, zip_index};
+use crate::{npy, zip};
 
 /// The array's name, unless the member is something that a zip tool added.
 fn array_name(member: &[u8]) -> Option<&[u8]> {
@@ -14,12 +14,23 @@ fn array_name(member: &[u8]) -> Option<&[u8]> {
 
 pub fn recognises(head: &[u8], file: &Region) -> bool {
     let only_arrays = |name: &[u8], _| if name.ends_with(b".npy") { Ok(()) } else { Err(Error::format("")) };
-    zip_index::recognises(head) && zip_index::members(file, only_arrays).is_ok()
+    zip::recognises(head) && zip::members(file, only_arrays).is_ok()
+}
+
+/// Whether the arrays of an archive are named as samples are, and not as fields: in folders, or by numbers.
+pub fn holds_samples(file: &Region) -> bool {
+    let mut all = true;
+    let look = |name: &[u8], _| {
+        let is_numbered = |name: &[u8]| name.last().is_some_and(u8::is_ascii_digit) && !name.starts_with(b"arr_");
+        all &= array_name(name).is_none_or(|name| name.contains(&b'/') || is_numbered(name));
+        Ok(())
+    };
+    zip::members(file, look).is_ok() && all
 }
 
 pub fn parse(file: &Region) -> Result<Layout> {
     let mut tensors = Vec::new();
-    zip_index::members(file, |name, member| {
+    zip::members(file, |name, member| {
         let Some(name) = array_name(name) else { return Ok(()) };
         let mut header = member.head(file, 256)?;
         let header_len = npy::header_len(&header)?;
@@ -29,7 +40,7 @@ pub fn parse(file: &Region) -> Result<Layout> {
         let start = member.stored_at(file)?;
         for mut tensor in npy::tensors(Some(&String::from_utf8_lossy(name)), &header, member.size)? {
             tensor.offset += start.unwrap_or(0);
-            tensor.place = if start.is_some() { Place::File } else { Place::Deflated(member) };
+            tensor.place = if start.is_some() { Place::File } else { Place::Packed(member) };
             tensors.push(tensor);
         }
         Ok(())

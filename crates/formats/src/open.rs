@@ -1,79 +1,73 @@
 //! From sources and options to a [`Source`].
 
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 
 use forebay_core::storage::{Mode, StoredFile};
-use forebay_core::{Context, Error, Field, Result, Schema, Source};
+use forebay_core::{Error, Field, Result, Schema};
 
-use crate::paths::{self, Named};
-use crate::tree::{self, Disk};
-use crate::{Classes, Format, Options, tensor};
-
-/// What opening found.
-pub struct Opened {
-    /// The samples, under their stored field names. Pictures are still encoded.
-    pub source: Arc<dyn Source>,
-    /// The format.
-    pub format: Format,
-    /// The names of the classes, if labels have names.
-    pub classes: Option<Vec<String>>,
-    /// The fields that hold encoded pictures.
-    pub pictures: Vec<usize>,
-    /// Stored fields that `fields=` left out.
-    pub left_out: Vec<String>,
-    /// Counts the files and their bytes, which for a folder takes a look at each file.
-    pub measure: Box<dyn Fn() -> Result<(u64, u64)> + Send + Sync>,
-    /// What reading one sample takes, in words.
-    pub access: String,
-    /// Whether samples come out of the block cache.
-    pub uses_blocks: bool,
-    /// What the user should hear of.
-    pub warnings: Vec<String>,
-}
+use crate::opened::Opened;
+use crate::paths::{self, Found, Named};
+use crate::shards::Shards;
+use crate::tree::Disk;
+use crate::{Classes, Format, Options, npz, tusimple};
 
 /// Opens files, folders, globs and brace ranges. `listed` says that the user passed a list, even if of one.
 pub fn open(sources: &[PathBuf], listed: bool, options: &Options) -> Result<Opened> {
     let (mut found, named) = paths::expand(sources, listed)?;
     let first = found[0].path.clone();
     let mut options = options.clone();
-    let opened = if named == Named::Alone && !found[0].is_folder {
-        let file = StoredFile::open(&first, Mode::Lazy)?;
-        let format = format_of(&file, &options).map_err(|error| error.in_file(&first))?;
-        options.format = Some(format);
-        if format == Format::Folder || options.rows == Some(false) {
-            tree::open(&Disk::list(&found, named)?, &options)
-        } else {
-            tensor::open_rows(std::slice::from_ref(&first), format, None, &options)
-        }
-    } else {
-        if found.iter().all(|found| found.is_folder)
-            && let Some(root) = options.root.take()
-        {
-            found.iter_mut().for_each(|found| found.path.push(root.trim_matches('/')));
-        }
-        tree::open(&Disk::list(&found, named)?, &options)
-    };
+    let opened = forebay_core::guarded(|| checked(dispatch(&mut found, named, &mut options)?, &options));
     let place = if sources.len() == 1 && named != Named::Alone { &sources[0] } else { &first };
-    opened.and_then(|opened| checked(opened, &options)).map_err(|error| error.in_file(place))
+    opened.map_err(|error| error.in_file(place))
 }
 
-fn format_of(file: &StoredFile, options: &Options) -> Result<Format> {
-    let region = file.region(&mut Context::default())?;
-    let by_name = Format::of_extension(paths::split_extension(file.path().as_os_str().as_bytes()).1);
-    let by_content = Format::of_content(&region)?;
+/// Opens what was found, and takes out of `options` a `root` that it has used up.
+fn dispatch(found: &mut [Found], named: Named, options: &mut Options) -> Result<Opened> {
+    let all_folders = found.iter().all(|found| found.is_folder);
+    // Where it names no folder, it may name one inside each shard.
+    if let Some(root) = options.root.take_if(|root| all_folders && found[0].path.join(root.trim_matches('/')).exists())
+    {
+        found.iter_mut().for_each(|found| found.path.push(root.trim_matches('/')));
+    }
+    if let Some(labels) = tusimple::find(found, options)? {
+        return tusimple::open(&labels, options.root.take().as_deref(), options);
+    }
+    if named != Named::Alone || all_folders {
+        return Disk::list(found, named)?.open(options);
+    }
+    let format = format_of(&found[0].path, options)?;
+    if format.is_packed() || (format != Format::Folder && options.rows != Some(false)) {
+        return Shards::lone(&found[0].path, format).open(options);
+    }
+    options.format = Some(format);
+    Disk::list(found, named)?.open(options)
+}
+
+fn format_of(path: &Path, options: &Options) -> Result<Format> {
+    let file = StoredFile::open(path, Mode::Lazy)?.peek()?;
+    let by_name = Format::of_extension(paths::split_extension(path.as_os_str().as_bytes()).1);
+    let by_content = match (Format::of_content(&file)?, by_name) {
+        (Some(Format::Zip), Some(Format::Npz | Format::Pt)) => by_name,
+        (Some(Format::Npz), Some(Format::Zip)) if npz::holds_samples(&file) => by_name,
+        (by_content, _) => by_content,
+    };
+    let unknown = || Format::unknown(&file);
     match options.format {
-        Some(Format::Folder) => by_content.or(by_name).ok_or_else(|| Format::unknown(&region)),
+        Some(Format::WebDataset) if crate::zip::recognises(&file.head(4)?) => Ok(Format::Zip),
+        Some(Format::WebDataset) => Ok(Format::Tar),
+        Some(Format::Folder) => by_content.or(by_name).ok_or_else(unknown),
+        // For an archive it may name the format of the members.
+        Some(format) if !format.is_packed() && format != Format::Bin && by_content == Some(Format::Tar) => {
+            Ok(Format::Tar)
+        }
+        Some(Format::Npy | Format::Safetensors) if by_content == Some(Format::Zip) => Ok(Format::Zip),
         Some(format) => Ok(format),
         // Headerless numbers can begin like a picture by chance.
         None if options.describes_bytes() && by_name == Some(Format::Bin) && by_content == Some(Format::Folder) => {
             Ok(Format::Bin)
         }
-        None => {
-            let headerless = options.describes_bytes().then_some(Format::Bin);
-            by_content.or(by_name).or(headerless).ok_or_else(|| Format::unknown(&region))
-        }
+        None => by_content.or(by_name).or(options.describes_bytes().then_some(Format::Bin)).ok_or_else(unknown),
     }
 }
 
@@ -86,21 +80,35 @@ fn checked(mut opened: Opened, options: &Options) -> Result<Opened> {
     options.check_names(&options.dtype, schema)?;
     options.check_names(&options.shape, schema)?;
     options.check_names(&options.color, schema)?;
-    let misdescribed = |field: &Field| {
-        let told = options.setting(&options.shape, &field.name);
-        let fits = |told: &Vec<_>| {
-            told.len() == field.shape.len()
-                && told.iter().zip(&field.shape).all(|(a, b): (&Option<_>, _)| a.is_none() || a == b)
-        };
-        told.is_some_and(|told| !fits(told))
-    };
-    if opened.format == Format::Folder && (options.describes_bytes() || options.root.is_some()) {
-        return Err(Error::usage("dtype=, shape= and root= do not apply to picture files. Leave them out."));
+    if options.root.is_some() && matches!(opened.format, Format::Parquet | Format::TfRecord) {
+        return Err(Error::usage(format!("root= does not apply to {} files. Leave it out.", opened.format)));
     }
-    if let Some(field) = schema.iter().find(|field| opened.format != Format::Bin && misdescribed(field)) {
+    // A setting for all fields is for those that it fits.
+    let misdescribed = |field: &&Field| {
+        let applies = |is_for_all: bool| !is_for_all || opened.described.is_empty();
+        let shape = options.setting(&options.shape, &field.name).filter(|_| applies(options.shape.is_for_all()));
+        let dtype = options.setting(&options.dtype, &field.name).filter(|_| applies(options.dtype.is_for_all()));
+        let fits = |told: &Vec<Option<usize>>| {
+            told.len() == field.shape.len() && told.iter().zip(&field.shape).all(|(a, b)| a.is_none() || a == b)
+        };
+        let is_packed = opened.format.is_packed() || opened.format == Format::WebDataset;
+        shape.is_some_and(|told| !fits(told)) || dtype.is_some_and(|&told| is_packed && field.dtype != Some(told))
+    };
+    if let Some(field) = schema
+        .iter()
+        .filter(|field| options.keeps(&field.name))
+        .find(misdescribed)
+        .filter(|_| opened.format != Format::Bin)
+    {
         return Err(Error::usage(format!(
-            "the file holds {field}. shape= describes headerless bytes and reshapes nothing: leave it out."
+            "the file holds {field}. dtype= and shape= describe headerless bytes and convert nothing: leave them out."
         )));
+    }
+    if let (Classes::Fixed(given), Some(stored)) = (&options.classes, &opened.classes)
+        && given != stored
+    {
+        let stored = forebay_core::listed(stored, 5);
+        return Err(Error::usage(format!("the file numbers its classes itself, as [{stored}]. Leave out classes=.")));
     }
     if let (Classes::Fixed(classes), None) = (&options.classes, &opened.classes) {
         let renamed = options.fields.iter().flatten().any(|(new, _)| new == "label");

@@ -19,6 +19,13 @@ pub enum PerField<T> {
     Named(Vec<(String, T)>),
 }
 
+impl<T> PerField<T> {
+    /// Whether it names no field.
+    pub fn is_for_all(&self) -> bool {
+        !matches!(self, Self::Named(_))
+    }
+}
+
 /// Where labels come from, besides folder names.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Labels {

@@ -1,5 +1,6 @@
 //! From what the user typed (paths, globs and brace ranges) to what exists.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -116,6 +117,23 @@ fn braces(pattern: &str) -> Result<Vec<String>> {
 /// Whether a file or folder is one that systems and tools leave behind.
 pub fn is_hidden(name: &[u8]) -> bool {
     name.starts_with(b".") || name == b"__MACOSX"
+}
+
+/// A `/`-separated name without empty parts, `.` and `..`.
+pub fn normalised(name: &[u8]) -> Cow<'_, [u8]> {
+    let parts = || name.split(|&byte| byte == b'/');
+    if !parts().any(|part| matches!(part, b"" | b"." | b"..")) {
+        return name.into();
+    }
+    let mut kept = Vec::new();
+    for part in parts() {
+        match part {
+            b"" | b"." => {}
+            b".." => drop(kept.pop()),
+            part => kept.push(part),
+        }
+    }
+    kept.join(&b'/').into()
 }
 
 /// Splits a `/`-separated name into its folder and its last part.

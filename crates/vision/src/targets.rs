@@ -1,6 +1,6 @@
 //! Which fields are pictures, and which are their masks.
 
-use forebay_core::{DType, Error, ErrorKind, Field, Kind, Result, Schema, listed};
+use forebay_core::{Codec, DType, Error, ErrorKind, Field, Kind, Result, Schema, listed};
 
 /// How surely a field is a picture.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -77,6 +77,25 @@ pub fn default_fields(step: &str, schema: &Schema, with_masks: bool) -> Result<V
             )))
         }
     }
+}
+
+/// What each of `fields` is encoded to, if pictures are to be in `codec`. Masks must stay exact, and become PNG.
+pub fn codecs_for(fields: &[Field], codec: Codec) -> Result<Vec<Option<Codec>>> {
+    let has_color = fields.iter().any(|field| likeness(field) > Some(Likeness::Plane));
+    let choose = |field: &Field| {
+        let fits = matches!(field.dtype, Some(DType::U8 | DType::U16)) && !field.channels_first;
+        match likeness(field) {
+            _ if fits && may_be_mask(field) && is_named_mask(field) => Ok(Some(Codec::Png)),
+            Some(Likeness::Plane) if fits => Ok(Some(if has_color { Codec::Png } else { codec })),
+            Some(Likeness::Declared | Likeness::Interleaved) if fits => Ok(Some(codec)),
+            Some(Likeness::Declared) => Err(Error::usage(format!(
+                "{} cannot hold {field}. Convert before ToTensor(), or pass encode=\"raw\".",
+                codec.name()
+            ))),
+            _ => Ok(None),
+        }
+    };
+    fields.iter().map(choose).collect()
 }
 
 /// Marks each of `fields` as a picture or a mask. A plane of integers beside a picture is a mask.

@@ -11,14 +11,14 @@ from collections.abc import Sequence
 
 from .. import __version__
 from .._errors import ForebayError, UsageError
-from . import _bench, _check, _info, _show
+from . import _bench, _check, _convert, _info, _show
 from ._common import Report, add_open_flags, printable
 
-_COMMANDS = {"info": _info, "show": _show, "check": _check, "bench": _bench}
+_COMMANDS = {"info": _info, "show": _show, "check": _check, "convert": _convert, "bench": _bench}
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="forebay", description="Looks at, checks and measures a dataset.")
+    parser = argparse.ArgumentParser(prog="forebay", description="Looks at, checks, converts and measures a dataset.")
     parser.add_argument("--version", action="version", version=f"forebay {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():
@@ -27,7 +27,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("data", metavar="DATA", nargs="*" if module is _bench else "+", help=data)
         command.add_argument("--json", action="store_true", help="print the report as JSON")
         module.add_flags(command)
-        add_open_flags(command)
+        add_open_flags(command, "--input-format" if module is _convert else "--format")
     return parser
 
 

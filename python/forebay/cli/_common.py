@@ -29,9 +29,9 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def add_open_flags(parser: argparse.ArgumentParser) -> None:
+def add_open_flags(parser: argparse.ArgumentParser, format_flag: str) -> None:
     flags = parser.add_argument_group("how to open DATA")
-    flags.add_argument("--format", help="needed only where DATA can be read in two ways")
+    flags.add_argument(format_flag, dest="format", help="needed only where DATA can be read in two ways")
     flags.add_argument("--mode", choices=["auto", "lazy", "mmap", "eager"])
     flags.add_argument("--fields", metavar="[NEW=]NAME,...", nargs="+", help="the fields to keep")
     flags.add_argument("--root", help="a folder or group inside DATA")

@@ -1,14 +1,14 @@
 //! A file that holds many samples.
 
 use std::fs::{File, Metadata};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use super::backends::{Descriptor, changed};
-use super::cache::{Open, Owner};
-use super::{BlockCache, Mode, Region, is_local};
-use crate::{Context, Error, Result};
+use super::open::{Open, Owner};
+use super::{Mode, Region, is_local};
+use crate::{Context, Error, Result, Survey};
 
 /// Such a file is read again and again, so mapping it pays from a small size on.
 const MAP_FROM: u64 = 64 << 10;
@@ -23,19 +23,40 @@ enum Access {
 pub struct StoredFile {
     owner: Owner,
     path: PathBuf,
-    stamp: (u64, Option<SystemTime>),
+    stamp: Stamp,
     access: Access,
 }
 
-fn stamp(metadata: &Metadata) -> (u64, Option<SystemTime>) {
-    (metadata.len(), metadata.modified().ok())
+/// What tells one state of a file from another without reading it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stamp {
+    /// The file's size in bytes.
+    pub size: u64,
+    modified: (i64, i64),
+    /// Unlike `modified`, no program can set it back. A new link or mode changes it too.
+    changed: (i64, i64),
+    /// Its device and inode. They are no part of its state, since they can differ from mount to mount.
+    pub(crate) identity: (u64, u64),
+}
+
+impl From<Metadata> for Stamp {
+    fn from(of: Metadata) -> Self {
+        let (modified, changed) = ((of.mtime(), of.mtime_nsec()), (of.ctime(), of.ctime_nsec()));
+        Self { size: of.len(), modified, changed, identity: (of.dev(), of.ino()) }
+    }
+}
+
+impl std::hash::Hash for Stamp {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        (self.size, self.modified, self.changed).hash(state);
+    }
 }
 
 impl StoredFile {
     /// Notes the file's size and age; under [`Mode::Eager`], reads it.
     pub fn open(path: &Path, mode: Mode) -> Result<Self> {
-        let stamp = stamp(&path.metadata().map_err(|error| Error::io(error, path))?);
-        let mut file = Self { owner: Owner::new(1), path: path.to_owned(), stamp, access: Access::Read };
+        let stamp = path.metadata().map_err(|error| Error::io(error, path))?.into();
+        let mut file = Self { owner: Owner::new(false), path: path.to_owned(), stamp, access: Access::Read };
         file.access = match mode {
             Mode::Eager => Access::Loaded(file.reopen()?.into_memory()?),
             Mode::Mmap => Access::Mapped,
@@ -48,7 +69,8 @@ impl StoredFile {
     fn reopen(&self) -> Result<Descriptor> {
         let failed = |error| Error::io(error, &self.path);
         let file = File::open(&self.path).map_err(failed)?;
-        if stamp(&file.metadata().map_err(failed)?) != self.stamp {
+        let now = Stamp::from(file.metadata().map_err(failed)?);
+        if (now.size, now.modified) != (self.stamp.size, self.stamp.modified) {
             return Err(changed(&self.path));
         }
         Ok(Descriptor { file, size: self.size(), path: self.path.clone() })
@@ -61,34 +83,47 @@ impl StoredFile {
 
     /// Its size in bytes.
     pub fn size(&self) -> u64 {
-        self.stamp.0
+        self.stamp.size
+    }
+
+    /// Tells `survey` of the file as it was when opened.
+    pub fn survey(&self, survey: &mut Survey) {
+        survey.step(&self.path);
+        survey.file(&self.path, self.stamp);
     }
 
     /// Its bytes.
     #[inline]
     pub fn region(&self, cx: &mut Context) -> Result<Arc<Region>> {
-        let key = (self.owner.id, 0);
-        cx.recent.file.get_or(key, || match &self.access {
-            Access::Loaded(region) => Ok(region.clone()),
-            Access::Mapped => Open::get().mappings.get_or_load(key, 1, || self.reopen()?.into_mapping()),
-            Access::Read => Open::get().descriptors.get_or_load(key, 1, || Ok(Region::new(self.reopen()?))),
-        })
+        let (key, recent) = ((self.owner.id, 0), &mut cx.recent);
+        let slot = self.owner.id as usize % recent.resident.len();
+        match &self.access {
+            Access::Loaded(region) => recent.resident[slot].get_or(key, || Ok(region.clone())),
+            Access::Mapped => recent.resident[slot]
+                .get_or(key, || Open::get().mappings.get_or_load(key, || Ok((self.reopen()?.into_mapping()?, 1)))),
+            Access::Read => recent
+                .descriptor
+                .get_or(key, || Open::get().descriptors.get_or_load(key, || Ok((Region::new(self.reopen()?), 1)))),
+        }
     }
 
-    /// Block `number` of the file, `bytes` long. `unpack` makes it from the file's bytes, unless it is cached.
-    pub fn block(
-        &self,
-        (number, bytes): (u64, u64),
-        cx: &mut Context,
-        unpack: impl FnOnce(&Region) -> Result<Region>,
-    ) -> Result<Arc<Region>> {
-        let key = (self.owner.id, number);
-        let mut last = std::mem::take(&mut cx.recent.block);
-        let block = last.get_or(key, || {
-            let file = self.region(cx)?;
-            BlockCache::get(cx, key, bytes, || unpack(&file))
-        });
-        cx.recent.block = last;
-        block
+    /// Its bytes, for a look while opening.
+    pub fn peek(&self) -> Result<Region> {
+        Ok(Region::clone(&*self.region(&mut Context::default())?))
+    }
+
+    /// Its bytes for one pass from end to end, which should leave no mapped page behind.
+    pub fn for_scanning(&self) -> Result<Region> {
+        if let Access::Loaded(region) = &self.access { Ok(region.clone()) } else { self.reopen().map(Region::new) }
+    }
+
+    /// As [`Region::expect`]. A file that cannot be opened fails when it is read.
+    #[inline]
+    pub fn expect(&self, offset: u64, len: usize, cx: &mut Context) {
+        if !matches!(self.access, Access::Read)
+            && let Ok(region) = self.region(cx)
+        {
+            region.expect(offset, len);
+        }
     }
 }

@@ -12,9 +12,9 @@ use rustix::fs::{self, OFlags};
 use smallvec::SmallVec;
 
 use super::backends::{Descriptor, changed};
-use super::cache::{Open, Owner};
-use super::{Mode, Names, Region, Storage, is_local};
-use crate::{Buffer, Context, Error, Result, parallel};
+use super::open::{Open, Owner};
+use super::{Mode, Names, Region, Stamp, Storage, is_local};
+use crate::{Buffer, Context, Error, Result, Survey, parallel};
 
 /// Up to this size a file is read whole, into memory that stays in the processor's cache.
 const SMALL: u64 = 256 << 10;
@@ -46,7 +46,7 @@ pub struct FileList {
 impl FileList {
     /// The files `names`, relative to `root`. Under [`Mode::Eager`], reads them.
     pub fn open(root: PathBuf, names: Names, mode: Mode) -> Result<Self> {
-        let mut files = Self { owner: Owner::new(u64::MAX), local: is_local(&root), root, names, mode, loaded: None };
+        let mut files = Self { owner: Owner::new(true), local: is_local(&root), root, names, mode, loaded: None };
         if mode == Mode::Eager {
             files.loaded = Some(files.load().map_err(|error| error.in_file(&files.root))?);
         }
@@ -63,11 +63,24 @@ impl FileList {
         self.root.join(OsStr::from_bytes(self.names.get(index)))
     }
 
-    /// The size of each file, by asking the filesystem; zero for one that is gone.
-    pub fn sizes(&self) -> Result<Vec<u64>> {
-        let size = |index| self.path(index).metadata().map_or(0, |metadata| metadata.len());
-        let of_run = |start| Ok((start..self.count().min(start + 256)).map(size).collect::<Vec<_>>());
-        Ok(parallel::map((0..self.count()).step_by(256), of_run)?.concat())
+    /// Whether there is a file at `index`. An empty name holds the place of one that is missing.
+    pub fn has(&self, index: usize) -> bool {
+        !self.names.get(index).is_empty()
+    }
+
+    /// Asks the filesystem about each file. One that is gone has size zero.
+    fn stamps(&self) -> Result<Vec<Stamp>> {
+        let stamp = |index| self.path(index).metadata().ok().filter(|_| self.has(index)).map(Stamp::from);
+        let run = |start| (start..self.count().min(start + 256)).map(|index| stamp(index).unwrap_or_default());
+        Ok(parallel::map((0..self.count()).step_by(256), |start| Ok(run(start).collect::<Vec<_>>()))?.concat())
+    }
+
+    /// Tells `survey` of each file as it is now.
+    pub fn survey(&self, survey: &mut Survey) -> Result<()> {
+        survey.step(&self.root);
+        let present = self.stamps()?.into_iter().enumerate().filter(|(index, _)| self.has(*index));
+        present.for_each(|(index, stamp)| survey.file(&self.path(index), stamp));
+        Ok(())
     }
 
     /// The bytes of file `index`. A file of at most `expected` bytes costs only an open, a read and a close.
@@ -81,8 +94,8 @@ impl FileList {
         }
         let may_map = self.mode == Mode::Mmap || (self.mode == Mode::Auto && self.local);
         let mapped = |cx: &mut Context| {
-            let load = || self.describe(self.open_file(index, cx)?, index)?.into_mapping();
-            Open::get().mappings.get_or_load((self.owner.id, index as u64), 1, load)
+            let load = || Ok((self.describe(self.open_file(index, cx)?, index)?.into_mapping()?, 1));
+            Open::get().mappings.get_or_load((self.owner.id, index as u64), load)
         };
         if self.mode == Mode::Mmap || (may_map && expected >= MAP_FROM) {
             return mapped(cx);
@@ -130,9 +143,10 @@ impl FileList {
             const FOLDER: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
             #[cfg(not(target_os = "linux"))]
             const FOLDER: OFlags = READ;
-            fs::open(&self.root, FOLDER, fs::Mode::empty()).map(Arc::new).map_err(|error| Error::io(error, &self.root))
+            let root = fs::open(&self.root, FOLDER, fs::Mode::empty()).map_err(|error| Error::io(error, &self.root))?;
+            Ok((Arc::new(root), 1))
         };
-        let root = cx.recent.folder.get_or(key, || Open::get().folders.get_or_load(key, 1, open_root))?;
+        let root = cx.recent.folder.get_or(key, || Open::get().folders.get_or_load(key, open_root))?;
         let file = fs::openat(&**root, self.names.get(index), READ, fs::Mode::empty());
         file.map(File::from).map_err(|error| Error::io(error, &self.path(index)))
     }
@@ -144,7 +158,7 @@ impl FileList {
     }
 
     fn load(&self) -> Result<Loaded> {
-        let sizes = self.sizes()?;
+        let sizes: Vec<u64> = self.stamps()?.iter().map(|stamp| stamp.size).collect();
         let mut total = 0u64;
         let place = |size: &u64| {
             total = total.next_multiple_of(ALIGN) + size;

@@ -1,20 +1,22 @@
 //! Stored bytes. A format reads a [`Region`] and never learns whether it is a descriptor, a mapping or memory.
 
 mod backends;
+mod blocks;
 mod cache;
 mod file;
 mod file_list;
 mod names;
+mod open;
 mod region;
 
 use std::path::Path;
 use std::str::FromStr;
 
-pub use cache::BlockCache;
-pub(crate) use cache::Recent;
-pub use file::StoredFile;
+pub use blocks::{BlockCache, Blocks};
+pub use file::{Stamp, StoredFile};
 pub use file_list::FileList;
 pub use names::Names;
+pub(crate) use open::Recent;
 pub use region::Region;
 
 use crate::{Error, Result};
@@ -68,7 +70,7 @@ impl FromStr for Mode {
 
 /// Whether `path` is known to be on a local filesystem.
 #[cfg(target_os = "linux")]
-fn is_local(path: &Path) -> bool {
+pub fn is_local(path: &Path) -> bool {
     const REMOTE: [u32; 15] = [
         0x0000_6969, // NFS
         0x0BD0_0BD0, // Lustre
@@ -91,6 +93,6 @@ fn is_local(path: &Path) -> bool {
 
 /// Whether `path` is known to be on a local filesystem.
 #[cfg(not(target_os = "linux"))]
-fn is_local(_path: &Path) -> bool {
+pub fn is_local(_path: &Path) -> bool {
     false
 }

@@ -1,7 +1,7 @@
 //! Many strings in two allocations.
 
 /// A list of byte strings, such as file names, stored end to end.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Hash)]
 pub struct Names {
     bytes: Vec<u8>,
     ends: Vec<usize>,

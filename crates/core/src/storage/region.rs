@@ -124,9 +124,13 @@ impl Region {
         if self.storage.lends() { Ok(Bytes::view(self)) } else { self.copy() }
     }
 
-    /// The bytes in memory, by the cheapest way.
+    /// The bytes in memory, by the cheapest way. A small part of a passing block is copied, so as not to keep it all.
     pub fn into_bytes(self) -> Result<Bytes> {
-        if self.resident().is_some() { Ok(Bytes::view(self)) } else { self.copy() }
+        if self.resident().is_some() && (self.storage.lends() || self.size >= self.storage.size() / 2) {
+            Ok(Bytes::view(self))
+        } else {
+            self.copy()
+        }
     }
 
     fn copy(&self) -> Result<Bytes> {

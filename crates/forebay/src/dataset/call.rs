@@ -1,11 +1,10 @@
 //! The caller's own functions as steps.
 
-use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use forebay_core::random::Key;
 use forebay_core::{
-    Collector, Context, Error, ErrorKind, Field, Kind, Output, Result, Schema, Source, Stage, Value, listed,
+    Collector, Context, Error, ErrorKind, Field, Kind, Output, Result, Schema, Source, Stage, Survey, Value, listed,
 };
 
 use super::map::{positions, read_changed};
@@ -99,13 +98,15 @@ impl Called {
         let given: Vec<_> = before.names().zip(&values).map(|(name, value)| Field::describing(name, value)).collect();
         let describe = |(name, value): &(String, Value)| {
             let mut field = Field::describing(name, value);
-            match before.position(name) {
-                Ok(position) if given[position] == field => return before[position].clone(),
-                Ok(position) if before[position].kind == Kind::Mask && field.shape.len() == 2 => {
-                    field.kind = Kind::Mask
-                }
-                _ => {}
+            let Ok(position) = before.position(name) else { return field };
+            if given[position] == field {
+                field = before[position].clone();
+            } else if before[position].kind == Kind::Mask && field.shape.len() == 2 {
+                field.kind = Kind::Mask;
             }
+            let is_untouched = matches!(&self.work, Work::Each(targets, _) if !targets.contains(&position));
+            (field.encoded, field.is_coordinates) =
+                (field.encoded.filter(|_| is_untouched), before[position].is_coordinates);
             field
         };
         Ok(self.call(values, cx)?.iter().map(describe).collect())
@@ -177,7 +178,13 @@ impl Source for Called {
         })
     }
 
-    fn origin(&self, index: u64) -> Option<PathBuf> {
-        self.source.origin(index)
+    fn survey(&self, survey: &mut Survey) -> Result<()> {
+        survey.step(("callable", if let Work::Each(targets, _) = &self.work { &targets[..] } else { &[] }));
+        survey.is_opaque = true;
+        self.source.survey(survey)
+    }
+
+    fn below(&self, index: u64) -> Option<(&dyn Source, u64)> {
+        Some((&*self.source, index))
     }
 }

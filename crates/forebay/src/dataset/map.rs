@@ -1,9 +1,8 @@
 //! Native steps.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use forebay_core::{Array, Context, DType, Error, Field, Output, Result, Schema, Source, Step, Value};
+use forebay_core::{Array, Context, DType, Error, Field, Output, Result, Schema, Source, Step, Survey, Value};
 use smallvec::SmallVec;
 
 use super::Dataset;
@@ -26,6 +25,8 @@ impl Dataset {
         let targets = on.map_or_else(|| step.targets(schema), |on| positions(schema, on))?;
         let mut results: Vec<_> = targets.iter().map(|&target| schema[target].clone()).collect();
         step.describe(&mut results)?;
+        results.iter_mut().for_each(|field| field.encoded = step.decodes_to());
+        let moves_pixels = step.moves_pixels();
         let mut fields = schema.to_vec();
         targets.iter().zip(&results).for_each(|(&target, result)| fields[target] = result.clone());
         let (is_random, stream) = (step.is_random(), self.lineage.random_steps);
@@ -38,7 +39,9 @@ impl Dataset {
             schema: Schema::new(fields)?,
         });
         mapped.lineage.random_steps += u64::from(is_random);
-        Ok(mapped)
+        // Positions in a picture would no longer hold.
+        let kept = schema.iter().filter(|field| !(moves_pixels && field.is_coordinates));
+        mapped.select(&kept.map(|field| &field.name).collect::<Vec<_>>())
     }
 }
 
@@ -63,6 +66,10 @@ struct Holding<'a> {
 impl Output for Holding<'_> {
     fn wants(&self, field: usize) -> bool {
         self.targets.contains(&field) || self.out.wants(field)
+    }
+
+    fn wants_encoded(&self, field: usize) -> bool {
+        !self.targets.contains(&field) && self.out.wants_encoded(field)
     }
 
     fn slot(&mut self, field: usize, dtype: DType, shape: &[usize]) -> Result<Option<&mut [u8]>> {
@@ -118,17 +125,21 @@ impl Source for Mapped {
     }
 
     fn read(&self, index: u64, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
+        if self.results[0].encoded.is_some() && out.wants_encoded(self.targets[0]) {
+            return self.source.read(index, out, cx);
+        }
         read_changed((&*self.source, index), &self.targets, out, cx, |values, cx| {
             self.step.apply(&self.results, values, &mut cx.draws.then(self.stream).rng(), cx)
         })
     }
 
-    fn expect(&self, index: u64, cx: &mut Context) {
-        self.source.expect(index, cx);
+    fn survey(&self, survey: &mut Survey) -> Result<()> {
+        survey.step((format!("{:?}", self.step), &self.targets));
+        self.source.survey(survey)
     }
 
-    fn origin(&self, index: u64) -> Option<PathBuf> {
-        self.source.origin(index)
+    fn below(&self, index: u64) -> Option<(&dyn Source, u64)> {
+        Some((&*self.source, index))
     }
 
     fn column(&self, field: usize, cx: &mut Context) -> Result<Option<Array>> {

@@ -1,5 +1,6 @@
 //! Datasets: a source, and the views and steps that stack on it.
 
+mod cache;
 mod call;
 mod concat;
 mod fields;
@@ -12,9 +13,10 @@ mod subset;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use cache::CacheOptions;
 pub use concat::concat;
 use forebay_core::random::Key;
-use forebay_core::{Collector, Context, Error, ErrorKind, Result, Schema, Source, Value};
+use forebay_core::{Collector, Context, Error, ErrorKind, Packing, Result, Schema, Source, Survey, Value, guarded};
 pub use groups::{Cell, Shares};
 pub use open::{open, open_sources, open_with};
 
@@ -48,7 +50,10 @@ pub(crate) struct Lineage {
     /// The random steps so far, which numbers the stream of the next.
     pub random_steps: u64,
     pub has_callable: bool,
-    pub uses_blocks: bool,
+    is_cached: bool,
+    pub packing: Packing,
+    /// The options that its files were opened with, as text.
+    opened_with: Vec<String>,
 }
 
 /// Samples by index. A dataset never changes, and cloning it or taking a part of it copies no data.
@@ -115,7 +120,22 @@ impl Dataset {
         let index = self.checked(index)?;
         cx.draws = Key::new(self.fresh_seed()?);
         self.schema()?;
-        Collector::read(&*self.source, index, cx).map_err(|error| self.blame(error, index))
+        let values = guarded(|| Collector::read(&*self.source, index, cx)).map_err(|error| self.blame(error, index))?;
+        // A cache must not turn samples that could be written to into views.
+        let own =
+            |value| if let Value::Array(array) = value { array.into_owned().map(Value::Array) } else { Ok(value) };
+        if self.lineage.is_cached { values.into_iter().map(own).collect() } else { Ok(values) }
+    }
+
+    /// Tells `survey` whatever decides the values.
+    pub(crate) fn tell(&self, survey: &mut Survey) -> Result<()> {
+        survey.step(&self.lineage.opened_with);
+        self.source.survey(survey)
+    }
+
+    fn survey(&self) -> Result<Survey> {
+        let mut survey = Survey::default();
+        self.tell(&mut survey).map(|()| survey)
     }
 
     /// Asks the system each time, since any state of our own would be shared with forked children.

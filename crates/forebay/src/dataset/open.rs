@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use forebay_core::{Context, Error, Result, Value};
-use forebay_formats::{Options, PerField};
-use forebay_vision::Decode;
+use forebay_core::storage::Mode;
+use forebay_core::{Color, Context, Error, Result, Survey, Value};
+use forebay_formats::{Lines, Options, PerField, Picture};
+use forebay_vision::{Decode, DrawLines};
 
 use super::{Dataset, Lineage, Summary};
 
@@ -25,14 +26,20 @@ pub fn open_with(sources: &[impl AsRef<Path>], options: &Options) -> Result<(Dat
 /// As [`open_with`]. `listed` says that even a single source was given as a list.
 pub fn open_sources(sources: &[PathBuf], listed: bool, options: &Options) -> Result<(Dataset, Vec<String>)> {
     let opened = forebay_formats::open(sources, listed, options)?;
-    let (format, access, measure) = (opened.format, opened.access, opened.measure);
+    let (format, access, source) = (opened.format, opened.access, opened.source.clone());
     let summarise = move || {
-        measure().map(|(files, bytes)| Summary { format: format.to_string(), files, bytes, access: access.clone() })
+        let mut survey = Survey::default();
+        source.survey(&mut survey)?;
+        Ok(Summary { format: format.to_string(), files: survey.files, bytes: survey.bytes, access: access.to_owned() })
     };
+    // The mode never changes a value.
+    let mut deciding = options.clone();
+    deciding.mode = Mode::Auto;
     let lineage = Lineage {
         classes: opened.classes.map(Into::into),
         summarise: Some(Arc::new(summarise)),
-        uses_blocks: opened.uses_blocks,
+        packing: opened.packing,
+        opened_with: vec![format!("{deciding:?}")],
         ..Lineage::default()
     };
     let mut dataset = Dataset { source: opened.source, lineage };
@@ -40,19 +47,30 @@ pub fn open_sources(sources: &[PathBuf], listed: bool, options: &Options) -> Res
     if opened.pictures.is_empty() && !matches!(options.color, PerField::Unset) {
         return Err(Error::usage("color= is for encoded pictures, and there are none here. Leave it out."));
     }
-    for field in opened.pictures.into_iter().filter(|_| options.decode) {
-        let name = dataset.schema()?[field].name.clone();
-        let color = options.setting(&options.color, &name).copied().unwrap_or_default();
-        let (encoded, count) = (dataset.select(&[&name])?, dataset.len().min(EXAMPLES));
-        let example =
-            |i: u64| match encoded.values((i * encoded.len() / count).into(), &mut Context::default()).ok()?.pop() {
-                Some(Value::Bytes(bytes)) => Some(bytes),
-                _ => None,
-            };
-        dataset = dataset.map_on(Decode::new(color, (0..count).filter_map(example)), &[&name])?;
+    if let Some(Lines { name, over, size, thickness }) = opened.lines {
+        dataset = dataset.map_on(DrawLines { size, thickness }, &[name].into_iter().chain(over).collect::<Vec<_>>())?;
+    }
+    for picture in opened.pictures.iter().filter(|_| options.decode) {
+        dataset = dataset.map_on(decoder(&dataset, picture, options)?, &[&picture.name])?;
     }
     if let Some(fields) = &options.fields {
         dataset = dataset.renamed(fields.iter().map(|(new, stored)| (new.as_str(), stored.as_str())))?;
     }
     Ok((dataset, opened.warnings))
+}
+
+fn decoder(dataset: &Dataset, picture: &Picture, options: &Options) -> Result<Decode> {
+    // A colour for all pictures is not meant for their masks.
+    let applies = picture.color != Color::Mask || !options.color.is_for_all();
+    let color = options.setting(&options.color, &picture.name).filter(|_| applies).copied().unwrap_or(picture.color);
+    if let Some(field) = picture.described.clone().filter(|_| color == picture.color) {
+        return Ok(Decode::described(color, field));
+    }
+    let (encoded, count) = (dataset.select(&[&picture.name])?, dataset.len().min(EXAMPLES));
+    let example = |i: u64| match encoded.values((i * encoded.len() / count).into(), &mut Context::default()).ok()?.pop()
+    {
+        Some(Value::Bytes(bytes)) => Some(bytes),
+        _ => None,
+    };
+    Ok(Decode::new(color, (0..count).filter_map(example)))
 }

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use forebay_core::{Array, Context, DType, Error, Output, Result, Value, byte_len, parallel};
+use forebay_core::storage::BlockCache;
+use forebay_core::{Array, Context, DType, Error, Output, Result, Value, byte_len, guarded, parallel};
 
 use super::{Dataset, Interrupt};
 use crate::loader::{Collate, Column, Loader, LoaderOptions};
@@ -61,11 +62,16 @@ impl Dataset {
     pub fn check(&self, indices: Range<u64>) -> Result<Vec<Error>> {
         self.schema()?;
         let indices = indices.start..indices.end.min(self.len());
-        let run = (indices.end.saturating_sub(indices.start) / 64).max(1);
+        // Each run unpacks its first block anew, so compressed data has few.
+        let runs = if self.lineage.packing.bytes > 0 { parallel::cores() as u64 } else { 64 };
+        let run = indices.end.saturating_sub(indices.start).div_ceil(runs).max(1);
         let starts: Vec<_> = indices.clone().step_by(run as usize).collect();
         let errors = parallel::map(starts, |start| {
             let (mut out, mut cx) = (Discard(Vec::new()), Context::default());
-            let read = |index| self.source.read(index, &mut out, &mut cx).err().map(|error| self.blame(error, index));
+            cx.blocks = Some(BlockCache::new(self.lineage.packing.widest.saturating_mul(4)).into());
+            let read = |index| {
+                guarded(|| self.source.read(index, &mut out, &mut cx)).err().map(|error| self.blame(error, index))
+            };
             Ok((start..indices.end.min(start + run)).filter_map(read).collect::<Vec<_>>())
         })?;
         Ok(errors.concat())

@@ -1,15 +1,15 @@
 //! Some of the samples.
 
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use forebay_core::{Array, Context, Output, Result, Schema, Source};
+use forebay_core::{Array, Block, Context, Output, Result, Schema, Source, Survey};
 
 use super::Dataset;
 use crate::order::Permutation;
 
 /// The indices that a subset stands for.
+#[derive(Hash)]
 pub(super) enum Indices {
     Stepped {
         start: u64,
@@ -80,12 +80,18 @@ impl Source for Subset {
         self.source.read(self.at(index), out, cx)
     }
 
-    fn expect(&self, index: u64, cx: &mut Context) {
-        self.source.expect(self.at(index), cx);
+    fn survey(&self, survey: &mut Survey) -> Result<()> {
+        survey.step(&self.indices);
+        self.source.survey(survey)
     }
 
-    fn origin(&self, index: u64) -> Option<PathBuf> {
-        self.source.origin(self.at(index))
+    fn below(&self, index: u64) -> Option<(&dyn Source, u64)> {
+        Some((&*self.source, self.at(index)))
+    }
+
+    fn block(&self, index: u64) -> Result<Block> {
+        let block = self.source.block(self.at(index))?;
+        Ok(if matches!(self.indices, Indices::Stepped { step: 1, .. }) { block } else { Block { run: 1, ..block } })
     }
 
     fn column(&self, field: usize, cx: &mut Context) -> Result<Option<Array>> {

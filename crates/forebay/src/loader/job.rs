@@ -1,14 +1,13 @@
 //! The making of one batch, by any number of threads.
 
 use std::borrow::Cow;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
 
 use forebay_core::fork::lock;
 use forebay_core::random::Key;
-use forebay_core::{Array, Context, DType, Error, ErrorKind, Output, Result, Stage, StageTimes, Value};
+use forebay_core::{Array, Context, DType, Error, ErrorKind, Output, Result, Stage, StageTimes, Value, guarded};
 use smallvec::SmallVec;
 
 use super::collate::Joiner;
@@ -123,17 +122,6 @@ impl Output for Row<'_, '_> {
         self.loose.push((field, self.row, value));
         Ok(())
     }
-}
-
-/// Runs `work`. A bug must end as an error, not as a dead thread that someone waits for.
-fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let what = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Err(Error::format(format!(
-            "Forebay failed ({}). Please report this, with the file.",
-            what.unwrap_or("a panic")
-        )))
-    })
 }
 
 impl Job {
@@ -259,7 +247,7 @@ impl Job {
             let error = setup.dataset.blame(error, index);
             match error.kind() {
                 ErrorKind::Sample if !setup.options.skip_errors => {
-                    return Err(error.advise("Run \"forebay check\" to list bad files, or pass on_error=\"skip\"."));
+                    return Err(error.advise(setup.options.advice));
                 }
                 ErrorKind::Sample | ErrorKind::Limit | ErrorKind::Callable if setup.options.skip_errors => {}
                 _ => return Err(error),

@@ -2,6 +2,7 @@
 
 mod batch;
 mod batches;
+mod budget;
 mod collate;
 mod grid;
 mod job;
@@ -17,6 +18,7 @@ use std::sync::{Arc, Mutex};
 
 pub use batch::{Batch, Column};
 pub use batches::{Batches, Sampler};
+use budget::Budget;
 pub use collate::Collate;
 use forebay_core::fork::{PerProcess, lock};
 use forebay_core::storage::BlockCache;
@@ -29,7 +31,7 @@ pub use stats::Stats;
 use workers::Workers;
 
 use crate::Dataset;
-use crate::order::{self, Order, Permutation, Purpose};
+use crate::order::{self, Layout, Order, Permutation, Purpose, Windows};
 
 /// Small batches are fetched further ahead, up to this many bytes, which rides out the delays of waking threads.
 const SMALL_BATCHES: usize = 6 << 20;
@@ -40,6 +42,9 @@ struct Setup {
     /// Without the weights, which have become `sums`.
     options: LoaderOptions,
     sums: Option<Arc<Vec<f64>>>,
+    /// For an order by blocks.
+    layout: Option<Arc<Layout>>,
+    warning: Option<String>,
     threads: usize,
     buffers: Arc<BufferPool>,
     blocks: Option<Arc<BlockCache>>,
@@ -72,13 +77,17 @@ impl Loader {
     /// Checks the options. No thread starts before the first batch is asked for.
     pub fn new(dataset: Dataset, mut options: LoaderOptions) -> Result<Self> {
         options.check(&dataset)?;
+        let by_blocks = options.shuffle_blocks && options.weights.is_none();
+        let layout = by_blocks.then(|| Layout::of(&*dataset.source).map(Arc::new)).transpose()?;
+        let Budget { blocks, batches, warning } = Budget::new(&dataset, &options, layout.as_deref());
         let sums = options.weights.take().map(|weights| order::running_sums(weights, dataset.len())).transpose()?;
-        let for_blocks = options.memory.filter(|_| dataset.lineage.uses_blocks).map(|memory| memory / 2);
         let setup = Setup {
             threads: options.num_workers.unwrap_or_else(parallel::cores),
             buffers: Arc::default(),
-            blocks: for_blocks.map(|bytes| Arc::new(BlockCache::new(bytes as u64))),
-            memory: options.memory.map(|memory| memory - for_blocks.unwrap_or(0)),
+            blocks: blocks.map(|bytes| Arc::new(BlockCache::new(bytes))),
+            memory: batches,
+            layout,
+            warning,
             cost: 0.into(),
             batch_bytes: 0.into(),
             sums,
@@ -88,6 +97,17 @@ impl Loader {
         let memory =
             Memory { progress: Progress::default(), stats: Stats::new(setup.threads), skipped: BTreeMap::new() };
         Ok(Self(Arc::new(Shared { setup: Arc::new(setup), memory: Mutex::new(memory), workers: PerProcess::new() })))
+    }
+
+    /// What the user should hear of, if this order unpacks the data many times over.
+    pub fn warning(&self) -> Option<&str> {
+        self.0.setup.warning.as_deref()
+    }
+
+    /// For an order by blocks, a number that differs where the storage would give another order.
+    #[doc(hidden)]
+    pub fn layout(&self) -> Option<u64> {
+        self.0.setup.layout.as_deref().map(Layout::digest)
     }
 
     /// The batches of the next epoch. Nothing changes until the first is delivered, which claims that epoch.
@@ -180,6 +200,9 @@ impl Setup {
         let key = |purpose: Purpose| purpose.key(self.options.seed, epoch);
         match &self.sums {
             Some(sums) => Order::Weighted(sums.clone(), key(Purpose::Weights)),
+            None if let Some(layout) = &self.layout => {
+                Order::Blocks(Windows::new(layout.clone(), key(Purpose::Blocks)))
+            }
             None if self.options.shuffle => {
                 Order::Shuffled(Permutation::new(self.dataset.len(), key(Purpose::Shuffle)))
             }

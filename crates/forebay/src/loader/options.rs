@@ -13,6 +13,8 @@ pub struct LoaderOptions {
     pub batch_size: usize,
     /// Whether each epoch is a uniform permutation of all samples.
     pub shuffle: bool,
+    /// Whether storage blocks are shuffled instead, and samples within a window of them. It overrides `shuffle`.
+    pub shuffle_blocks: bool,
     /// Decides every order and random draw.
     pub seed: u64,
     /// Whether a last step that is not full is left out.
@@ -39,6 +41,11 @@ pub struct LoaderOptions {
     pub skip_errors: bool,
     /// The most bad samples that are skipped. By default a tenth of all or 100, whichever is more, and at most half.
     pub error_budget: Option<u64>,
+    /// Whether a sampler will decide the order, which is then taken to be random.
+    #[doc(hidden)]
+    pub is_sampled: bool,
+    /// What to do about a bad sample.
+    pub(crate) advice: &'static str,
 }
 
 impl LoaderOptions {
@@ -47,6 +54,7 @@ impl LoaderOptions {
         Self {
             batch_size,
             shuffle: false,
+            shuffle_blocks: false,
             seed: 0,
             drop_last: false,
             num_workers: None,
@@ -60,6 +68,8 @@ impl LoaderOptions {
             even: true,
             skip_errors: false,
             error_budget: None,
+            is_sampled: false,
+            advice: "Run \"forebay check\" to list bad files, or pass on_error=\"skip\".",
         }
     }
 

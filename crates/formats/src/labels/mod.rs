@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use forebay_core::{Error, Result, listed};
 use names::NameIndex;
 use table::Table;
+pub use text::decode as decode_text;
 
 use crate::column::{Column, WithColumns};
 use crate::paths::{natural, split_extension, split_folder};
@@ -24,8 +25,6 @@ use crate::{Labels, Opened, Options};
 pub struct Labelled {
     pub columns: Vec<Column>,
     pub classes: Option<Vec<String>>,
-    /// Whether the first column is the label that folders gave.
-    pub from_folders: bool,
 }
 
 impl Labelled {
@@ -75,11 +74,31 @@ fn read_table(bytes: &[u8], samples: &Samples) -> Result<Table> {
     if text.trim_start().starts_with(['{', '[']) { json::parse(&text) } else { delimited::parse(&text, &samples.names) }
 }
 
+fn read(path: &Path) -> Result<Vec<u8>> {
+    std::fs::read(path).map_err(|error| Error::io(error, path))
+}
+
+/// Whether a StyleGAN `dataset.json` says that there are no labels. The folders beside it are then only buckets.
+pub fn says_unlabelled(tree: &dyn Tree, wrapper: &[u8], options: &Options) -> bool {
+    let is_note =
+        |&file: &usize| tree.name(file).strip_suffix(b"dataset.json").is_some_and(|at| wrapper.starts_with(at));
+    let note = |file| serde_json::from_slice::<serde_json::Value>(&tree.peek(file).ok()?.head(1 << 16).ok()?).ok();
+    options.labels == Labels::Find
+        && (0..tree.count())
+            .filter(is_note)
+            .filter_map(note)
+            .any(|note| note.get("labels").is_some_and(|labels| labels.is_null()))
+}
+
 /// The labels in the file that the user named.
-fn of_named_file(path: &Path, samples: &Samples, options: &Options, warnings: &mut Vec<String>) -> Result<Labelled> {
-    let bytes = std::fs::read(path).map_err(|error| Error::io(error, path))?;
+fn of_named_file(
+    (path, bytes): (&Path, &[u8]),
+    samples: &Samples,
+    options: &Options,
+    warnings: &mut Vec<String>,
+) -> Result<Labelled> {
     let mut labelled = || {
-        let matched = matching::rows_of(read_table(&bytes, samples)?, samples, path, warnings)?;
+        let matched = matching::rows_of(read_table(bytes, samples)?, samples, path, warnings)?;
         let labelled = typing::columns(&matched, samples, options)?;
         if labelled.columns.is_empty() {
             return Err(Error::format("the file has no labels, only names. Add a column of labels."));
@@ -93,10 +112,10 @@ fn of_named_file(path: &Path, samples: &Samples, options: &Options, warnings: &m
 pub fn attach_by_line(mut opened: Opened, path: &Path, options: &Options) -> Result<Opened> {
     let count = opened.source.count() as usize;
     let samples = Samples { count, files: None, names: NameIndex::default(), folders_name_classes: false };
-    let labelled = of_named_file(path, &samples, options, &mut opened.warnings)?;
+    let labelled = of_named_file((path, &read(path)?), &samples, options, &mut opened.warnings)?;
     Ok(Opened {
         source: WithColumns::join(opened.source, labelled.columns, None)?,
-        classes: labelled.classes,
+        classes: labelled.classes.or(opened.classes),
         ..opened
     })
 }
@@ -122,8 +141,12 @@ pub fn of_tree(
     let candidates: Vec<_> = match &options.labels {
         Labels::File(path) => {
             let inside = (0..tree.count()).find(|&file| tree.name(file) == path.as_os_str().as_encoded_bytes());
-            let path = inside.filter(|_| !path.exists()).map_or(path.clone(), |file| tree.path(file));
-            return of_named_file(&path, &samples(), options, warnings);
+            return match inside.filter(|_| !path.exists()) {
+                Some(file) => {
+                    of_named_file((&tree.path(file), &tree.peek(file)?.head(u64::MAX)?), &samples(), options, warnings)
+                }
+                None => of_named_file((path, &read(path)?), &samples(), options, warnings),
+            };
         }
         Labels::Find if !tree.is_listed() => (0..tree.count()).filter(beside).collect(),
         Labels::Find | Labels::Ignore => Vec::new(),

@@ -40,7 +40,7 @@ pub struct NameIndex {
 
 /// Whether a cell ends in the extension of a sample file.
 pub fn looks_like_file(cell: &str) -> bool {
-    Format::of_extension(split_extension(cell.trim().as_bytes()).1).is_some()
+    Format::of_extension(split_extension(cell.trim().as_bytes()).1).is_some_and(|format| !format.is_packed())
 }
 
 /// A name without what typing and spreadsheets lose: letter case, and the zeros before a number.

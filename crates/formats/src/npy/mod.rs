@@ -3,7 +3,7 @@
 mod literal;
 
 use forebay_core::storage::Region;
-use forebay_core::{DType, Error, Result, byte_len, limits};
+use forebay_core::{DType, Error, Result, byte_len, limits, show_shape};
 use literal::Literal;
 
 use crate::tensor::{BARE, Element, Layout, Tensor, dense_strides};
@@ -17,6 +17,16 @@ pub fn recognises(head: &[u8], _file: &Region) -> bool {
 pub fn parse(file: &Region) -> Result<Layout> {
     let header_len = header_len(&file.head(12)?)?;
     Ok(Layout::new(tensors(None, &file.get(0, header_len)?, file.size())?, Some(header_len)))
+}
+
+/// The header of a file that holds one array. A type that NumPy has no name for is written as its size.
+pub fn header(dtype: DType, shape: &[usize]) -> Vec<u8> {
+    let order = if cfg!(target_endian = "little") { '<' } else { '>' };
+    let descrs = ['b', 'i', 'u', 'f', 'c', 'V'].map(|kind| format!("{order}{kind}{}", dtype.size()));
+    let descr = descrs.iter().find(|descr| parse_element(descr).0 == Element::Number(dtype)).unwrap_or(&descrs[5]);
+    let text = format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': {}, }}", show_shape(shape));
+    let len = (11 + text.len()).next_multiple_of(64) - 10;
+    [MAGIC, &[1, 0], &(len as u16).to_le_bytes(), format!("{text:width$}\n", width = len - 1).as_bytes()].concat()
 }
 
 /// The length of the whole header, from its first twelve bytes.

@@ -9,6 +9,12 @@ use crate::tensor::{Element, Place, Tensor, dense_strides};
 impl Pickle<'_> {
     /// The NumPy array or scalar that node `id` makes, if it makes a sound one.
     pub fn numpy(&self, name: &str, id: Id) -> Option<Tensor> {
+        let (tensor, data) = self.numpy_in_place(name, id)?;
+        Some(Tensor { place: Place::Memory(Region::passing(data.to_vec())), ..tensor })
+    }
+
+    /// As [`numpy`](Self::numpy), with the bytes that it lies in beside it.
+    pub fn numpy_in_place(&self, name: &str, id: Id) -> Option<(Tensor, &[u8])> {
         let Node::Call { callee, args, state } = self.node(id) else { return None };
         let (dtype, data, shape, fortran) = match (callee, &args[..]) {
             (Global::NumpyScalar, &[dtype, data]) => (dtype, data, Vec::new(), false),
@@ -23,13 +29,13 @@ impl Pickle<'_> {
         };
         let (element, swapped) = self.numpy_type(dtype)?;
         if let Element::Refused(why) = &element {
-            return Tensor::refused(name, why).ok();
+            return Some((Tensor::refused(name, why).ok()?, &[]));
         }
         let Node::Bytes(data) = self.node(data) else { return None };
         let mut tensor = Tensor::dense(name, element, &shape, 0).ok()?;
         tensor.strides = dense_strides(tensor.element.size(), &shape, fortran);
         tensor.check_within(data.len() as u64).ok()?;
-        Some(Tensor { swapped, place: Place::Memory(Region::passing(data.to_vec())), ..tensor })
+        Some((Tensor { swapped, ..tensor }, data))
     }
 
     fn numpy_type(&self, id: Id) -> Option<(Element, bool)> {

@@ -10,7 +10,7 @@ use object::{Leaf, StorageId};
 
 use crate::pickle::{Fault, Node, Pickle};
 use crate::tensor::{Layout, Place, Tensor};
-use crate::zip_index;
+use crate::zip;
 
 /// The number that a file from before PyTorch 1.6 begins with, as it is pickled.
 const LEGACY_MAGIC: &[u8] = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
@@ -55,12 +55,12 @@ pub fn recognises(head: &[u8], file: &Region) -> bool {
         found |= inner_name(name) == b"data.pkl";
         Ok(())
     };
-    is_legacy(head) || (zip_index::recognises(head) && zip_index::members(file, look).is_ok() && found)
+    is_legacy(head) || (zip::recognises(head) && zip::members(file, look).is_ok() && found)
 }
 
 pub fn parse(file: &Region, known: Option<&Parsed>) -> Result<Layout> {
     let head = file.head(32)?;
-    if zip_index::recognises(&head) {
+    if zip::recognises(&head) {
         parse_zip(file, known)
     } else if is_legacy(&head) {
         parse_legacy(file)
@@ -71,7 +71,7 @@ pub fn parse(file: &Region, known: Option<&Parsed>) -> Result<Layout> {
 
 fn parse_zip(file: &Region, known: Option<&Parsed>) -> Result<Layout> {
     let (mut pickle, mut big_endian, mut storages) = (None, false, Vec::new());
-    zip_index::members(file, |name, member| {
+    zip::members(file, |name, member| {
         match inner_name(name) {
             b"data.pkl" => pickle = Some(member),
             b"byteorder" => big_endian = member.size == "big".len() as u64,
@@ -85,7 +85,7 @@ fn parse_zip(file: &Region, known: Option<&Parsed>) -> Result<Layout> {
     let find = |key: &str| {
         let found = storages.binary_search_by(|(name, _)| name[..].cmp(key.as_bytes())).map_err(|_| missing(key))?;
         let member = storages[found].1;
-        let (place, start) = member.stored_at(file)?.map_or((Place::Deflated(member), 0), |start| (Place::File, start));
+        let (place, start) = member.stored_at(file)?.map_or((Place::Packed(member), 0), |start| (Place::File, start));
         Ok(Storage { place, start, size: member.size, swapped: big_endian != cfg!(target_endian = "big") })
     };
     if let Some(known) = known.filter(|known| known.pickle == bytes) {
@@ -93,6 +93,7 @@ fn parse_zip(file: &Region, known: Option<&Parsed>) -> Result<Layout> {
     }
     let leaves = object::leaves(&Pickle::parse(&bytes)?)?;
     Ok(Layout {
+        manifest: None,
         tensors: place(&leaves, find)?,
         header: None,
         pickle: Some(Arc::new(Parsed { pickle: bytes, leaves })),

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use forebay_core::storage::Region;
-use forebay_core::{Buffer, Context, Error, Field, Kind, Output, Result, Schema, Source, parallel};
+use forebay_core::{Block, Context, Error, Field, Kind, Output, Result, Schema, Source, Survey, parallel};
 
 use super::{Element, Place, Tensor, align, parse, select};
-use crate::tree::Members;
+use crate::tree::{Members, loose_block};
 use crate::{Format, Options, pt};
 
 /// The schema is learnt from this many files, spread over all.
@@ -129,18 +129,19 @@ impl Source for Files {
         // A little to spare, because a .pt file's size depends on its name.
         let file = self.files.region(index as usize, self.template.size + 512, cx)?;
         for (field, tensor) in self.tensors(&file)?.iter().enumerate() {
-            match &tensor.place {
-                _ if !out.wants(field) => {}
-                Place::File => tensor.deliver((&file, None), field, out, cx)?,
-                Place::Memory(region) => tensor.deliver((region, None), field, out, cx)?,
-                Place::Deflated(member) => {
-                    let mut bytes = Buffer::zeroed(member.size as usize)?;
-                    member.inflate(&file, &mut bytes)?;
-                    tensor.deliver((&Region::passing(bytes), None), field, out, cx)?;
-                }
+            if out.wants(field) {
+                tensor.deliver_whole(&file, field, out, cx)?;
             }
         }
         Ok(())
+    }
+
+    fn survey(&self, survey: &mut Survey) -> Result<()> {
+        self.files.survey(survey)
+    }
+
+    fn block(&self, index: u64) -> Result<Block> {
+        Ok(self.files.block(index as usize).unwrap_or(loose_block(index)))
     }
 
     fn origin(&self, index: u64) -> Option<PathBuf> {

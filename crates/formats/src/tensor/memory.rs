@@ -5,8 +5,8 @@ use std::sync::Arc;
 use forebay_core::storage::Region;
 use forebay_core::{Error, Result, Source};
 
-use super::rows::{Rows, Shard};
 use super::{Element, Place, Tensor};
+use crate::{Format, table};
 
 /// An array of any strides in someone else's memory.
 pub struct MemoryArray {
@@ -39,8 +39,8 @@ pub fn from_arrays(arrays: Vec<MemoryArray>) -> Result<Arc<dyn Source>> {
         tensor.strides = array.strides.map_or(tensor.strides, Into::into);
         tensor.swapped = array.swapped;
         tensor.check_within(array.memory.size())?;
-        Ok(Tensor { place: Place::Memory(array.memory), ..tensor })
+        Ok(Tensor { place: Place::Memory(array.memory), ..tensor }.into_column(None, Arc::default()))
     };
-    let tensors = arrays.into_iter().map(tensor).collect::<Result<_>>()?;
-    Ok(Arc::new(Rows::new(vec![Shard::new(None, tensors)])?))
+    let columns = arrays.into_iter().map(tensor).collect::<Result<_>>()?;
+    Ok(table::open(None, columns, Format::Npy, "")?.source)
 }

@@ -15,7 +15,9 @@ pub use memory::{MemoryArray, from_arrays};
 pub use rows::open_rows;
 use smallvec::SmallVec;
 
-use crate::zip_index::Member;
+use crate::cells::Hint;
+use crate::manifest::{Form, Manifest};
+use crate::zip::Member;
 use crate::{Format, Options, bin, npy, npz, pt, safetensors};
 
 /// The name of an array that has none of its own.
@@ -57,8 +59,8 @@ impl Element {
 pub enum Place {
     /// The file.
     File,
-    /// A member of the file, once inflated.
-    Deflated(Member),
+    /// A member of the file, once unpacked.
+    Packed(Member),
     /// Bytes that were parsed out of the file, or that never were in one.
     Memory(Region),
 }
@@ -88,11 +90,13 @@ pub struct Layout {
     pub header: Option<u64>,
     /// The pickle, if it was parsed for this file.
     pub pickle: Option<Arc<pt::Parsed>>,
+    /// Forebay's note, if it wrote the file.
+    pub manifest: Option<Manifest>,
 }
 
 impl Layout {
     pub fn new(tensors: Vec<Tensor>, header: Option<u64>) -> Self {
-        Self { tensors, header, pickle: None }
+        Self { tensors, header, pickle: None, manifest: None }
     }
 }
 
@@ -137,7 +141,7 @@ impl Tensor {
     }
 
     /// The field that this gives, without its first `skipped` axes.
-    fn field(&self, skipped: usize) -> Field {
+    pub fn field(&self, skipped: usize) -> Field {
         let shape = &self.shape[skipped..];
         match self.element {
             Element::Number(dtype) => Field::array(&self.name, dtype, shape),
@@ -161,11 +165,13 @@ fn parse(file: &Region, format: Format, options: &Options, rows: bool, known: Op
         Format::Pt => pt::parse(file, known),
         Format::Safetensors => safetensors::parse(file),
         Format::Bin => bin::parse(file, options, rows),
-        Format::Folder => Err(Format::unknown(file)),
+        _ => Err(Format::unknown(file)),
     };
     // Content counts for more than a name, but is only looked at again where the name misleads.
     let mut layout = parse_as(format).or_else(|error| match Format::of_content(file)? {
-        Some(other) if other != format && other != Format::Folder && format != Format::Bin => parse_as(other),
+        Some(other) if other != format && other != Format::Folder && !other.is_packed() && format != Format::Bin => {
+            parse_as(other)
+        }
         _ => Err(error),
     })?;
     if let Some(root) = &options.root {
@@ -201,6 +207,14 @@ fn select(tensors: &mut Vec<Tensor>, format: Format, options: &Options) -> Resul
         }
     }
     Ok(left_out)
+}
+
+/// Says that the strings of bytes among `fields` are just that.
+fn as_bytes<'a>(fields: impl Iterator<Item = &'a Field>) -> Vec<(String, Hint)> {
+    fields
+        .filter(|field| field.kind == Kind::Bytes)
+        .map(|field| (field.name.clone(), Hint::Known(Form::Bytes)))
+        .collect()
 }
 
 /// Puts `tensors` in the order of `schema`. They must have the same names.

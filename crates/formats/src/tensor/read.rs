@@ -4,7 +4,7 @@ use forebay_core::storage::Region;
 use forebay_core::{Buffer, Context, Error, Output, Result, Value, byte_len};
 use serde_json::Value as Json;
 
-use super::{Element, Tensor};
+use super::{Element, Place, Tensor};
 
 /// Reading this many more bytes costs about as much as one more system call.
 const CALL_BYTES: i128 = 4096;
@@ -102,13 +102,22 @@ impl Tensor {
         out: &mut dyn Output,
         cx: &mut Context,
     ) -> Result<()> {
-        let skipped = usize::from(row.is_some());
+        let offset = row.map_or(self.offset, |row| self.offset.wrapping_add_signed(row as i64 * self.strides[0]));
+        self.deliver_from((region, offset), usize::from(row.is_some()), field, out, cx)
+    }
+
+    /// Hands `out` the axes after the first `skipped`, whose first element is at `offset` of `region`.
+    #[inline]
+    pub fn deliver_from(
+        &self,
+        (region, offset): (&Region, u64),
+        skipped: usize,
+        field: usize,
+        out: &mut dyn Output,
+        cx: &mut Context,
+    ) -> Result<()> {
         let axes @ (shape, _) = (&self.shape[skipped..], &self.strides[skipped..]);
-        let offset = match row {
-            _ if shape.contains(&0) => 0,
-            Some(row) => self.offset.wrapping_add_signed(row as i64 * self.strides[0]),
-            None => self.offset,
-        };
+        let offset = if shape.contains(&0) { 0 } else { offset };
         match self.element {
             Element::Number(dtype) if self.is_plain(skipped) => out.stored(field, (dtype, shape), (region, offset), cx),
             Element::Number(dtype) => out.fill(field, (dtype, shape), cx, |to, _| {
@@ -119,11 +128,23 @@ impl Tensor {
                 Ok(())
             }),
             Element::Nothing => out.put(field, Value::Missing, cx),
-            _ => {
-                let mut cells = Buffer::zeroed(byte_len(self.element.size(), shape)?)?;
-                gather(region, offset, self.element.size(), axes, &mut cells)?;
-                out.put(field, self.strings(&cells, shape)?, cx)
-            }
+            _ => out.put(field, self.strings(&self.gathered((region, offset), skipped)?, shape)?, cx),
+        }
+    }
+
+    /// The bytes of what [`deliver_from`](Self::deliver_from) would hand out, in C order.
+    pub fn gathered(&self, (region, offset): (&Region, u64), skipped: usize) -> Result<Buffer> {
+        let axes @ (shape, _) = (&self.shape[skipped..], &self.strides[skipped..]);
+        let mut bytes = Buffer::zeroed(byte_len(self.element.size(), shape)?)?;
+        gather(region, offset, self.element.size(), axes, &mut bytes).map(|()| bytes)
+    }
+
+    /// Hands `out` all of a tensor of `file`.
+    pub fn deliver_whole(&self, file: &Region, field: usize, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
+        match &self.place {
+            Place::File => self.deliver((file, None), field, out, cx),
+            Place::Memory(region) => self.deliver((region, None), field, out, cx),
+            Place::Packed(member) => self.deliver((&member.unpacked(file)?, None), field, out, cx),
         }
     }
 

@@ -12,6 +12,11 @@ use crate::{Classes, Options};
 const SPLITS: [&str; 10] =
     ["train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing", "unlabeled"];
 
+/// Whether `name` is that of a split, such as `train`.
+pub fn is_split(name: &[u8]) -> bool {
+    SPLITS.iter().any(|split| split.as_bytes().eq_ignore_ascii_case(name))
+}
+
 /// Where in a tree the classes would be.
 pub struct Layout<'t> {
     /// The lone folders around all samples, with a final `/` unless empty.
@@ -70,7 +75,6 @@ impl<'t> Layout<'t> {
             return Ok(Some((Column::integers("label", files.iter().map(|_| Some(label as i64))), classes.clone())));
         }
         let found: BTreeSet<_> = files.iter().filter_map(|&file| self.class(tree.name(file))).collect();
-        let is_split = |name: &[u8]| SPLITS.iter().any(|split| split.as_bytes().eq_ignore_ascii_case(name));
         let splits = found.iter().filter(|name| is_split(name)).count();
         let loose: Vec<_> = files.iter().copied().filter(|&file| self.class(tree.name(file)).is_none()).collect();
         let classes = match &options.classes {
@@ -111,8 +115,7 @@ impl<'t> Layout<'t> {
     fn splits_error(&self, tree: &dyn Tree, files: &[usize], found: &BTreeSet<&[u8]>) -> Error {
         let call = |split: &&[u8]| {
             let &file = files.iter().find(|&&file| self.class(tree.name(file)) == Some(split))?;
-            let depth = tree.name(file)[self.wrapper.len()..].iter().filter(|&&byte| byte == b'/').count();
-            Some(format!("\n  fb.open({:?})", tree.path(file).ancestors().nth(depth)?))
+            Some(format!("\n  {}", tree.call_for(file, &[self.wrapper, split].concat())))
         };
         let names = listed(found.iter().map(|name| String::from_utf8_lossy(name)), 6);
         let calls: String = found.iter().filter_map(call).collect();

@@ -7,11 +7,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use forebay_core::storage::{FileList, Mode, Names, Region, StoredFile};
-use forebay_core::{Context, Error, Result, parallel};
+use forebay_core::{Context, Error, Packing, Result, Survey, parallel};
 
-use super::{Members, Tree};
+use super::family::{self, Family};
+use super::{Container, Members, Tree, packed, plan};
 use crate::labels::may_hold_labels;
+use crate::opened::Opened;
 use crate::paths::{Found, Named, is_hidden};
+use crate::{Format, Options, safetensors};
 
 /// The files below some folders, or that were named.
 pub struct Disk {
@@ -23,6 +26,7 @@ pub struct Disk {
     shards: Vec<(usize, usize)>,
     empty_folders: Vec<Vec<u8>>,
     listed: bool,
+    is_whole_folder: bool,
     /// Files from here on were not asked for, but may hold labels.
     beside_from: usize,
 }
@@ -54,6 +58,7 @@ impl Disk {
             shards: vec![],
             empty_folders: vec![],
             listed,
+            is_whole_folder: named == Named::Alone && all_folders,
             beside_from: usize::MAX,
         };
         let mut walked: Option<&Path> = None;
@@ -78,6 +83,45 @@ impl Disk {
             disk.add_label_files()?;
         }
         Ok(disk)
+    }
+
+    /// Opens the samples.
+    pub fn open(&self, options: &Options) -> Result<Opened> {
+        let mut warnings = Vec::new();
+        let family = family::choose(self, options, &mut warnings)?;
+        if let Family::Files(format, files) = &family {
+            let is_noted = || self.peek(files[0]).is_ok_and(|file| safetensors::is_noted(&file));
+            let has_rows = options.rows.unwrap_or_else(|| *format == Format::Safetensors && is_noted());
+            if format.is_packed() || (has_rows && *format != Format::Folder) {
+                let mut opened =
+                    packed::shards(self, (*format, files.clone()), options, &mut warnings)?.open(options)?;
+                opened.warnings.extend(warnings);
+                return Ok(opened);
+            }
+        }
+        if let Some(root) = &options.root
+            && matches!(family, Family::Grouped(_) | Family::Files(Format::Folder, _))
+        {
+            return Err(match self.listed {
+                true => Error::usage("root= does not apply to a list of files. Leave it out."),
+                false => Error::io(std::io::ErrorKind::NotFound, &self.root.join(root.trim_matches('/'))),
+            });
+        }
+        let (plan, files, columns) = plan::of_family(self, family, warnings, options)?;
+        let names = files.iter().map(|file| file.map_or(&[][..], |file| self.names.get(file))).collect();
+        let members = Arc::new(FileList::open(self.root.clone(), names, options.mode)?);
+        let access = "each file of a sample is opened and read";
+        plan.assemble(members, columns, (Format::Folder, access, Packing::default()), options)
+    }
+
+    /// Whether the user named one folder, and no choice from it.
+    pub(super) fn is_whole_folder(&self) -> bool {
+        self.is_whole_folder
+    }
+
+    /// A file's name below the folder that holds all shards.
+    pub(super) fn full_name(&self, file: usize) -> &[u8] {
+        self.names.get(file)
     }
 
     /// Adds the files below `start`, reading the folders of each level side by side.
@@ -137,6 +181,10 @@ impl Disk {
 }
 
 impl Tree for Disk {
+    fn container(&self) -> Container {
+        Container::Disk
+    }
+
     fn count(&self) -> usize {
         self.names.len()
     }
@@ -154,8 +202,7 @@ impl Tree for Disk {
     }
 
     fn peek(&self, file: usize) -> Result<Region> {
-        let file = StoredFile::open(&self.path(file), Mode::Lazy)?;
-        Ok(Region::clone(&*file.region(&mut Context::default())?))
+        StoredFile::open(&self.path(file), Mode::Lazy)?.peek()
     }
 
     fn empty_folders(&self) -> &[Vec<u8>] {
@@ -170,15 +217,19 @@ impl Tree for Disk {
         file >= self.beside_from
     }
 
-    fn keep(&self, files: &[usize], mode: Mode) -> Result<Arc<dyn Members>> {
-        let names = files.iter().map(|&file| self.names.get(file)).collect();
-        Ok(Arc::new(FileList::open(self.root.clone(), names, mode)?))
+    fn call_for(&self, file: usize, folder: &[u8]) -> String {
+        let (name, below) = (self.names.get(file), self.name(file).len() - folder.len());
+        format!("fb.open({:?})", self.root.join(OsStr::from_bytes(&name[..name.len() - below])))
     }
 }
 
 impl Members for FileList {
     fn count(&self) -> usize {
         self.count()
+    }
+
+    fn has(&self, index: usize) -> bool {
+        self.has(index)
     }
 
     fn path(&self, index: usize) -> PathBuf {
@@ -193,7 +244,7 @@ impl Members for FileList {
         Some(self)
     }
 
-    fn measure(&self) -> Result<(u64, u64)> {
-        Ok((self.count() as u64, self.sizes()?.iter().sum()))
+    fn survey(&self, survey: &mut Survey) -> Result<()> {
+        self.survey(survey)
     }
 }

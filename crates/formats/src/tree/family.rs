@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use forebay_core::{Error, Result, listed};
 
-use super::Tree;
+use super::keys::{self, Grouped};
+use super::{Container, Tree};
 use crate::paths::{split_extension, split_folder};
 use crate::{Format, Options};
 
@@ -17,14 +18,99 @@ fn is_one_of(extension: &[u8], list: &[&str]) -> bool {
     list.iter().any(|known| known.as_bytes() == extension)
 }
 
-/// The format of the tree's samples, and the files that hold them.
-pub fn choose(tree: &dyn Tree, options: &Options, warnings: &mut Vec<String>) -> Result<(Format, Vec<usize>)> {
+/// The files that hold a tree's samples.
+pub enum Family {
+    /// Files of one format, each of which is a sample or a shard.
+    Files(Format, Vec<usize>),
+    /// Files that share keys.
+    Grouped(Grouped),
+}
+
+/// A tree's files, by what they are.
+#[derive(Default)]
+struct Sorted {
+    families: BTreeMap<Format, Vec<usize>>,
+    others: Vec<usize>,
+    /// What to say if the other pictures are left out.
+    warnings: Vec<String>,
+}
+
+pub fn choose(tree: &dyn Tree, options: &Options, warnings: &mut Vec<String>) -> Result<Family> {
+    let on_disk = tree.container() == Container::Disk;
+    // What the user said of the archives says nothing of their members.
+    let told = options.format.filter(|format| on_disk || !format.is_archive());
+    let mut sorted = sort(tree, options);
+    let (packed, loose): (Vec<_>, Vec<_>) = sorted.families.iter().partition(|(format, _)| format.is_packed());
+    let most = |families: &[(&Format, &Vec<usize>)]| families.iter().map(|(_, files)| files.len()).max().unwrap_or(0);
+    let (most_packed, most_loose) = (most(&packed), most(&loose));
+    let archives = packed.iter().filter(|(format, _)| format.is_archive()).max_by_key(|(_, files)| files.len());
+    let archives = archives.filter(|(_, files)| on_disk && files.len() >= most_loose).map(|(format, _)| **format);
+    let told = match told {
+        Some(Format::WebDataset) => archives.or(told),
+        Some(Format::Folder) if !sorted.families.contains_key(&Format::Folder) => None,
+        told => told,
+    };
+    let holds_shards = on_disk && most_packed >= most_loose.max(1);
+    if told.is_none() && !holds_shards {
+        // An archive or a table among the samples is no more than a note.
+        let packed = sorted.families.extract_if(.., |format, _| format.is_packed());
+        sorted.others.extend(packed.flat_map(|(_, files)| files));
+    }
+
+    // An archive of files that have no format of their own still has a sample for each key.
+    let must_group =
+        told == Some(Format::WebDataset) || (!on_disk && sorted.families.is_empty() && !options.describes_bytes());
+    let may_group = options.format.is_none() || (!on_disk && options.format.is_some_and(Format::is_archive));
+    let has_suffixes = || {
+        sorted.others.len() > 1 - usize::from(!on_disk)
+            || sorted.families.len() > 1
+            || (0..tree.count()).any(|file| split_folder(split_extension(tree.name(file)).0).1.contains(&b'.'))
+    };
+    if (must_group || (may_group && !holds_shards && options.rows.is_none() && has_suffixes()))
+        && let Some(grouped) = keys::group(tree, must_group)?
+    {
+        return Ok(Family::Grouped(grouped));
+    }
+    if told == Some(Format::WebDataset) {
+        return Err(Error::format("no suffix recurs among the files here. Leave out format= to see what there is."));
+    }
+
+    let Sorted { mut families, others, warnings: left_out } = sorted;
+    warnings.extend(left_out);
+    let headerless = options.describes_bytes() && (families.is_empty() || families.contains_key(&Format::Bin));
+    let format = match told.or(headerless.then_some(Format::Bin)) {
+        Some(format) => format,
+        None => only(tree, &families, &others)?,
+    };
+    let is_note = |&file: &usize| is_one_of(&split_extension(tree.name(file)).1.to_ascii_lowercase(), &NOTES);
+    let mut files =
+        families.remove(&format).unwrap_or_else(|| others.iter().copied().filter(|file| !is_note(file)).collect());
+    if format.is_packed() {
+        // A shard that is too damaged to be recognised must fail, not vanish.
+        let pattern =
+            |&file: &usize| tree.name(file).iter().filter(|byte| !byte.is_ascii_digit()).copied().collect::<Vec<_>>();
+        let patterns: HashSet<_> = files.iter().map(pattern).collect();
+        files.extend(others.iter().filter(|file| patterns.contains(&pattern(file))));
+    }
+    if tree.is_listed() {
+        // Each was asked for by name, so none is passed over: one that is no sample fails when it is read.
+        files = (0..tree.count()).filter(|&file| !is_bookkeeping(tree.name(file))).collect();
+    }
+    if files.is_empty() {
+        return Err(Error::format(format!("there is no {format} file here. Leave out format= to see what there is.")));
+    }
+    files.sort_unstable();
+    files.dedup();
+    Ok(Family::Files(format, files))
+}
+
+fn sort(tree: &dyn Tree, options: &Options) -> Sorted {
     let mut by_extension = BTreeMap::<Vec<u8>, Vec<usize>>::new();
-    for file in (0..tree.count()).filter(|&file| !tree.is_beside(file)) {
+    for file in (0..tree.count()).filter(|&file| !tree.is_beside(file) && !is_bookkeeping(tree.name(file))) {
         by_extension.entry(split_extension(tree.name(file)).1.to_ascii_lowercase()).or_default().push(file);
     }
     let content = |file| tree.peek(file).and_then(|bytes| Format::of_content(&bytes)).ok().flatten();
-    let (mut families, mut others) = (BTreeMap::<Format, Vec<usize>>::new(), Vec::new());
+    let Sorted { mut families, mut others, mut warnings } = Sorted::default();
     for (extension, files) in by_extension {
         let format = match Format::of_extension(&extension) {
             Some(Format::Bin) if !options.describes_bytes() && options.format != Some(Format::Bin) => {
@@ -48,32 +134,15 @@ pub fn choose(tree: &dyn Tree, options: &Options, warnings: &mut Vec<String>) ->
         };
         format.map_or(&mut others, |format| families.entry(format).or_default()).extend(files);
     }
+    Sorted { families, others, warnings }
+}
 
-    let told = options.format.filter(|&format| format != Format::Folder || families.contains_key(&format));
-    let headerless = options.describes_bytes() && (families.is_empty() || families.contains_key(&Format::Bin));
-    let format = match told.or(headerless.then_some(Format::Bin)) {
-        Some(format) => format,
-        None => only(tree, &families, &others)?,
-    };
-    let mut files = match families.remove(&format) {
-        Some(files) => files,
-        None => {
-            let is_note = |&file: &usize| is_one_of(&split_extension(tree.name(file)).1.to_ascii_lowercase(), &NOTES);
-            let (notes, unknown) = std::mem::take(&mut others).into_iter().partition(is_note);
-            others = notes;
-            unknown
-        }
-    };
-    if tree.is_listed() {
-        // Each was asked for by name, so none is passed over: one that is no sample fails when it is read.
-        files = (0..tree.count()).collect();
-    } else if files.is_empty() {
-        return Err(Error::format(format!("there is no {format} file here. Leave out format= to see what there is.")));
-    } else if options.format.is_none() {
-        refuse_companions(tree, format, &files, &others)?;
-    }
-    files.sort_unstable();
-    Ok((format, files))
+/// Whether a file is one that LMDB or Spark keeps beside the data, and that looks like it.
+fn is_bookkeeping(name: &[u8]) -> bool {
+    let own = split_folder(name).1;
+    matches!(own, b"lock.mdb" | b"_metadata" | b"_common_metadata" | b"_SUCCESS")
+        || own.ends_with(b"-lock")
+        || name.split(|&byte| byte == b'/').any(|part| part == b"_temporary")
 }
 
 /// The one family that there is.
@@ -84,7 +153,8 @@ fn only(tree: &dyn Tree, families: &BTreeMap<Format, Vec<usize>>, others: &[usiz
         [] => {
             let names = listed(others.iter().map(|&file| String::from_utf8_lossy(tree.name(file))), 3);
             Err(Error::format(format!(
-                "there are no pictures or tensor files here, only {names}. For headerless numbers, pass dtype= and shape=."
+                "there are no pictures, tensor files or shards here, only {names}. For headerless numbers, pass dtype= \
+                 and shape=; for the files as they are, format=\"webdataset\"."
             )))
         }
         _ => {
@@ -95,25 +165,4 @@ fn only(tree: &dyn Tree, families: &BTreeMap<Format, Vec<usize>>, others: &[usiz
             Err(Error::format(format!("this can be read in several ways. Choose one:{}", calls.collect::<String>())))
         }
     }
-}
-
-/// Samples that each have a caption or a class in a file of the same name are not complete without it.
-fn refuse_companions(tree: &dyn Tree, format: Format, files: &[usize], others: &[usize]) -> Result<()> {
-    if others.len() < 2 || others.len() * 2 <= files.len() {
-        return Ok(());
-    }
-    let key = |file| {
-        let (folder, name) = split_folder(tree.name(file));
-        (folder, name.split(|&byte| byte == b'.').next())
-    };
-    let keys: HashSet<_> = files.iter().map(|&file| key(file)).collect();
-    let companions: Vec<_> = others.iter().filter(|&&file| keys.contains(&key(file))).collect();
-    if companions.len() < 2 || companions.len() * 2 <= files.len() {
-        return Ok(());
-    }
-    let first = String::from_utf8_lossy(tree.name(*companions[0]));
-    Err(Error::format(format!(
-        "the samples have companion files, such as {first}, which are not read. \
-         To open the samples without them: fb.open(source, format=\"{format}\")"
-    )))
 }

@@ -1,22 +1,35 @@
-//! Trees of files: which are samples, in what order, and with which labels.
+//! Trees of files, on disk or in archives: which are samples, in what order, and with which labels.
 
 mod classes;
 mod disk;
 mod family;
+mod keys;
+mod packed;
+mod plan;
+mod samples;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 pub use disk::Disk;
-use forebay_core::storage::{FileList, Mode, Region};
-use forebay_core::{Context, Error, Result, Source};
+use forebay_core::storage::{FileList, Region};
+use forebay_core::{Block, Context, Result, Survey};
+pub use keys::role_of;
+pub use plan::{Plan, noted_plan, plan};
+pub use samples::{Role, Samples};
 
-use crate::column::WithColumns;
-use crate::pictures::Pictures;
-use crate::{Classes, Format, Labels, Opened, Options, labels, tensor};
+use crate::Format;
 
-/// Named files in one or more shards. A file is known by its position.
+/// What holds the files of a tree.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Container {
+    Disk,
+    Archive(Format),
+}
+
+/// Named files in one or more shards. A file is known by its position, and a shard's files follow one another.
 pub trait Tree: Sync {
+    /// What holds the files.
+    fn container(&self) -> Container;
     /// The number of files.
     fn count(&self) -> usize;
     /// A file's `/`-separated name within its shard.
@@ -29,89 +42,48 @@ pub trait Tree: Sync {
     fn peek(&self, file: usize) -> Result<Region>;
     /// Folders with no file in them, named as files are.
     fn empty_folders(&self) -> &[Vec<u8>];
+    /// The call that opens `folder`, with which the name of `file` begins.
+    fn call_for(&self, file: usize, folder: &[u8]) -> String;
+
     /// Whether the user named the files one by one. Their order then stands, and nothing beside them is looked at.
-    fn is_listed(&self) -> bool;
+    fn is_listed(&self) -> bool {
+        false
+    }
+
     /// Whether this file is only in the tree because it lies beside those that the user named.
-    fn is_beside(&self, file: usize) -> bool;
-    /// Keeps `files`, in that order, for reading.
-    fn keep(&self, files: &[usize], mode: Mode) -> Result<Arc<dyn Members>>;
+    fn is_beside(&self, _file: usize) -> bool {
+        false
+    }
 }
 
-/// The files of a tree that hold samples.
+/// The files of a tree that hold samples, in the samples' order.
 pub trait Members: Send + Sync {
-    /// The number of files.
+    /// The number of places for a file.
     fn count(&self) -> usize;
+    /// Whether a place has its file.
+    fn has(&self, index: usize) -> bool;
     /// A file's full path.
     fn path(&self, index: usize) -> PathBuf;
     /// A file's bytes. `expected` is a guess at its size.
     fn region(&self, index: usize, expected: u64, cx: &mut Context) -> Result<Region>;
+    /// Tells `survey` of the files on disk.
+    fn survey(&self, survey: &mut Survey) -> Result<()>;
+
+    /// Says that a file is read next.
+    fn expect(&self, _index: usize, _cx: &mut Context) {}
+
+    /// The block of an archive that a file lies in.
+    fn block(&self, _index: usize) -> Option<Block> {
+        None
+    }
+
     /// The members as loose files, if they are.
-    fn as_files(&self) -> Option<&FileList>;
-    /// The number of files on disk, and their bytes.
-    fn measure(&self) -> Result<(u64, u64)>;
+    fn as_files(&self) -> Option<&FileList> {
+        None
+    }
 }
 
-/// Opens the samples of `tree`.
-pub fn open(tree: &dyn Tree, options: &Options) -> Result<Opened> {
-    let mut warnings = Vec::new();
-    let (format, mut files) = family::choose(tree, options, &mut warnings)?;
-    let layout = classes::Layout::of(tree, &files);
-    if options.rows == Some(true) {
-        return open_rows(tree, (format, files, warnings), &layout, options);
-    }
-    let folders_name_classes = layout.has_folders && options.classes != Classes::Ignore;
-    layout.sort(tree, &mut files);
-    let mut labelled = labels::of_tree(tree, &files, (layout.wrapper, folders_name_classes), options, &mut warnings)?;
-    if !labelled.has_label() {
-        let before = files.clone();
-        let from_folders = layout.label(tree, &mut files, options, &mut warnings)?;
-        if files != before {
-            labelled = labels::of_tree(tree, &files, (layout.wrapper, true), options, &mut Vec::new())?;
-        }
-        if let Some((column, classes)) = from_folders {
-            labelled.columns.insert(0, column);
-            (labelled.classes, labelled.from_folders) = (Some(classes), true);
-        }
-    }
-
-    let members = tree.keep(&files, options.mode)?;
-    let (source, left_out): (Arc<dyn Source>, _) = match format {
-        Format::Folder => (Arc::new(Pictures::new(members.clone())?), Vec::new()),
-        _ => tensor::open_files(members.clone(), format, options)?,
-    };
-    if labelled.from_folders && source.schema()?.position("label").is_ok() {
-        // The files' own labels stand.
-        labelled.columns.remove(0);
-        labelled.classes = None;
-    }
-    Ok(Opened {
-        source: WithColumns::join(source, labelled.columns, None)?,
-        format,
-        classes: labelled.classes,
-        pictures: if format == Format::Folder { vec![0] } else { Vec::new() },
-        left_out,
-        measure: Box::new(move || members.measure()),
-        access: "one file is opened and read for each sample".to_owned(),
-        uses_blocks: false,
-        warnings,
-    })
-}
-
-/// Opens `files` as shards of rows, each of which has the class of its file's folder.
-fn open_rows(
-    tree: &dyn Tree,
-    (format, mut files, mut warnings): (Format, Vec<usize>, Vec<String>),
-    layout: &classes::Layout,
-    options: &Options,
-) -> Result<Opened> {
-    if format == Format::Folder {
-        return Err(Error::usage("rows=True is for tensor files, and these are pictures. Leave it out."));
-    }
-    classes::sort_naturally(tree, &mut files);
-    let by_folder = layout.has_folders && !matches!(options.labels, Labels::File(_));
-    let folders = if by_folder { layout.label(tree, &mut files, options, &mut warnings)? } else { None };
-    let paths: Vec<_> = files.iter().map(|&file| tree.path(file)).collect();
-    let mut opened = tensor::open_rows(&paths, format, folders, options)?;
-    opened.warnings.extend(warnings);
-    Ok(opened)
+/// The block of a sample in files of its own. Neighbours in order tend to be neighbours on disk.
+pub fn loose_block(index: u64) -> Block {
+    Block::plain(index, 16 << 10)
 }

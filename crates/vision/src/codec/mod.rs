@@ -10,10 +10,10 @@ mod tiff;
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-pub use encode::{encode_jpeg, encode_png};
+pub use encode::{Encode, encode_jpeg, encode_png};
 use forebay_core::random::Rng;
 use forebay_core::{
-    Bytes, Codec, Color, Context, DType, Error, Field, Kind, Result, Schema, Stage, Step, Value, limits,
+    Array, Bytes, Codec, Color, Context, DType, Error, Field, Kind, Result, Schema, Stage, Step, Value, limits,
 };
 use stored::Stored;
 pub use stored::luma;
@@ -52,6 +52,24 @@ fn decode_stored(codec: Codec, bytes: &[u8], cx: &mut Context) -> Result<Stored>
         Codec::Gif => others::gif(bytes),
         Codec::Pnm => others::pnm(bytes),
     })
+}
+
+fn codec_of(bytes: &[u8]) -> Result<Codec> {
+    Codec::sniff(bytes).ok_or_else(|| match bytes.len() {
+        0 => Error::damaged("the file is empty"),
+        _ => Error::format(
+            "this is not a JPEG, PNG, WebP, TIFF or BMP picture. Remove it, or convert it to one; for bare pixels, pass shape=.",
+        ),
+    })
+}
+
+/// The height and width of an encoded picture.
+pub fn picture_size(bytes: &[u8], cx: &mut Context) -> Result<Size> {
+    match codec_of(bytes)? {
+        Codec::Jpeg => check_size(Codec::Jpeg, jpeg::size(bytes)?),
+        Codec::Png => check_size(Codec::Png, png::size(bytes)?),
+        codec => decode_stored(codec, bytes, cx).map(|stored| stored.size),
+    }
 }
 
 /// A JPEG or PNG whose size is known, and whose rows can be had as RGB or grey without holding them all.
@@ -96,15 +114,16 @@ impl Encoded {
 #[derive(Clone, Debug)]
 pub struct Decode {
     color: Color,
-    /// Type and shape of the results.
-    description: (DType, Vec<Option<usize>>),
+    /// The results, under any name.
+    description: Field,
 }
 
 impl Decode {
     /// Decodes to `color`. Where the type and the channels depend on the files, `examples` shows some.
     pub fn new(color: Color, examples: impl Iterator<Item = Bytes>) -> Self {
         let usual = if color == Color::Rgb { vec![None, None, Some(3)] } else { vec![None, None] };
-        let mut step = Self { color, description: (DType::U8, usual) };
+        let mut step = Self::described(color, Field::varying("", DType::U8, usual));
+        step.description.kind = if color == Color::Mask { Kind::Mask } else { Kind::Image };
         if matches!(color, Color::Keep | Color::Mask) {
             let decoded = examples.filter_map(|bytes| step.decode(bytes, &mut Context::default()).ok());
             let widest = decoded.map(|value| Field::describing("", &value)).reduce(|mut field, other| {
@@ -115,17 +134,26 @@ impl Decode {
             });
             if let Some(mut field) = widest {
                 field.shape[..2].fill(None);
-                step.description = (field.dtype.unwrap_or(DType::U8), field.shape);
+                (step.description.dtype, step.description.shape) = (field.dtype, field.shape);
             }
         }
         step
     }
 
+    /// Decodes to `color`, where the results are known to be as `field` says.
+    pub fn described(color: Color, field: Field) -> Self {
+        Self { color, description: field }
+    }
+
     fn decode(&self, bytes: Bytes, cx: &mut Context) -> Result<Value> {
-        let codec = Codec::sniff(&bytes).ok_or_else(|| match bytes.len() {
-            0 => Error::damaged("the file is empty"),
-            _ => Error::format("this is not a JPEG, PNG, WebP, TIFF or BMP picture. Remove it, or convert it to one."),
-        })?;
+        // A picture file cannot tell one channel from no axis for channels.
+        if self.description.shape.get(2) == Some(&Some(1)) {
+            let picture =
+                cx.timed(Stage::Decode, |cx| decode_stored(codec_of(&bytes)?, &bytes, cx)?.into_array(self.color, cx))?;
+            let (dtype, shape) = (picture.dtype(), [picture.shape()[0], picture.shape()[1], 1]);
+            return Array::new(dtype, &shape, picture.into_bytes()).map(Value::Array);
+        }
+        let codec = codec_of(&bytes)?;
         let size = match (self.color, codec) {
             (Color::Rgb | Color::Gray, Codec::Jpeg) => jpeg::size(&bytes)?,
             (Color::Rgb | Color::Gray, Codec::Png) => png::size(&bytes)?,
@@ -145,14 +173,18 @@ impl Decode {
 }
 
 impl Step for Decode {
+    fn decodes_to(&self) -> Option<Color> {
+        Some(self.color)
+    }
+
     fn targets(&self, schema: &Schema) -> Result<Vec<usize>> {
         Ok((0..schema.len()).filter(|&field| schema[field].kind == Kind::Bytes).collect())
     }
 
     fn describe(&self, fields: &mut [Field]) -> Result<()> {
         for field in fields {
-            field.kind = if self.color == Color::Mask { Kind::Mask } else { Kind::Image };
-            (field.dtype, field.shape) = (Some(self.description.0), self.description.1.clone());
+            (field.kind, field.dtype, field.shape) =
+                (self.description.kind, self.description.dtype, self.description.shape.clone());
         }
         Ok(())
     }

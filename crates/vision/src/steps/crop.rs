@@ -15,6 +15,10 @@ pub struct CenterCrop {
 }
 
 impl Step for CenterCrop {
+    fn moves_pixels(&self) -> bool {
+        true
+    }
+
     fn targets(&self, schema: &Schema) -> Result<Vec<usize>> {
         targets::default_fields("CenterCrop", schema, true)
     }
@@ -63,6 +67,10 @@ impl RandomCrop {
 }
 
 impl Step for RandomCrop {
+    fn moves_pixels(&self) -> bool {
+        true
+    }
+
     fn is_random(&self) -> bool {
         true
     }

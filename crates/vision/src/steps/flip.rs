@@ -24,6 +24,10 @@ macro_rules! flip {
         }
 
         impl Step for $name {
+            fn moves_pixels(&self) -> bool {
+                true
+            }
+
             fn is_random(&self) -> bool {
                 true
             }

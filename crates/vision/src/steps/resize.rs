@@ -48,6 +48,10 @@ impl Resize {
 }
 
 impl Step for Resize {
+    fn moves_pixels(&self) -> bool {
+        true
+    }
+
     fn targets(&self, schema: &Schema) -> Result<Vec<usize>> {
         targets::default_fields("Resize", schema, true)
     }
@@ -144,6 +148,10 @@ impl RandomResizedCrop {
 }
 
 impl Step for RandomResizedCrop {
+    fn moves_pixels(&self) -> bool {
+        true
+    }
+
     fn is_random(&self) -> bool {
         true
     }

@@ -1,26 +1,38 @@
 //! The members of a ZIP file, which is also what `.npz` and `.pt` files are.
 
-use std::io;
+mod write;
+
+use std::io::{self, Read};
 
 use flate2::{Decompress, FlushDecompress, Status};
 use forebay_core::storage::Region;
-use forebay_core::{Error, Result};
+use forebay_core::{Buffer, Error, Result};
 use rawzip::{CompressionMethod, ReaderAt, ZipArchive, ZipFileHeaderRecord, ZipLocator};
+pub use write::create;
 
 /// Stored members of files up to this size have their checksum verified. Larger files are read in parts.
 const VERIFIED: u64 = 256 << 10;
 /// Deflate cannot shrink data by more than this.
 const MOST_DEFLATION: u64 = 1032;
+/// Up to this size a deflated member is read at once, for the faster inflater.
+const AT_ONCE: u64 = 16 << 20;
+
+const STORED: u16 = 0;
+const DEFLATE: u16 = 8;
+const LZMA: u16 = 14;
+const ZSTD: u16 = 93;
+const OLD_ZSTD: u16 = 20;
 
 /// A file in an archive.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Member {
-    header: u64,
-    packed: u64,
+    /// Where its local header is.
+    pub header: u64,
+    pub packed: u64,
     /// Its size when unpacked.
     pub size: u64,
-    crc: u32,
-    method: CompressionMethod,
+    pub crc: u32,
+    pub method: u16,
 }
 
 struct Reader<'a>(&'a Region);
@@ -39,6 +51,12 @@ pub fn recognises(head: &[u8]) -> bool {
 
 /// Calls `each` with the name of every file in the archive, and the member.
 pub fn members(file: &Region, mut each: impl FnMut(&[u8], Member) -> Result<()>) -> Result<()> {
+    entries(file, |name, member| if name.ends_with(b"/") { Ok(()) } else { each(name, member) })
+}
+
+/// As [`members`], with the folders too.
+pub fn entries(file: &Region, mut each: impl FnMut(&[u8], Member) -> Result<()>) -> Result<()> {
+    let mut found = 0;
     let damaged = |error| Error::damaged(format_args!("the ZIP directory cannot be read ({error})"));
     let mut visit = |record: ZipFileHeaderRecord<'_>| {
         let member = Member {
@@ -46,19 +64,21 @@ pub fn members(file: &Region, mut each: impl FnMut(&[u8], Member) -> Result<()>)
             packed: record.compressed_size_hint(),
             size: record.uncompressed_size_hint(),
             crc: record.crc32(),
-            method: record.compression_method(),
+            method: record.compression_method().as_u16(),
         };
         if record.flags().is_encrypted() {
             return Err(Error::format("the archive is encrypted. Unpack it, and pack it again without a password."));
         }
-        if record.is_dir() { Ok(()) } else { each(record.file_path().as_ref(), member) }
+        found += 1;
+        each(record.file_path().as_ref(), member)
     };
-    if let Some(bytes) = file.resident() {
+    let stated = if let Some(bytes) = file.resident() {
         let archive = ZipArchive::from_slice(bytes).map_err(damaged)?;
         let mut entries = archive.entries();
         while let Some(record) = entries.next_entry().map_err(damaged)? {
             visit(record)?;
         }
+        archive.entries_hint()
     } else {
         let mut buffer = vec![0; rawzip::RECOMMENDED_BUFFER_SIZE];
         let archive = ZipLocator::new().locate_in_reader(Reader(file), &mut buffer, file.size());
@@ -67,6 +87,10 @@ pub fn members(file: &Region, mut each: impl FnMut(&[u8], Member) -> Result<()>)
         while let Some(record) = entries.next_entry().map_err(damaged)? {
             visit(record)?;
         }
+        archive.entries_hint()
+    };
+    if found < stated {
+        return Err(Error::damaged(format_args!("the ZIP directory ends after {found} of its {stated} members")));
     }
     Ok(())
 }
@@ -85,10 +109,19 @@ impl Member {
         Ok(start)
     }
 
-    /// Where its bytes are in `file`, or `None` if they are deflated.
+    /// Fails if it is packed in a way that is not read.
+    pub fn check_method(&self) -> Result<()> {
+        if let STORED | DEFLATE | LZMA | ZSTD | OLD_ZSTD = self.method {
+            return Ok(());
+        }
+        let method = CompressionMethod::new(self.method);
+        Err(Error::format(format!("a member is packed with {method}. Pack it stored, or with deflate, LZMA or zstd.")))
+    }
+
+    /// Where its bytes are in `file`, or `None` if they are compressed.
     pub fn stored_at(&self, file: &Region) -> Result<Option<u64>> {
         match self.method {
-            CompressionMethod::STORE if self.packed == self.size => {
+            STORED if self.packed == self.size => {
                 let start = self.start(file)?;
                 // PyTorch writes zero when told to skip checksums.
                 if file.size() <= VERIFIED && self.crc != 0 {
@@ -96,10 +129,30 @@ impl Member {
                 }
                 Ok(Some(start))
             }
-            CompressionMethod::DEFLATE if self.size / MOST_DEFLATION <= self.packed.min(file.size()) => Ok(None),
-            CompressionMethod::STORE | CompressionMethod::DEFLATE => Err(Error::damaged("a member's sizes disagree")),
-            method => Err(Error::format(format!("a member is packed with {method}. Pack it stored or deflated."))),
+            DEFLATE if self.size / MOST_DEFLATION <= self.packed.min(file.size()) => Ok(None),
+            STORED | DEFLATE => Err(Error::damaged("a member's sizes disagree")),
+            _ => self.check_method().map(|()| None),
         }
+    }
+
+    /// Its bytes in memory, with their checksum verified.
+    pub fn verified(&self, file: &Region) -> Result<Region> {
+        if self.method != STORED {
+            return self.unpacked(file);
+        }
+        let mut bytes = file.slice(self.start(file)?, self.size)?;
+        if bytes.resident().is_none() {
+            bytes = Region::passing(bytes.head(self.size)?.into_owned());
+        }
+        self.verify(bytes.resident().unwrap_or_default()).map(|()| bytes)
+    }
+
+    /// All the bytes of a compressed member.
+    pub fn unpacked(&self, file: &Region) -> Result<Region> {
+        self.stored_at(file)?;
+        let mut bytes = Buffer::zeroed(self.size as usize)?;
+        self.unpack(file, &mut bytes)?;
+        Ok(Region::passing(bytes))
     }
 
     /// Up to `len` bytes from its start.
@@ -110,13 +163,36 @@ impl Member {
             return Ok(file.get(start, len)?.into_owned());
         }
         let mut bytes = vec![0; len as usize];
-        self.inflate(file, &mut bytes)?;
+        self.unpack(file, &mut bytes)?;
         Ok(bytes)
     }
 
-    /// Fills `to` from the start of a deflated member. If that is all of it, the checksum is verified.
-    pub fn inflate(&self, file: &Region, to: &mut [u8]) -> Result<()> {
-        let (start, mut stream) = (self.start(file)?, Decompress::new(false));
+    /// Fills `to` from the start of a compressed member. If that is all of it, the checksum is verified.
+    fn unpack(&self, file: &Region, to: &mut [u8]) -> Result<()> {
+        let (start, is_whole) = (self.start(file)?, to.len() as u64 == self.size);
+        let failed =
+            |error: &dyn std::fmt::Display| Error::damaged(format_args!("a member cannot be unpacked ({error})"));
+        match self.method {
+            DEFLATE if is_whole && self.packed <= AT_ONCE => {
+                let packed = file.get(start, self.packed)?;
+                libdeflater::Decompressor::new().deflate_decompress(&packed, to).map_err(|error| failed(&error))?;
+            }
+            DEFLATE => self.inflate(file, start, to)?,
+            LZMA => unpack_lzma(&file.get(start, self.packed)?, self.size, to).map_err(|error| failed(&error))?,
+            _ => {
+                let packed = file.get(start, self.packed)?;
+                let read = match is_whole {
+                    true => zstd::bulk::decompress_to_buffer(&packed, to).map(drop),
+                    false => zstd::Decoder::with_buffer(&*packed).and_then(|mut decoder| decoder.read_exact(to)),
+                };
+                read.map_err(|error| failed(&error))?;
+            }
+        }
+        if is_whole { self.verify(to) } else { Ok(()) }
+    }
+
+    fn inflate(&self, file: &Region, start: u64, to: &mut [u8]) -> Result<()> {
+        let mut stream = Decompress::new(false);
         while stream.total_out() < to.len() as u64 {
             let (read, written) = (stream.total_in(), stream.total_out());
             let part = (self.packed - read).min((to.len() as u64).clamp(4096, 1 << 20));
@@ -128,10 +204,19 @@ impl Member {
                 return Err(Error::damaged("a deflated member ends early"));
             }
         }
-        if to.len() as u64 == self.size { self.verify(to) } else { Ok(()) }
+        Ok(())
     }
 
     fn verify(&self, bytes: &[u8]) -> Result<()> {
         if crc32fast::hash(bytes) == self.crc { Ok(()) } else { Err(Error::damaged("a member fails its checksum")) }
     }
+}
+
+/// ZIP puts a version and the five bytes of settings before an LZMA stream.
+fn unpack_lzma(packed: &[u8], size: u64, to: &mut [u8]) -> io::Result<()> {
+    let &[_, _, 5, 0, settings, a, b, c, d, ref stream @ ..] = packed else {
+        return Err(io::Error::other("its LZMA header is not valid"));
+    };
+    let dictionary = u64::from(u32::from_le_bytes([a, b, c, d])).min(size).max(4096) as u32;
+    lzma_rust2::LzmaReader::new_with_props(stream, size, settings, dictionary, None)?.read_exact(to)
 }

@@ -1,9 +1,19 @@
 //! Where samples come from, and where they go.
 
+mod blob;
+mod block;
+mod joined;
+mod selected;
+
 use std::path::PathBuf;
 
+pub use blob::Blob;
+pub use block::{Block, Packing};
+pub use joined::Joined;
+pub use selected::Selected;
+
 use crate::storage::Region;
-use crate::{Array, Context, DType, Result, Schema, Value, byte_len};
+use crate::{Array, Context, DType, Result, Schema, Survey, Value, byte_len};
 
 /// Samples by index. Formats, subsets and steps are all sources, so they stack in any order.
 pub trait Source: Send + Sync {
@@ -16,11 +26,30 @@ pub trait Source: Send + Sync {
     /// Hands `out` each field that it [wants](Output::wants) of sample `index`, which is in range.
     fn read(&self, index: u64, out: &mut dyn Output, cx: &mut Context) -> Result<()>;
 
+    /// Tells `survey` whatever decides the values.
+    fn survey(&self, survey: &mut Survey) -> Result<()>;
+
+    /// The source that sample `index` is made from, and its index there. The next three ask it, unless overridden.
+    fn below(&self, _index: u64) -> Option<(&dyn Source, u64)> {
+        None
+    }
+
     /// Says that sample `index` is read next, so that its first bytes can be on their way from memory meanwhile.
-    fn expect(&self, _index: u64, _cx: &mut Context) {}
+    fn expect(&self, index: u64, cx: &mut Context) {
+        if let Some((source, index)) = self.below(index) {
+            source.expect(index, cx);
+        }
+    }
 
     /// The file that sample `index` lies in.
-    fn origin(&self, index: u64) -> Option<PathBuf>;
+    fn origin(&self, index: u64) -> Option<PathBuf> {
+        self.below(index).and_then(|(source, index)| source.origin(index))
+    }
+
+    /// The block that sample `index` lies in. A source that reorders samples must correct its run.
+    fn block(&self, index: u64) -> Result<Block> {
+        self.below(index).map_or(Ok(Block::plain(index, 4096)), |(source, index)| source.block(index))
+    }
 
     /// All of `field` as one view, if that is how it is stored.
     fn column(&self, _field: usize, _cx: &mut Context) -> Result<Option<Array>> {
@@ -33,6 +62,11 @@ pub trait Output {
     /// Whether `field` is needed. One that is not is never read.
     fn wants(&self, field: usize) -> bool;
 
+    /// Whether a picture that [can be had so](crate::Field::encoded) is wanted as its stored bytes.
+    fn wants_encoded(&self, _field: usize) -> bool {
+        false
+    }
+
     /// The final place for an array, if there is one. Whoever gets it must write all of it, or else deliver the
     /// field again or fail the sample.
     fn slot(&mut self, _field: usize, _dtype: DType, _shape: &[usize]) -> Result<Option<&mut [u8]>> {
@@ -41,6 +75,11 @@ pub trait Output {
 
     /// Takes a value that was not written to a slot.
     fn put(&mut self, field: usize, value: Value, cx: &mut Context) -> Result<()>;
+
+    /// Takes bytes. An output that knows them to be an array can spare them a copy.
+    fn blob(&mut self, field: usize, blob: Blob, cx: &mut Context) -> Result<()> {
+        self.put(field, Value::Bytes(blob.to_bytes()?), cx)
+    }
 }
 
 impl dyn Output + '_ {
@@ -62,10 +101,7 @@ impl dyn Output + '_ {
 
     /// Delivers one number, from its bytes.
     pub fn scalar(&mut self, field: usize, dtype: DType, bytes: &[u8], cx: &mut Context) -> Result<()> {
-        self.fill(field, (dtype, &[]), cx, |to, _| {
-            to.copy_from_slice(bytes);
-            Ok(())
-        })
+        Blob::Memory(bytes).deliver_as((dtype, &[]), field, self, cx)
     }
 
     /// Delivers the array that lies at `offset` of `region`: by one copy to its final place, or else as a view where

@@ -2,8 +2,11 @@
 //!
 //! Users' experiments depend on these exact orders, so they are frozen by golden tests.
 
+mod blocks;
+
 use std::sync::Arc;
 
+pub use blocks::{Layout, Windows};
 use forebay_core::random::{Key, mix, scale};
 use forebay_core::{Error, Result};
 
@@ -15,6 +18,7 @@ pub enum Purpose {
     Weights = 2,
     Substitutes = 3,
     Split = 4,
+    Blocks = 5,
 }
 
 impl Purpose {
@@ -27,7 +31,7 @@ impl Purpose {
 const TABLE: u64 = 4096;
 
 /// A uniformly drawn permutation, in constant memory.
-#[derive(Clone)]
+#[derive(Clone, Hash)]
 pub enum Permutation {
     Table(Arc<[u16]>),
     /// A Feistel network on pairs of digits in the bases `sides`, whose product is just over `len`.
@@ -40,13 +44,18 @@ pub enum Permutation {
 
 impl Permutation {
     pub fn new(len: u64, key: Key) -> Self {
-        let mut rng = key.rng();
-        if len <= TABLE {
-            let mut table: Vec<_> = (0..len as u16).collect();
-            rng.shuffle(&mut table);
-            return Self::Table(table.into());
+        if len > TABLE {
+            return Self::network(len, key);
         }
-        let side = len.isqrt();
+        let mut table: Vec<_> = (0..len as u16).collect();
+        key.rng().shuffle(&mut table);
+        Self::Table(table.into())
+    }
+
+    /// One that costs nothing to make, and is only nearly uniform on few values. `len` is not 0.
+    #[inline]
+    fn network(len: u64, key: Key) -> Self {
+        let (mut rng, side) = (key.rng(), len.isqrt());
         Self::Network { len, sides: (len.div_ceil(side), side), keys: std::array::from_fn(|_| rng.bits()) }
     }
 
@@ -94,10 +103,10 @@ pub fn running_sums(mut weights: Vec<f64>, len: u64) -> Result<Arc<Vec<f64>>> {
 }
 
 /// One epoch's order.
-#[derive(Clone)]
 pub enum Order {
     Stored,
     Shuffled(Permutation),
+    Blocks(Windows),
     /// Drawn with replacement, by the running sums of the weights.
     Weighted(Arc<Vec<f64>>, Key),
 }
@@ -108,6 +117,7 @@ impl Order {
         match self {
             Self::Stored => position,
             Self::Shuffled(permutation) => permutation.at(position),
+            Self::Blocks(windows) => windows.at(position),
             Self::Weighted(sums, key) => {
                 let total = sums[sums.len() - 1];
                 let drawn = (key.then(position).rng().unit() * total).min(total.next_down());

@@ -1,0 +1,55 @@
+//! Values that are neither one array nor one string: lists and maps, ragged or of bytes.
+
+use std::any::Any;
+use std::borrow::Cow;
+use std::sync::Arc;
+
+/// A tree of plain values, as MessagePack can hold it.
+pub use rmpv::Value as Nested;
+
+use crate::{DType, Error, Result, Value};
+
+/// An object of the caller's language.
+pub struct Foreign {
+    /// The object.
+    pub object: Box<dyn Any + Send + Sync>,
+    /// Gives it as plain values, if it consists of such.
+    pub to_nested: fn(&dyn Any) -> Option<Nested>,
+}
+
+impl From<Nested> for Value {
+    fn from(nested: Nested) -> Self {
+        Self::Object(Arc::new(nested))
+    }
+}
+
+/// One number of `dtype`, from its bytes.
+pub fn nested_number(dtype: DType, bytes: &[u8]) -> Nested {
+    match dtype.read_integer(bytes) {
+        Some(flag) if dtype == DType::Bool => (flag != 0).into(),
+        Some(number) => i64::try_from(number).map_or_else(|_| (number as u64).into(), Nested::from),
+        None => dtype.read_float(bytes).map_or_else(|| bytes.into(), Nested::from),
+    }
+}
+
+/// What a [`Value::Object`] holds, as MessagePack.
+pub fn pack_object(object: &(dyn Any + Send + Sync)) -> Result<Vec<u8>> {
+    let foreign = || object.downcast_ref::<Foreign>().and_then(|foreign| (foreign.to_nested)(&*foreign.object));
+    let nested = object.downcast_ref::<Nested>().map(Cow::Borrowed).or_else(|| foreign().map(Cow::Owned));
+    let mut bytes = Vec::new();
+    match nested.map(|nested| rmpv::encode::write_value(&mut bytes, &nested)) {
+        Some(Ok(())) => Ok(bytes),
+        _ => Err(Error::usage(
+            "a callable returned an object that cannot be stored. Return arrays, numbers, strings or bytes, \
+             or lists and dicts of plain values.",
+        )),
+    }
+}
+
+/// The value that [`pack_object`] packed.
+pub fn unpack_object(mut bytes: &[u8]) -> Result<Value> {
+    match rmpv::decode::read_value_with_max_depth(&mut bytes, 512) {
+        Ok(nested) if bytes.is_empty() => Ok(nested.into()),
+        _ => Err(Error::damaged("a value is not valid MessagePack")),
+    }
+}

@@ -1,0 +1,88 @@
+//! The block cache: what had to be unpacked or parsed to reach a sample, kept for its neighbours.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::cache::{Cache, new_owner};
+use crate::fork::PerProcess;
+use crate::{Buffer, BufferPool, Context, Result, limits};
+
+/// What an entry takes besides its block.
+const OVERHEAD: u64 = 128;
+
+/// Unpacked blocks, bounded in bytes.
+pub struct BlockCache {
+    cache: PerProcess<Cache<Arc<dyn Any + Send + Sync>>>,
+    /// The memory of evicted blocks serves the next.
+    buffers: Arc<BufferPool>,
+    bytes: u64,
+}
+
+/// For reads outside a loader, and for loaders without `memory`.
+static SHARED: PerProcess<BlockCache> = PerProcess::new();
+
+impl BlockCache {
+    /// A cache of at most `bytes`, or of one block if that is more.
+    pub fn new(bytes: u64) -> Self {
+        let buffers = Arc::new(BufferPool::default());
+        buffers.keep((bytes / 8).min(64 << 20) as usize);
+        Self { cache: PerProcess::new(), buffers, bytes }
+    }
+
+    /// The bytes that the process's own cache may hold.
+    pub fn usual_capacity() -> u64 {
+        limits::memory_share() / 4
+    }
+
+    /// Memory for a block, with anything in it.
+    pub fn buffer(cx: &Context, len: usize) -> Result<Buffer> {
+        cx.blocks.as_deref().unwrap_or_else(|| Self::shared()).buffers.take(len)
+    }
+
+    fn shared() -> &'static Self {
+        SHARED.get_or(|| Self::new(Self::usual_capacity()))
+    }
+}
+
+/// Numbered blocks of one type, which stay in the cache no longer than this lasts.
+pub struct Blocks<T> {
+    owner: u64,
+    used_shared: AtomicBool,
+    holds: std::marker::PhantomData<fn() -> T>,
+}
+
+impl<T> Default for Blocks<T> {
+    fn default() -> Self {
+        Self { owner: new_owner(), used_shared: false.into(), holds: std::marker::PhantomData }
+    }
+}
+
+impl<T: Any + Send + Sync> Blocks<T> {
+    /// Block `number`. Unless it is cached, `load` gives it, and its bytes.
+    pub fn get(
+        &self,
+        number: u64,
+        cx: &mut Context,
+        load: impl FnOnce(&mut Context) -> Result<(T, u64)>,
+    ) -> Result<Arc<T>> {
+        let own = cx.blocks.clone();
+        let blocks = own.as_deref().unwrap_or_else(|| BlockCache::shared());
+        let block = blocks.cache.get_or(|| Cache::new(blocks.bytes)).get_or_load((self.owner, number), || {
+            self.used_shared.fetch_or(own.is_none(), Relaxed);
+            let (block, bytes) = cx.timed(crate::Stage::Decode, load)?;
+            Ok((Arc::new(block) as _, bytes + OVERHEAD))
+        })?;
+        Ok(block.downcast().unwrap_or_else(|_| unreachable!("an owner's blocks are of one type")))
+    }
+}
+
+impl<T> Drop for Blocks<T> {
+    fn drop(&mut self) {
+        if let Some(cache) =
+            SHARED.peek().and_then(|blocks| blocks.cache.peek()).filter(|_| *self.used_shared.get_mut())
+        {
+            cache.forget(self.owner);
+        }
+    }
+}

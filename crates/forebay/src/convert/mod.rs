@@ -1,0 +1,264 @@
+//! Writing a dataset in a standard format.
+
+mod cells;
+mod plan;
+mod shard;
+mod staging;
+
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
+use std::sync::{Mutex, mpsc};
+use std::time::Duration;
+
+use forebay_core::fork::lock;
+use forebay_core::{Error, ErrorKind, Result, Survey, guarded, parallel};
+use forebay_formats::Format;
+use plan::Plan;
+use shard::{Progress, Shards};
+use staging::Staging;
+
+use crate::{Dataset, Interrupt};
+
+/// The most shards that one process writes at once.
+const MOST_WRITERS: usize = 16;
+
+/// What pictures are stored as.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Encoding {
+    /// The files that they came from, if no step has touched them, and else their pixels.
+    #[default]
+    Keep,
+    /// Their pixels.
+    Raw,
+    /// PNG.
+    Png,
+    /// Lossless WebP. Masks become PNG.
+    WebP,
+    /// JPEG of quality 95. Masks become PNG.
+    Jpeg,
+}
+
+impl FromStr for Encoding {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name {
+            "keep" => Ok(Self::Keep),
+            "raw" => Ok(Self::Raw),
+            "png" => Ok(Self::Png),
+            "webp" => Ok(Self::WebP),
+            "jpeg" | "jpg" => Ok(Self::Jpeg),
+            _ => Err(Error::usage(format!(
+                "encode={name:?} is unknown. Use \"keep\", \"raw\", \"png\", \"webp\" or \"jpeg\"."
+            ))),
+        }
+    }
+}
+
+/// How large each shard is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ShardSize {
+    /// This many samples.
+    Samples(u64),
+    /// About this many bytes before compression, going by a few samples.
+    Bytes(u64),
+}
+
+/// The options of [`convert`]. Start from the default and set what is needed.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ConvertOptions {
+    /// The format, unless it is the one of the destination's extension.
+    pub format: Option<Format>,
+    /// What pictures are stored as.
+    pub encode: Encoding,
+    /// The name of one of the format's compressions.
+    pub compression: Option<String>,
+    /// If given, the destination becomes a folder of shards.
+    pub shard_size: Option<ShardSize>,
+    /// Whether an earlier output is replaced.
+    pub overwrite: bool,
+    /// Whether the output is read back and compared before it appears.
+    pub verify: bool,
+}
+
+/// Writes `dataset` to `destination`, which appears whole or not at all. After a failure, the same call carries on
+/// from the finished shards.
+pub fn convert(dataset: &Dataset, destination: impl AsRef<Path>, options: &ConvertOptions) -> Result<()> {
+    let conversion = Conversion::start(dataset, destination.as_ref(), options, &|| Ok(()))?;
+    conversion.write(&|_| Ok(()))?;
+    if options.verify {
+        conversion.verify(&|_| Ok(()))?;
+    }
+    conversion.finish().map(drop)
+}
+
+/// The stages of [`convert`], for a caller that shows progress or has shards written elsewhere.
+pub struct Conversion {
+    dataset: Dataset,
+    plan: Plan,
+    /// The plan, as JSON.
+    text: String,
+    staging: Staging,
+    destination: PathBuf,
+    overwrite: bool,
+    is_folder: bool,
+}
+
+impl Conversion {
+    /// Refuses what cannot be done, and finds the shards that an earlier run has finished.
+    pub fn start(
+        dataset: &Dataset,
+        destination: &Path,
+        options: &ConvertOptions,
+        interrupt: Interrupt,
+    ) -> Result<Self> {
+        let destination =
+            std::path::absolute(destination).map_err(|_| Error::usage("the destination is empty. Name a file."))?;
+        // A link is followed, so that the output lands where it leads.
+        let destination = destination.canonicalize().unwrap_or_else(|_| destination.components().collect());
+        let plan = Plan::new(dataset, &destination, options, interrupt)?;
+        let mut survey = Survey::watching(if options.overwrite || destination.is_file() {
+            staging::at_risk(&destination)
+        } else {
+            Default::default()
+        });
+        dataset.tell(&mut survey)?;
+        if survey.saw_watched {
+            let message = "this is, or holds, the data that is being converted. Choose another destination.";
+            return Err(Error::usage(message).in_file(destination));
+        }
+        staging::check_free(&destination, options.overwrite)?;
+        let text = serde_json::json!(plan).to_string();
+        let is_folder = plan.shard_samples.is_some()
+            || (staging::is_empty_folder(&destination) && plan.target()?.0 != Format::Lmdb);
+        let staging = Staging::take(&destination, &text)?;
+        let conversion = Self {
+            dataset: dataset.clone(),
+            plan,
+            text,
+            staging,
+            destination,
+            overwrite: options.overwrite,
+            is_folder,
+        };
+
+        // Where the data may have changed since, a finished shard stays only if it still has the same values.
+        let digest = format!("{:032x}", survey.digest());
+        if survey.is_opaque || !conversion.staging.says("data", &digest) {
+            conversion.staging.note("data", "")?;
+            let check = |shards: &Shards, shard, progress: Progress| match shards.verify(shard, progress) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => Err(error),
+                Err(_) => conversion.staging.discard(&conversion.plan.name(shard)?),
+                Ok(()) => Ok(()),
+            };
+            conversion.each(conversion.shards(true)?, &|_| interrupt(), check)?;
+            conversion.staging.note("data", &digest)?;
+        }
+        Ok(conversion)
+    }
+
+    fn shards(&self, are_finished: bool) -> Result<Vec<u64>> {
+        let (target, folder) = (self.plan.target()?, staging::finished(&self.staging.folder));
+        let is_finished =
+            |shard| folder.join(forebay_formats::write::shard_name(target, shard, self.plan.shards())).exists();
+        Ok((0..self.plan.shards()).filter(|&shard| is_finished(shard) == are_finished).collect())
+    }
+
+    /// The shards that are still to be written, each with its number of samples.
+    pub fn pending(&self) -> Result<Vec<(u64, u64)>> {
+        let sized = |shard| (shard, self.plan.range(shard).end - self.plan.range(shard).start);
+        Ok(self.shards(false)?.into_iter().map(sized).collect())
+    }
+
+    /// The plan and the folder that [`write_shard`](Self::write_shard) needs.
+    pub fn task(&self) -> (&str, &Path) {
+        (&self.text, &self.staging.folder)
+    }
+
+    /// Writes one shard of a conversion that another process may have started.
+    pub fn write_shard(
+        dataset: &Dataset,
+        (plan, folder): (&str, &Path),
+        shard: u64,
+        interrupt: Interrupt,
+    ) -> Result<()> {
+        let plan = serde_json::from_str(plan)
+            .map_err(|_| Error::usage("the workers have another Forebay. Install the same."))?;
+        // Whoever hands out the shards also decides how many are written at once.
+        let threads = parallel::cores().min(4);
+        Shards { dataset, plan: &plan, folder, threads }.write(shard, &|_| interrupt())
+    }
+
+    /// Writes the pending shards. `progress` is called on this thread, often.
+    pub fn write(&self, progress: Progress) -> Result<()> {
+        self.each(self.shards(false)?, progress, |shards, shard, progress| shards.write(shard, progress))
+    }
+
+    /// Compares every shard with the dataset. One that differs is discarded.
+    pub fn verify(&self, progress: Progress) -> Result<()> {
+        self.each((0..self.plan.shards()).collect(), progress, |shards, shard, progress| {
+            shards.verify(shard, progress).or_else(|error| match error.kind() {
+                ErrorKind::Interrupted => Err(error),
+                _ => self.staging.discard(&self.plan.name(shard)?).and(Err(error)),
+            })
+        })
+    }
+
+    /// Moves the output to its destination. Returns the format's name, the number of shards, and their bytes.
+    pub fn finish(self) -> Result<(&'static str, u64, u64)> {
+        if let Some(shard) = self.shards(false)?.first() {
+            let message = format!("shard {shard} was not written. Do all workers see this folder?");
+            return Err(Error::new(ErrorKind::Io, message).in_file(&self.staging.folder));
+        }
+        let finished = staging::finished(&self.staging.folder);
+        let output = if self.is_folder { finished } else { finished.join(self.plan.name(0)?) };
+        let files =
+            staging::walk(&output).into_iter().filter_map(|path| path.metadata().ok()).filter(|found| found.is_file());
+        let bytes = files.map(|file| file.len()).sum();
+        // From here on, the folder may hold what was replaced.
+        self.staging.note("data", "")?;
+        self.staging.publish(&output, &self.destination, self.overwrite)?;
+        Ok((self.plan.target()?.0.name(), self.plan.shards(), bytes))
+    }
+
+    /// Does `work` on each of `shards`, several at once, until one fails.
+    fn each(
+        &self,
+        shards: Vec<u64>,
+        progress: Progress,
+        work: impl Fn(&Shards, u64, Progress) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let writers = shards.len().min(parallel::cores()).min(MOST_WRITERS);
+        let threads = parallel::cores() / writers.max(1);
+        let all = Shards { dataset: &self.dataset, plan: &self.plan, folder: &self.staging.folder, threads };
+        let (queue, done, is_stopped) = (Mutex::new(shards.into_iter()), AtomicI64::new(0), AtomicBool::new(false));
+        let count = |samples| {
+            done.fetch_add(samples, Relaxed);
+            if is_stopped.load(Relaxed) { Err(Error::new(ErrorKind::Interrupted, "stopped.")) } else { Ok(()) }
+        };
+        let drain =
+            || std::iter::from_fn(|| lock(&queue).next()).try_for_each(|shard| guarded(|| work(&all, shard, &count)));
+        std::thread::scope(|scope| {
+            let (sender, results) = mpsc::channel();
+            let mut outcome = Ok(());
+            for sender in std::iter::repeat_n(sender, writers) {
+                let spawned = std::thread::Builder::new().spawn_scoped(scope, move || sender.send(drain()));
+                outcome = outcome.and(spawned.map(drop).map_err(|error| Error::unwritable(error, &self.destination)));
+            }
+            loop {
+                let result = results.recv_timeout(Duration::from_millis(50));
+                if outcome.is_ok() {
+                    outcome = progress(done.swap(0, Relaxed)).and(result.clone().unwrap_or(Ok(())));
+                }
+                is_stopped.store(outcome.is_err(), Relaxed);
+                if let Err(mpsc::RecvTimeoutError::Disconnected) = result {
+                    return outcome;
+                }
+            }
+        })
+    }
+}

@@ -1,0 +1,150 @@
+//! Keeping samples as they are at some point in the steps.
+
+mod record;
+mod store;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use forebay_core::storage::{Region, is_local};
+use forebay_core::{Context, Error, Field, Output, Result, Schema, Source, Survey, limits};
+use record::Record;
+use store::Store;
+
+use super::Dataset;
+
+/// The options of [`Dataset::cache`]. Start from the default and set what is needed.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct CacheOptions {
+    /// The folder for a file that processes share and that outlasts them. Without one, the cache is in memory.
+    pub path: Option<PathBuf>,
+    /// The most that is kept. By default half of this rank's share of the memory, and no bound on disk.
+    pub max_bytes: Option<u64>,
+    /// Names what the callables before it do.
+    pub key: Option<String>,
+}
+
+struct Cached {
+    source: Arc<dyn Source>,
+    store: Store,
+    options: CacheOptions,
+    /// Set once the store has failed to take a record.
+    has_failed: AtomicBool,
+    schema: Schema,
+}
+
+impl Dataset {
+    /// Keeps each sample when it is first read, so that what comes before is done once.
+    pub fn cache(&self, options: CacheOptions) -> Result<Self> {
+        if self.is_random() {
+            return Err(Error::usage(
+                "a cache after a random step would repeat its first draws for ever. Put cache() before it.",
+            ));
+        }
+        if options.path.is_some() && options.key.is_none() && self.lineage.has_callable && self.survey()?.is_opaque {
+            return Err(Error::usage(
+                "a cache on disk cannot tell when a callable before it changes. Pass key=, such as \"v1\", \
+                 and change it with the callable.",
+            ));
+        }
+        let decoded = |field: &Field| {
+            let mut field = field.clone();
+            field.encoded = None;
+            field
+        };
+        let schema = Schema::new(self.schema()?.iter().map(decoded).collect())?;
+        let store = match &options.path {
+            None => Store::in_memory(self.len(), options.max_bytes.unwrap_or(limits::memory_share() / 2))
+                .map_err(|error| Error::unwritable(error, "the cache in memory".as_ref()))?,
+            Some(folder) => {
+                let mut survey = self.survey()?;
+                survey.step(&options.key);
+                survey.content((self.len(), format!("{schema:?}")));
+                // Only the processes of one host see each other's writes at once.
+                let existing = folder.ancestors().find(|folder| folder.exists()).unwrap_or(".".as_ref());
+                survey.step((!is_local(existing)).then(|| rustix::system::uname().nodename().to_owned()));
+                let name = format!("{:016x}.forebay-cache", survey.recipe() as u64);
+                Store::in_file((folder, &name), survey.digest(), self.len(), options.max_bytes.unwrap_or(u64::MAX))
+                    .map_err(|error| Error::unwritable(error, folder))?
+            }
+        };
+        let mut cached =
+            self.with(Cached { source: self.source.clone(), store, options, has_failed: false.into(), schema });
+        cached.lineage.is_cached = true;
+        Ok(cached)
+    }
+}
+
+impl Cached {
+    fn deliver(&self, record: Record, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
+        (0..self.schema.len())
+            .try_for_each(|field| if out.wants(field) { record.deliver(field, out, cx) } else { Ok(()) })
+    }
+
+    /// Stores `record`, unless there is no room.
+    fn keep(&self, index: u64, record: &mut [u8], cx: &mut Context) -> Option<Record<'_>> {
+        if self.has_failed.load(Relaxed) {
+            return None;
+        }
+        let why = match (self.store.put(index, record), &self.options) {
+            (Ok(None), CacheOptions { path: None, max_bytes: None, .. }) => {
+                "has reached half of the memory. Pass max_bytes= or a path".to_owned()
+            }
+            (Ok(kept), _) => return kept,
+            (Err(error), CacheOptions { path: Some(path), .. }) => {
+                format!("in {} cannot grow: {error}", path.display())
+            }
+            (Err(error), _) => format!("cannot grow: {error}"),
+        };
+        if !self.has_failed.swap(true, Relaxed) {
+            cx.warn(format!("The cache {why}. Further samples are worked out each time."));
+        }
+        None
+    }
+}
+
+impl Source for Cached {
+    fn count(&self) -> u64 {
+        self.source.count()
+    }
+
+    fn schema(&self) -> Result<&Schema> {
+        Ok(&self.schema)
+    }
+
+    fn read(&self, index: u64, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
+        let known = self.store.get(index);
+        let has = |field| known.is_some_and(|record| record.has(field));
+        if (0..self.schema.len()).all(|field| has(field) || !out.wants(field)) {
+            return known.map_or(Ok(()), |record| self.deliver(record, out, cx));
+        }
+        // Only what is asked for is worked out, so that a look at the labels decodes no picture.
+        let mut record = record::build(&*self.source, index, &|field| has(field) || out.wants(field), cx)?;
+        match self.keep(index, &mut record, cx) {
+            Some(kept) => self.deliver(kept, out, cx),
+            None => self.deliver(Record(&Region::lasting(record), 0), out, cx),
+        }
+    }
+
+    fn survey(&self, survey: &mut Survey) -> Result<()> {
+        let was_opaque = survey.is_opaque;
+        self.source.survey(survey)?;
+        if let Some(key) = &self.options.key {
+            survey.step(key);
+            survey.is_opaque = was_opaque;
+        }
+        Ok(())
+    }
+
+    fn below(&self, index: u64) -> Option<(&dyn Source, u64)> {
+        Some((&*self.source, index))
+    }
+
+    fn expect(&self, index: u64, _cx: &mut Context) {
+        if let Some(Record(region, start)) = self.store.peek(index) {
+            region.expect(start as u64, 256);
+        }
+    }
+}

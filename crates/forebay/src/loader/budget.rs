@@ -1,0 +1,86 @@
+//! How much memory blocks get, and what to say where that makes the order slow.
+
+use std::collections::HashSet;
+
+use forebay_core::Packing;
+use forebay_core::storage::BlockCache;
+
+use super::LoaderOptions;
+use crate::Dataset;
+use crate::order::Layout;
+
+/// Reading in order, or by blocks, keeps no more than this unless it has to.
+const STREAMING: u64 = 64 << 20;
+/// Unpacking the data this many times is worth a warning.
+const WASTEFUL: f64 = 3.0;
+
+#[derive(Default)]
+pub struct Budget {
+    /// The bytes of the loader's own block cache, if it is to have one.
+    pub blocks: Option<u64>,
+    /// The bytes that batches in flight may take.
+    pub batches: Option<usize>,
+    pub warning: Option<String>,
+}
+
+/// Whether neighbouring samples share their blocks, as they do unless they were picked or sorted anew.
+fn lies_in_order(dataset: &Dataset) -> bool {
+    let (Packing { bytes, widest }, len) = (dataset.lineage.packing, dataset.len());
+    let some = len / 2..len.min(len / 2 + 256);
+    let blocks: HashSet<_> = some
+        .clone()
+        .filter_map(|index| dataset.source.block(index).ok())
+        .map(|block| (block.id, block.bytes))
+        .collect();
+    let expected = (bytes / len.max(1)).min(widest).saturating_mul(some.end - some.start);
+    blocks.len() < 4
+        || blocks.iter().map(|(_, bytes)| bytes).sum::<u64>() <= expected.saturating_add(widest).saturating_mul(4)
+}
+
+impl Budget {
+    pub fn new(dataset: &Dataset, options: &LoaderOptions, layout: Option<&Layout>) -> Self {
+        let packing @ Packing { bytes, widest } = dataset.lineage.packing;
+        if bytes == 0 {
+            return Self { batches: options.memory, ..Self::default() };
+        }
+        let is_random = options.shuffle || options.weights.is_some() || options.is_sampled || !lies_in_order(dataset);
+        let needed =
+            layout.map(Layout::window_bytes).or((!is_random).then_some(widest)).map(|needed| needed.min(bytes));
+        let allowed =
+            options.memory.map(|memory| (memory as u64 / 4 * 3).min(bytes.saturating_mul(2).saturating_add(1 << 20)));
+        let enough = needed.map(|needed| needed.saturating_add(widest).saturating_mul(2).max(STREAMING));
+        // The blocks of one sample always fit, as one batch does.
+        let blocks = allowed.into_iter().chain(enough).min().map(|blocks| blocks.max(widest.saturating_mul(2)));
+        let capacity = blocks.unwrap_or_else(BlockCache::usual_capacity);
+
+        let megabytes = |bytes: u64| bytes.div_ceil(1_000_000);
+        let advice = |needed: u64| format!("memory=\"{}MB\"", megabytes(needed / 3 * 4 + needed / 16));
+        let waste = match needed {
+            None => packing.waste(dataset.len(), capacity),
+            Some(needed) => {
+                packing.waste(dataset.len(), (bytes as f64 * capacity as f64 / needed.max(1) as f64) as u64)
+            }
+        };
+        let warning = (waste >= WASTEFUL).then(|| match needed {
+            None => format!(
+                "The data is compressed in blocks and takes {} MB unpacked, more than the block cache's {} MB, so this \
+                 order unpacks about {waste:.0} times the data in each epoch. Pass shuffle=\"blocks\", or {}, or convert \
+                 the data with no compression.",
+                megabytes(bytes),
+                megabytes(capacity),
+                advice(bytes)
+            ),
+            Some(needed) => format!(
+                "A window of blocks takes {} MB, more than memory= leaves for it, so each epoch unpacks about \
+                 {waste:.0} times the data. Pass {} or more.",
+                megabytes(needed),
+                advice(needed)
+            ),
+        });
+        Self {
+            blocks,
+            batches: options.memory.map(|memory| memory.saturating_sub(blocks.unwrap_or(0) as usize).max(memory / 4)),
+            warning,
+        }
+    }
+}

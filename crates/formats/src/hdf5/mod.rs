@@ -1,0 +1,281 @@
+//! HDF5. A library parses the headers and the indexes; the data is read and unpacked here, with no lock.
+
+mod chunks;
+mod filters;
+mod heap;
+mod series;
+mod types;
+mod write;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use chunks::Chunks;
+use filters::Filters;
+use forebay_core::storage::{Region, StoredFile};
+use forebay_core::{DType, Error, Field, Kind, Result, byte_len, limits, listed};
+use hdf5_reader::group::Group;
+use hdf5_reader::messages::HdfMessage;
+use hdf5_reader::messages::layout::DataLayout;
+use hdf5_reader::messages::link::LinkTarget;
+use hdf5_reader::{Dataset, Hdf5File, StorageBuffer};
+use heap::Heaps;
+use series::{Column, Rows};
+use types::{Item, Leaf};
+pub use write::{create, holds};
+
+use crate::cells::Hint;
+use crate::manifest::{self, Form, Manifest};
+use crate::opened::Part;
+use crate::table::{self, Stored};
+use crate::tensor::{Element, Tensor, dense_strides};
+use crate::{Format, Options};
+
+const SIGNATURE: &[u8] = b"\x89HDF\r\n\x1a\n";
+
+/// The signature may follow a block of the user's, as in MATLAB's files.
+pub fn recognises(head: &[u8], file: &Region) -> bool {
+    head.starts_with(SIGNATURE) || (9..14).any(|power| file.get(1 << power, 8).is_ok_and(|found| *found == *SIGNATURE))
+}
+
+fn unreadable(error: hdf5_reader::error::Error) -> Error {
+    Error::format(format!(
+        "it cannot be read ({error}). If h5py reads it, copy it with h5repack; if not, it is damaged."
+    ))
+}
+
+struct Bytes(Region);
+
+impl hdf5_reader::Storage for Bytes {
+    fn len(&self) -> u64 {
+        self.0.size()
+    }
+
+    fn read_range(&self, offset: u64, len: usize) -> hdf5_reader::error::Result<StorageBuffer> {
+        let bytes = self
+            .0
+            .check(offset, len as u64)
+            .and(limits::HEADER_BYTES.check(len as u64))
+            .and_then(|()| self.0.get(offset, len as u64));
+        let bytes = bytes.map_err(|error| hdf5_reader::error::Error::InvalidData(error.message().to_owned()))?;
+        Ok(StorageBuffer::from_vec(bytes.into_owned()))
+    }
+}
+
+/// One file that is being opened.
+struct Opener {
+    file: Arc<StoredFile>,
+    parsed: Hdf5File,
+    heaps: Arc<Heaps>,
+    options: Options,
+    columns: Vec<Stored>,
+    hints: Vec<(String, Hint)>,
+    left_out: Vec<String>,
+    warnings: Vec<String>,
+    access: &'static str,
+}
+
+pub fn open(path: &Path, options: &Options) -> Result<Part> {
+    let file = Arc::new(StoredFile::open(path, options.mode)?);
+    let parsed = Hdf5File::from_storage(Arc::new(Bytes(file.for_scanning()?))).map_err(unreadable)?;
+    let superblock = parsed.superblock();
+    if file.size() < superblock.eof_address {
+        return Err(Error::damaged(format_args!(
+            "the file ends after {} of its {} bytes",
+            file.size(),
+            superblock.eof_address
+        )));
+    }
+    let heaps =
+        Arc::new(Heaps::new(superblock.base_address, (superblock.offset_size.into(), superblock.length_size.into())));
+    let mut group = parsed.root_group().map_err(unreadable)?;
+    for name in options.root.iter().flat_map(|root| root.split('/')).filter(|name| !name.is_empty()) {
+        group = group.group(name).map_err(|_| {
+            let groups = listed(group.member_names().unwrap_or_default().0, 10);
+            Error::usage(format!("root= names no group: there is no {name:?} among [{groups}]."))
+        })?;
+    }
+    let note = group.attribute(manifest::NAME).ok().map(|note| note.read_string().map_err(unreadable));
+    let manifest = note.map(|note| Manifest::parse(note?.as_bytes())).transpose()?;
+    let options = Options { fields: options.fields.clone().filter(|_| manifest.is_none()), ..options.clone() };
+    let (columns, hints, left_out, warnings) = Default::default();
+    let access = "one read for each field of a sample";
+    let mut opener = Opener { file, parsed, heaps, options, columns, hints, left_out, warnings, access };
+    opener.add_group(&group, "", &mut Vec::new())?;
+
+    let Opener { file, mut columns, hints, left_out, warnings, access, options, .. } = opener;
+    if columns.is_empty() {
+        return Err(table::nothing_left(&left_out, &options).advise(&warnings.concat()));
+    }
+    match &manifest {
+        Some(manifest) => table::join_flags(&mut columns, manifest)?,
+        None => columns.sort_by(|a, b| a.field.name.cmp(&b.field.name)),
+    }
+    let mut opened = table::open(Some(file), columns, Format::Hdf5, access)?;
+    (opened.left_out, opened.warnings) = (left_out, warnings);
+    Ok(Part { opened, hints, manifest })
+}
+
+impl Opener {
+    /// Whether `fields=` keeps anything at or below `name`.
+    fn wants(&self, name: &str) -> bool {
+        let is_below = |(_, stored): &(String, String)| {
+            stored.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        self.options.fields.as_ref().is_none_or(|fields| fields.iter().any(is_below))
+    }
+
+    /// `seen` has the groups so far: links can lead to one again, or in a circle.
+    fn add_group(&mut self, group: &Group, prefix: &str, seen: &mut Vec<u64>) -> Result<()> {
+        if prefix.matches('/').count() > 64 {
+            return Err(Error::damaged("its groups are nested impossibly deep"));
+        }
+        seen.push(group.address());
+        for message in &self.parsed.get_or_parse_header(group.address()).map_err(unreadable)?.messages {
+            if let HdfMessage::Link(link) = message
+                && let LinkTarget::External { filename, .. } = &link.target
+                && self.wants(&format!("{prefix}{}", link.name))
+            {
+                self.warnings
+                    .push(format!("{prefix}{} is a link to {filename}, and is left out. Open that file.", link.name));
+            }
+        }
+        let (groups, datasets) = group.member_names().map_err(unreadable)?;
+        for own in datasets {
+            let name = format!("{prefix}{own}");
+            if !self.wants(&name) {
+                self.left_out.push(name);
+                continue;
+            }
+            let added = group.dataset(&own).map_err(unreadable).and_then(|dataset| self.add_dataset(&dataset, &name));
+            added.map_err(|error| error.at(format_args!("{name:?}")))?;
+        }
+        for own in groups {
+            let name = format!("{prefix}{own}");
+            if !self.wants(&name) {
+                self.left_out.push(format!("{name}/..."));
+            } else if let inner = group.group(&own).map_err(unreadable)?
+                && !seen.contains(&inner.address())
+            {
+                self.add_group(&inner, &format!("{name}/"), seen)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_dataset(&mut self, dataset: &Dataset, name: &str) -> Result<()> {
+        // A lone value, such as a version, is no field of the rows.
+        if dataset.ndim() == 0 && self.options.fields.is_none() {
+            self.left_out.push(name.to_owned());
+            return Ok(());
+        }
+        let reference = self.heaps.reference_bytes();
+        let element = types::size_of(dataset.dtype(), reference);
+        let shape: Vec<_> = dataset.shape().iter().map(|&len| len as usize).collect();
+        let Some((&count, row_shape)) = shape.split_first() else {
+            return Err(Error::format("it is one value, and has no rows. Leave it out of fields=."));
+        };
+        byte_len(element.max(1), &shape)?;
+        let size = (count as u64, byte_len(element, row_shape)? as u64);
+        let rows = Arc::new(self.rows(dataset, [&shape[..], &[element]].concat(), size.0 * size.1)?);
+        let packing = if let Rows::Chunked(chunks) = &*rows { chunks.packing() } else { Default::default() };
+        if packing.bytes > 0 {
+            self.access = "the chunks that hold a sample's row are unpacked whole into the block cache";
+        }
+        for Leaf { suffix, item, offset, axes } in types::leaves(dataset.dtype(), reference) {
+            let own = format!("{name}{suffix}");
+            if !self.options.keeps(&own) {
+                self.left_out.push(own);
+                continue;
+            }
+            let item = match item.filter(|_| suffix.is_empty() && axes.is_empty()) {
+                Some(item) => types::as_described(item, &dataset.raw_datatype().map_err(unreadable)?),
+                None => item,
+            };
+            let item = item
+                .ok_or_else(|| Error::format(format!("the type of {own:?} is not read. Leave it out with fields=.")))?;
+            let mut tensor = Tensor::dense(&own, Element::Number(DType::U8), row_shape, offset)?;
+            tensor.strides = dense_strides(element, row_shape, false);
+            let bytes = match item {
+                Item::Number(dtype, is_swapped) => {
+                    (tensor.element, tensor.swapped) = (Element::Number(dtype), is_swapped);
+                    None
+                }
+                Item::Opaque(size) | Item::Padded(size, _) => Some((size, 1)),
+                Item::String | Item::Sequence(..) => Some((reference, 1)),
+            };
+            for (len, stride) in axes.into_iter().chain(bytes) {
+                tensor.shape.push(len);
+                tensor.strides.push(stride);
+            }
+            tensor.check_within(size.1)?;
+            let field = self.field(item, &tensor);
+            // What lies in a heap is taken to be much of the file.
+            let row_bytes = if matches!(item, Item::Sequence(..)) { self.file.size() / size.0.max(1) } else { size.1 };
+            let column =
+                Column { file: self.file.clone(), heaps: self.heaps.clone(), rows: rows.clone(), size, item, tensor };
+            let packing = if offset == 0 { packing } else { Default::default() };
+            self.columns.push(Stored { field, rows: Some(size.0), row_bytes, packing, series: Box::new(column) });
+        }
+        Ok(())
+    }
+
+    fn field(&mut self, item: Item, tensor: &Tensor) -> Field {
+        let otherwise = match item {
+            Item::Number(..) => return tensor.field(0),
+            _ if tensor.shape.len() > 1 => return Field::new(&tensor.name, Kind::Object),
+            Item::Sequence(DType::U8, _) => Form::Raw,
+            Item::Sequence(dtype, _) => return Field::varying(&tensor.name, dtype, vec![None]),
+            Item::Opaque(_) => Form::Bytes,
+            Item::Padded(..) | Item::String => Form::Text,
+        };
+        self.hints.push((tensor.name.clone(), Hint::Guess(otherwise)));
+        Field::new(&tensor.name, Kind::Bytes)
+    }
+
+    /// Where the `bytes` of `dataset` are. Its `shape` ends in the bytes of an element.
+    fn rows(&self, dataset: &Dataset, shape: Vec<usize>, bytes: u64) -> Result<Rows> {
+        let (header, element) =
+            (self.parsed.get_or_parse_header(dataset.address()).map_err(unreadable)?, shape[shape.len() - 1]);
+        let (mut layout, mut filters) = (None, Filters::default());
+        for message in &header.messages {
+            match message {
+                HdfMessage::DataLayout(message) => layout = Some(&message.layout),
+                HdfMessage::FilterPipeline(message) => filters = Filters::new(&message.filters, element)?,
+                HdfMessage::ExternalFiles(_) => {
+                    return Err(Error::format("its data lies in other files. Copy it in with h5repack."));
+                }
+                _ => {}
+            }
+        }
+        let superblock = self.parsed.superblock();
+        let is_written = |address: u64| address < u64::MAX >> (64 - 8 * u32::from(superblock.offset_size.clamp(1, 8)));
+        let (chunk, entries) = match layout.ok_or_else(|| Error::damaged("it has no layout"))? {
+            DataLayout::Compact { data } => return Region::passing(data.clone()).slice(0, bytes).map(Rows::Compact),
+            &DataLayout::Contiguous { address, .. } if is_written(address) => {
+                let offset = superblock.base_address.saturating_add(address);
+                return self.file.for_scanning()?.check(offset, bytes).map(|()| Rows::Contiguous(offset));
+            }
+            DataLayout::Contiguous { .. } => {
+                ([1].into_iter().chain(shape[1..].iter().map(|&len| len.max(1))).collect(), Vec::new())
+            }
+            DataLayout::Chunked { address, dims, chunk_indexing, .. } => {
+                // Newer layouts list the bytes of an element as an axis.
+                let dims = dims
+                    .get(..dataset.ndim())
+                    .filter(|dims| !dims.contains(&0))
+                    .ok_or_else(|| Error::damaged("its chunks have no shape"))?;
+                let index = (*address, dims, chunk_indexing.as_ref());
+                let entries = if is_written(*address) {
+                    chunks::entries((&self.parsed, dataset), index, element)?
+                } else {
+                    Vec::new()
+                };
+                (dims.iter().map(|&len| len as usize).chain([element]).collect(), entries)
+            }
+        };
+        let fill = dataset.fill_value().and_then(|fill| fill.value.clone()).filter(|fill| fill.len() == element);
+        Chunks::new((shape, chunk), (entries, superblock.base_address), filters, fill.unwrap_or_default())
+            .map(Rows::Chunked)
+    }
+}

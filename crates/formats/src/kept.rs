@@ -1,0 +1,167 @@
+//! Indexes that are slow to build, kept in the user's cache folder.
+//!
+//! An index is some sections of bytes. It is used only if its files are unchanged and every section has its checksum;
+//! otherwise, and wherever the folder fails, it is simply built again.
+
+use std::fs::{self, File};
+use std::hash::Hash;
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use forebay_core::storage::{Mode, Region, StoredFile};
+use forebay_core::{Error, Result, Survey, checksum};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// The last byte is the version of the layout, and of what any format puts in its sections.
+const MAGIC: &[u8; 8] = b"FBINDEX1";
+/// This much of each end of a file is compared too, since a quick rewrite can leave its times as they were.
+const PROBE: u64 = 16 << 10;
+/// An index that was neither written nor read for this long is removed.
+const STALE: Duration = Duration::from_secs(90 * 24 * 3600);
+
+/// The place of one index.
+pub struct Kept {
+    path: Option<PathBuf>,
+    digest: u128,
+}
+
+fn folder() -> Option<PathBuf> {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let usual = || variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+    Some(variable("FOREBAY_CACHE_DIR").or_else(|| Some(usual()?.join("forebay")))?.join("indexes"))
+}
+
+impl Kept {
+    /// The index of `files` that `what` names.
+    pub fn of<'a>(what: impl Hash, files: impl IntoIterator<Item = &'a StoredFile>) -> Result<Self> {
+        let mut survey = Survey::default();
+        survey.step(what);
+        for file in files {
+            file.survey(&mut survey);
+            let (bytes, len) = (file.for_scanning()?, PROBE.min(file.size()));
+            survey.content((bytes.get(0, len)?, bytes.get(file.size() - len, len)?));
+        }
+        let path = folder().map(|folder| folder.join(format!("{:032x}", survey.recipe())));
+        Ok(Self { path, digest: survey.digest() })
+    }
+
+    /// The sections, which are resident, if they are kept and sound.
+    pub fn load(&self) -> Option<Vec<Region>> {
+        let mut file = StoredFile::open(self.path.as_ref()?, Mode::Auto).ok()?.peek().ok()?;
+        if file.resident().is_none() {
+            file = Region::passing(file.get(0, file.size()).ok()?.into_owned());
+        }
+        let words = file.resident()?.strip_prefix(MAGIC)?.strip_prefix(&self.digest.to_le_bytes())?.as_chunks().0;
+        let mut words = words.iter().map(|&word| u64::from_le_bytes(word));
+        let count = words.next()?;
+        let mut offset = count.checked_mul(16)?.checked_add(32)?;
+        let section = |_| {
+            let (len, sum) = (words.next()?, words.next()?);
+            let section = file.slice(offset, len).ok()?;
+            offset += len;
+            (checksum(section.resident()?) == sum).then_some(section)
+        };
+        let sections = (0..count).map(section).collect::<Option<_>>()?;
+        (offset == file.size()).then_some(sections)
+    }
+
+    /// The sections, from `build` unless they are kept. Of processes that ask at once, one builds.
+    pub fn get_or_build(&self, build: impl FnOnce() -> Result<Vec<Vec<u8>>>) -> Result<Vec<Region>> {
+        if let Some(sections) = self.load() {
+            return Ok(sections);
+        }
+        let draft = self.path.as_deref().and_then(|path| Draft::lock(path).ok());
+        if let Some(sections) = self.load() {
+            return Ok(sections);
+        }
+        let sections = build()?;
+        let kept = draft.and_then(|draft| draft.publish(self.digest, &sections).ok()).and_then(|()| self.load());
+        Ok(kept.unwrap_or_else(|| sections.into_iter().map(Region::passing).collect()))
+    }
+}
+
+/// The file that an index is written to. Whoever holds its lock builds.
+struct Draft<'a> {
+    file: File,
+    path: PathBuf,
+    target: &'a Path,
+    is_published: bool,
+}
+
+impl<'a> Draft<'a> {
+    fn lock(target: &'a Path) -> io::Result<Self> {
+        let path = target.with_extension("draft");
+        fs::create_dir_all(target.parent().unwrap_or(target))?;
+        loop {
+            let file = File::options().write(true).create(true).truncate(false).open(&path)?;
+            file.lock()?;
+            // Whoever had the lock before has renamed or removed that file.
+            if path.metadata().is_ok_and(|now| file.metadata().is_ok_and(|own| own.ino() == now.ino())) {
+                return Ok(Self { file, path, target, is_published: false });
+            }
+        }
+    }
+
+    fn publish(mut self, digest: u128, sections: &[Vec<u8>]) -> io::Result<()> {
+        let sums = sections.iter().flat_map(|section| [section.len() as u64, checksum(section)]);
+        let words = std::iter::once(sections.len() as u64).chain(sums).flat_map(u64::to_le_bytes);
+        self.file.set_len(0)?;
+        self.file.write_all(&MAGIC.iter().copied().chain(digest.to_le_bytes()).chain(words).collect::<Vec<_>>())?;
+        sections.iter().try_for_each(|section| self.file.write_all(section))?;
+        fs::rename(&self.path, self.target)?;
+        self.is_published = true;
+        if digest.is_multiple_of(256) {
+            remove_stale(self.target.parent().unwrap_or(self.target));
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Draft<'_> {
+    fn drop(&mut self) {
+        if !self.is_published {
+            let _ = fs::remove_file(&self.path);
+        }
+        // Closing is not enough, if a child that was forked meanwhile shares the descriptor.
+        let _ = self.file.unlock();
+    }
+}
+
+fn remove_stale(folder: &Path) {
+    let is_old = |time: io::Result<SystemTime>| time.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > STALE));
+    for entry in folder.read_dir().into_iter().flatten().flatten() {
+        if entry.metadata().is_ok_and(|file| is_old(file.accessed()) && is_old(file.modified())) {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+}
+
+/// A small section.
+pub fn to_json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).unwrap_or_default()
+}
+
+/// What [`to_json`] made.
+pub fn from_json<T: DeserializeOwned>(section: &Region) -> Result<T> {
+    serde_json::from_slice(section.resident().unwrap_or_default()).map_err(|_| unsound())
+}
+
+/// The error for sections that have their checksums and still make no sense.
+pub fn unsound() -> Error {
+    Error::format("its kept index cannot be read. Remove the folder \"forebay/indexes\" from your cache folder.")
+}
+
+/// A section of `u64`s.
+pub fn to_words(words: impl IntoIterator<Item = u64>) -> Vec<u8> {
+    words.into_iter().flat_map(u64::to_le_bytes).collect()
+}
+
+/// The `N` words from word `first` on, in what [`to_words`] made.
+#[inline]
+pub fn words<const N: usize>(section: &Region, first: usize) -> [u64; N] {
+    let words = &section.resident().unwrap_or_default().as_chunks().0[first..][..N];
+    std::array::from_fn(|i| u64::from_le_bytes(words[i]))
+}

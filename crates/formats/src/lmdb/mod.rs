@@ -1,0 +1,230 @@
+//! LMDB: an entry is a sample, unless keys such as `image-000000001` and `label-000000001` group several.
+
+mod pages;
+mod values;
+mod write;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use forebay_core::storage::{Names, Region, StoredFile};
+use forebay_core::{Blob, Block, Context, Error, Field, Kind, Output, Result, Schema, Source, Survey, Value, listed};
+pub use pages::recognises;
+use pages::{Environment, Node};
+use serde::{Deserialize, Serialize};
+use values::Values;
+pub use write::create;
+
+use crate::cells::Hint;
+use crate::kept::{self, Kept};
+use crate::manifest::{self, Form, Manifest};
+use crate::opened::{Opened, Part};
+use crate::paths::natural;
+use crate::{Format, Options};
+
+const COUNT_KEY: &[u8] = b"num-samples";
+/// The length of a cell that is not there.
+const ABSENT: u64 = u64::MAX;
+
+/// What the keys say. Beside it goes a table with the offset and the length of each sample's cells.
+#[derive(Serialize, Deserialize)]
+struct Index {
+    /// The names that keys begin with, if they group entries. Otherwise the cells are a key and its value.
+    groups: Option<Vec<String>>,
+    manifest: Option<Manifest>,
+}
+
+/// A key's name and number, if it is like `image-000000001`.
+fn numbered(key: &[u8]) -> Option<(&str, u64)> {
+    let (name, digits) = str::from_utf8(key).ok()?.rsplit_once('-')?;
+    Some((name, digits.parse().ok().filter(|_| digits.bytes().all(|digit| digit.is_ascii_digit()))?))
+}
+
+fn entries(file: &Region, root: Option<&str>) -> Result<(Names, Vec<Node>)> {
+    let environment = Environment::new(file)?;
+    let list = |record| {
+        let (mut keys, mut nodes) = (Names::default(), Vec::new());
+        let add = |key: &[u8], node| {
+            keys.push(&[key]);
+            nodes.push(node);
+        };
+        environment.walk(record, add).map(|()| (keys, nodes))
+    };
+    let (keys, nodes) = list(environment.main)?;
+    let name = |key: &[u8]| String::from_utf8_lossy(key).trim_end_matches('\0').to_owned();
+    let inner: Vec<_> =
+        keys.iter().zip(&nodes).filter(|(_, node)| node.is_database).map(|(key, node)| (name(key), node)).collect();
+    match (root, &inner[..]) {
+        (None, []) => Ok((keys, nodes)),
+        (None, [(_, node)]) if nodes.len() == 1 => list(node.value.0),
+        (Some(_), []) => {
+            Err(Error::usage("root= names a database inside an LMDB, and this one has none. Leave it out."))
+        }
+        _ => match inner.iter().find(|(name, _)| Some(&**name) == root) {
+            Some((_, node)) => list(node.value.0),
+            None => {
+                let names = listed(inner.iter().map(|(name, _)| format!("root={name:?}")), 10);
+                Err(Error::format(format!("it holds named databases. Choose one: {names}.")))
+            }
+        },
+    }
+}
+
+fn index(file: &Region, root: Option<&str>) -> Result<Vec<Vec<u8>>> {
+    let (keys, nodes) = entries(file, root)?;
+    let value_of =
+        |key: &[u8]| keys.iter().position(|own| own == key).map(|at| file.get(nodes[at].value.0, nodes[at].value.1));
+    let manifest = value_of(manifest::NAME.as_bytes()).map(|note| Manifest::parse(&note?)).transpose()?;
+    let stated =
+        value_of(COUNT_KEY).transpose()?.and_then(|count| str::from_utf8(&count).ok()?.trim().parse::<u64>().ok());
+    let is_note =
+        |key: &[u8]| (key.starts_with(b"__") && key.ends_with(b"__")) || (key == COUNT_KEY && stated.is_some());
+    let mut order: Vec<_> = (0..keys.len()).filter(|&entry| !is_note(keys.get(entry))).collect();
+
+    let pairs: Option<Vec<_>> = order.iter().map(|&entry| numbered(keys.get(entry))).collect();
+    let has = |pairs: &[(&str, u64)], name| pairs.iter().any(|(own, _)| *own == name);
+    let Some(pairs) =
+        pairs.filter(|pairs| manifest.is_some() || (has(pairs, "image") && (stated.is_some() || has(pairs, "label"))))
+    else {
+        if order.iter().all(|&entry| keys.get(entry).iter().all(u8::is_ascii_digit)) {
+            order.sort_by(|&a, &b| natural(keys.get(a), keys.get(b)));
+        }
+        let table = order
+            .iter()
+            .map(|&entry| nodes[entry])
+            .flat_map(|Node { key, value, .. }| [key.0, key.1, value.0, value.1]);
+        return Ok(vec![kept::to_json(&Index { groups: None, manifest: None }), kept::to_words(table)]);
+    };
+    let mut places: BTreeMap<_, _> = pairs.iter().map(|(name, _)| (*name, 0)).collect();
+    places.extend(manifest.iter().flat_map(|manifest| &manifest.fields).map(|entry| (&*entry.stored, 0)));
+    places.values_mut().zip(0..).for_each(|(place, number)| *place = number);
+    let first = u64::from(pairs.iter().all(|(_, number)| *number > 0));
+    let count = pairs.iter().map(|(_, number)| (number - first).saturating_add(1)).chain(stated).max().unwrap_or(0);
+    let may_be_empty = manifest.as_ref().is_some_and(|manifest| manifest.fields.iter().all(|entry| entry.missing));
+    if count > 2 * pairs.len() as u64 + 1024 && !may_be_empty {
+        return Err(Error::damaged(format_args!(
+            "the keys count to {count}, but there are only {} entries",
+            pairs.len()
+        )));
+    }
+    forebay_core::limits::BUFFER_BYTES.check(count.saturating_mul(places.len() as u64 * 32))?;
+    let mut table = vec![[0, ABSENT]; count as usize * places.len()];
+    for (&entry, (name, number)) in order.iter().zip(&pairs) {
+        table[(number - first) as usize * places.len() + places[name]] = nodes[entry].value.into();
+    }
+    let groups = Some(places.keys().map(|&name| name.to_owned()).collect());
+    Ok(vec![kept::to_json(&Index { groups, manifest: manifest.clone() }), kept::to_words(table.into_iter().flatten())])
+}
+
+struct Entries {
+    file: StoredFile,
+    table: Region,
+    /// For each of a sample's cells, whether it may be absent.
+    optional: Vec<bool>,
+    /// What each value holds, if that is several fields.
+    values: Option<Values>,
+    schema: Schema,
+}
+
+pub fn open(path: &Path, options: &Options) -> Result<Part> {
+    let (file, root) = (StoredFile::open(path, options.mode)?, options.root.as_deref());
+    let sections = Kept::of(("lmdb", root), [&file])?.get_or_build(|| index(&file.for_scanning()?, root))?;
+    let Ok([index, table]) = <[Region; 2]>::try_from(sections) else { return Err(kept::unsound()) };
+    let Index { groups, manifest } = kept::from_json(&index)?;
+    let names = groups.clone().unwrap_or_else(|| vec!["key".to_owned(), "value".to_owned()]);
+    let is_optional = |name: &String| {
+        manifest.iter().flat_map(|note| &note.fields).any(|entry| entry.stored == *name && entry.missing)
+    };
+    let schema = Schema::new(names.iter().map(|name| Field::new(name, Kind::Bytes)).collect())?;
+    let mut entries = Entries { file, table, optional: names.iter().map(is_optional).collect(), values: None, schema };
+
+    let mut hints = vec![("key".to_owned(), Hint::Known(Form::Bytes))];
+    let wants_cells = options.fields.iter().flatten().any(|(_, stored)| names.contains(stored))
+        || (!options.dtype.is_for_all() && options.setting(&options.dtype, "value").is_some())
+        || (!options.shape.is_for_all() && options.setting(&options.shape, "value").is_some());
+    if let Some(groups) = groups {
+        hints = groups.into_iter().map(|name| (name, Hint::Guess(Form::Text))).collect();
+        hints.retain(|(name, _)| name != "image");
+    } else if !wants_cells {
+        let (bytes, count) = (entries.file.peek()?, entries.count());
+        let places = (0..count.min(8)).map(|i| entries.cell(i * count / count.min(8), 1));
+        let examples = places.map(|[offset, len]| bytes.slice(offset, len)).collect::<Result<Vec<_>>>()?;
+        if let Some((values, fields)) = Values::of(&examples)? {
+            (entries.values, entries.schema) = (Some(values), Schema::new(fields)?);
+        }
+    }
+    let opened = Opened::new(Arc::new(entries), Format::Lmdb, "one read for each entry of a sample");
+    Ok(Part { opened, hints, manifest })
+}
+
+impl Entries {
+    /// The offset and the length of one cell of sample `index`.
+    #[inline]
+    fn cell(&self, index: u64, cell: usize) -> [u64; 2] {
+        kept::words(&self.table, 2 * (index as usize * self.optional.len() + cell))
+    }
+
+    /// A sample's largest cell.
+    #[inline]
+    fn largest(&self, index: u64) -> [u64; 2] {
+        let cells = (0..self.optional.len()).map(|cell| self.cell(index, cell));
+        cells.filter(|[_, len]| *len != ABSENT).max_by_key(|[_, len]| *len).unwrap_or_default()
+    }
+
+    #[inline]
+    fn deliver(&self, index: u64, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
+        let file = self.file.region(cx)?;
+        if let Some(values) = &self.values {
+            let [offset, len] = self.cell(index, 1);
+            return values.deliver((&file.get(offset, len)?, &file), &self.schema, out, cx);
+        }
+        for (field, &is_optional) in self.optional.iter().enumerate() {
+            match self.cell(index, field) {
+                _ if !out.wants(field) => {}
+                [_, ABSENT] if is_optional => out.put(field, Value::Missing, cx)?,
+                [_, ABSENT] => {
+                    let advice = "Add it, or leave the field out with fields=.";
+                    return Err(Error::format(format!(
+                        "its entry for {:?} is missing. {advice}",
+                        self.schema[field].name
+                    )));
+                }
+                [offset, len] => out.blob(field, Blob::Stored(&file, offset, len), cx)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Source for Entries {
+    fn count(&self) -> u64 {
+        self.table.size() / (16 * self.optional.len().max(1) as u64)
+    }
+
+    fn schema(&self) -> Result<&Schema> {
+        Ok(&self.schema)
+    }
+
+    fn read(&self, index: u64, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
+        self.deliver(index, out, cx).map_err(|error| error.at(format_args!("record {index}")))
+    }
+
+    fn survey(&self, survey: &mut Survey) -> Result<()> {
+        self.file.survey(survey);
+        Ok(())
+    }
+
+    fn expect(&self, index: u64, cx: &mut Context) {
+        let [offset, len] = self.largest(index);
+        self.file.expect(offset, len as usize, cx);
+    }
+
+    fn origin(&self, _index: u64) -> Option<PathBuf> {
+        Some(self.file.path().to_owned())
+    }
+
+    fn block(&self, index: u64) -> Result<Block> {
+        Ok(Block::at(self.largest(index)[0]))
+    }
+}

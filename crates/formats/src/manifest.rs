@@ -1,0 +1,177 @@
+//! The note that each converted shard carries: what its format cannot say about the fields and the classes.
+//!
+//! Users store these files, so every version stays readable.
+
+use std::collections::BTreeSet;
+
+use forebay_core::{DType, Error, Field, Kind, Result, listed};
+use serde::{Deserialize, Serialize};
+
+/// The name that the note goes by, in formats whose entries have names.
+pub const NAME: &str = "__forebay__";
+const VERSION: u32 = 1;
+
+/// How the values of a field are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Form {
+    /// Numbers of one shape, in the format's own types.
+    Native,
+    /// One integer, as an `int64` or in decimal digits.
+    Integer,
+    /// Numbers of one shape, as bare bytes.
+    Raw,
+    /// An `.npy` file.
+    Npy,
+    /// An `.npz` file of one array.
+    Npz,
+    /// A picture file.
+    Picture,
+    /// UTF-8.
+    Text,
+    /// A JSON document.
+    Json,
+    /// MessagePack.
+    Object,
+    /// Bytes.
+    Bytes,
+}
+
+/// One field.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Entry {
+    /// Its name.
+    pub name: String,
+    /// The name that the format knows it by.
+    pub stored: String,
+    /// How it is stored.
+    pub form: Form,
+    kind: String,
+    dtype: Option<String>,
+    /// Its axes.
+    pub shape: Vec<Option<usize>>,
+    channels_first: bool,
+    coordinates: bool,
+    /// What a picture is decoded to.
+    pub color: Option<String>,
+    /// Whether some samples have no value.
+    pub missing: bool,
+}
+
+impl Entry {
+    /// Describes `field`, stored under its own name.
+    pub fn new(field: &Field, form: Form) -> Self {
+        Self {
+            name: field.name.clone(),
+            stored: field.name.clone(),
+            form,
+            kind: field.kind.name().to_owned(),
+            dtype: field.dtype.map(|dtype| dtype.name().to_owned()),
+            shape: field.shape.clone(),
+            channels_first: field.channels_first,
+            coordinates: field.is_coordinates,
+            color: None,
+            missing: false,
+        }
+    }
+
+    /// The type of its numbers.
+    pub fn dtype(&self) -> Option<DType> {
+        DType::from_name(self.dtype.as_ref()?)
+    }
+
+    /// The field that it describes.
+    pub fn field(&self) -> Field {
+        let mut field = Field::new(&self.name, Kind::from_name(&self.kind).unwrap_or(Kind::Object));
+        (field.dtype, field.shape) = (self.dtype(), self.shape.clone());
+        (field.channels_first, field.is_coordinates) = (self.channels_first, self.coordinates);
+        field
+    }
+
+    /// The type and the shape, where all values take as many bytes.
+    fn fixed(&self) -> Option<(DType, Vec<usize>)> {
+        let shape = self.shape.iter().copied().collect::<Option<_>>();
+        self.dtype().zip(shape).filter(|_| matches!(self.form, Form::Native | Form::Raw))
+    }
+
+    /// The bytes of each value, where all take as many, and else zero.
+    pub(crate) fn row_bytes(&self) -> usize {
+        let count: usize = self.shape.iter().map(|axis| axis.unwrap_or(0)).product();
+        self.dtype().filter(|_| matches!(self.form, Form::Native | Form::Raw)).map_or(0, |dtype| dtype.size() * count)
+    }
+
+    /// The type and the shape of a row in a format of arrays, unless the values are cells.
+    pub(crate) fn stored_layout(&self) -> Option<(DType, Vec<usize>)> {
+        self.fixed().map(|own| if self.form == Form::Raw { (DType::U8, vec![self.row_bytes()]) } else { own })
+    }
+
+    /// The name of the offsets of the cells, in safetensors.
+    pub(crate) fn offsets_name(&self) -> String {
+        format!("{}.offsets", self.stored)
+    }
+
+    /// The name of the flags that say where values are missing, in formats that cannot leave one out.
+    pub(crate) fn flags_name(&self) -> String {
+        format!("{}.missing", self.stored)
+    }
+}
+
+/// One shard's note.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Manifest {
+    version: u32,
+    /// Its number.
+    pub shard: u64,
+    /// The number of shards.
+    pub shards: u64,
+    /// The index of its first sample among all.
+    pub first: u64,
+    /// Its samples.
+    pub samples: u64,
+    /// The names of the classes.
+    pub classes: Option<Vec<String>>,
+    /// The fields.
+    pub fields: Vec<Entry>,
+}
+
+impl Manifest {
+    /// The note of a dataset that is one shard.
+    pub fn new(samples: u64, classes: Option<Vec<String>>, fields: Vec<Entry>) -> Self {
+        Self { version: VERSION, shard: 0, shards: 1, first: 0, samples, classes, fields }
+    }
+
+    pub(crate) fn parse(text: &[u8]) -> Result<Self> {
+        let damaged = |error| Error::damaged(format_args!("Forebay's note on the fields cannot be read ({error})"));
+        let note: serde_json::Value = serde_json::from_slice(text).map_err(damaged)?;
+        if let Some(version) = note["version"].as_u64().filter(|&version| version > VERSION.into()) {
+            return Err(Error::format(format!("it was written in version {version} of the layout. Upgrade Forebay.")));
+        }
+        serde_json::from_value(note).map_err(damaged)
+    }
+
+    pub(crate) fn to_json(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+
+    /// Fails if the file has fewer samples than were written to it.
+    pub(crate) fn check_count(&self, found: u64) -> Result<()> {
+        if found >= self.samples {
+            return Ok(());
+        }
+        Err(Error::damaged(format_args!("record {found} is missing: {} were written", self.samples)))
+    }
+
+    /// Fails if a folder holds only some of the shards that were written together.
+    pub(crate) fn check_complete<'a>(notes: impl Iterator<Item = &'a Self>) -> Result<()> {
+        let present: BTreeSet<_> = notes.map(|note| (note.shards, note.shard)).collect();
+        let Some(&(shards, _)) = present.last() else { return Ok(()) };
+        let missing: Vec<_> = (0..shards).filter(|&shard| !present.contains(&(shards, shard))).take(1000).collect();
+        if missing.is_empty() {
+            return Ok(());
+        }
+        Err(Error::format(format!(
+            "of {shards} shards, these are missing: {}. Restore them, or open the others by a glob or a list.",
+            listed(missing, 10)
+        )))
+    }
+}

@@ -1,0 +1,88 @@
+//! What opening finds: in one shard, and in all.
+
+use std::sync::Arc;
+
+use forebay_core::{Color, Field, Packing, Source};
+
+use crate::Format;
+use crate::cells::Hint;
+use crate::manifest::Manifest;
+
+/// A field of encoded pictures.
+#[derive(Clone)]
+pub struct Picture {
+    /// Its name.
+    pub name: String,
+    /// What it is decoded to, unless the user says.
+    pub color: Color,
+    /// The field that this gives, if the file says.
+    pub described: Option<Field>,
+}
+
+/// What opening found.
+pub struct Opened {
+    /// The samples, under their stored field names. Pictures are still encoded.
+    pub source: Arc<dyn Source>,
+    /// The format.
+    pub format: Format,
+    /// The names of the classes, if labels have names.
+    pub classes: Option<Vec<String>>,
+    /// The fields that hold encoded pictures.
+    pub pictures: Vec<Picture>,
+    /// Lines that are still to be drawn.
+    pub lines: Option<Lines>,
+    /// Stored fields that `fields=` left out.
+    pub left_out: Vec<String>,
+    /// The fields whose bytes `dtype=` and `shape=` described.
+    pub(crate) described: Vec<String>,
+    /// What reading one sample takes, in words.
+    pub access: &'static str,
+    /// What comes out of the block cache.
+    pub packing: Packing,
+    /// What the user should hear of.
+    pub warnings: Vec<String>,
+}
+
+/// A field that holds `float32` rows of (value, x, y), to be joined up and drawn as a mask.
+pub struct Lines {
+    /// Its name.
+    pub name: &'static str,
+    /// The field of encoded pictures whose size the mask takes, if there are pictures.
+    pub over: Option<&'static str>,
+    /// Its height and width otherwise.
+    pub size: (usize, usize),
+    /// The thickness of a line, in pixels.
+    pub thickness: f32,
+}
+
+impl Opened {
+    pub(crate) fn new(source: Arc<dyn Source>, format: Format, access: &'static str) -> Self {
+        Self {
+            source,
+            format,
+            classes: None,
+            pictures: Vec::new(),
+            lines: None,
+            left_out: Vec::new(),
+            described: Vec::new(),
+            access,
+            packing: Packing::default(),
+            warnings: Vec::new(),
+        }
+    }
+}
+
+/// Samples as a format stores them, before their cells of bytes are given a meaning.
+pub struct Part {
+    pub opened: Opened,
+    /// What is known of fields of bytes. Of the others, the content decides.
+    pub hints: Vec<(String, Hint)>,
+    /// What Forebay noted when it wrote them.
+    pub manifest: Option<Manifest>,
+}
+
+impl From<Opened> for Part {
+    fn from(opened: Opened) -> Self {
+        Self { opened, hints: Vec::new(), manifest: None }
+    }
+}

@@ -1,0 +1,124 @@
+//! Safetensors: a length, a JSON header, and little-endian data.
+
+mod write;
+
+use std::sync::Arc;
+
+use forebay_core::storage::{Region, StoredFile};
+use forebay_core::{Blob, Context, DType, Error, Field, Kind, Output, Packing, Result, byte_len, limits};
+use serde_json::{Map, Value as Json};
+pub use write::{create, holds};
+
+use crate::manifest::{self, Manifest};
+use crate::table::{Series, Stored};
+use crate::tensor::{Element, Layout, Tensor};
+
+const DTYPES: [(&str, DType); 18] = [
+    ("BOOL", DType::Bool),
+    ("U8", DType::U8),
+    ("I8", DType::I8),
+    ("U16", DType::U16),
+    ("I16", DType::I16),
+    ("U32", DType::U32),
+    ("I32", DType::I32),
+    ("U64", DType::U64),
+    ("I64", DType::I64),
+    ("F8_E4M3", DType::F8E4M3),
+    ("F8_E4M3FNUZ", DType::F8E4M3Uz),
+    ("F8_E5M2", DType::F8E5M2),
+    ("F8_E5M2FNUZ", DType::F8E5M2Uz),
+    ("F16", DType::F16),
+    ("BF16", DType::Bf16),
+    ("F32", DType::F32),
+    ("F64", DType::F64),
+    ("C64", DType::C64),
+];
+
+pub fn recognises(head: &[u8], _file: &Region) -> bool {
+    matches!(head, [_, _, _, _, 0, 0, 0, 0, b'{', b'"' | b'}' | b' ' | b'\n', ..])
+}
+
+pub fn parse(file: &Region) -> Result<Layout> {
+    let mut length = [0; 8];
+    file.read_at(0, &mut length)?;
+    let length = u64::from_le_bytes(length);
+    file.check(8, length).map_err(|_| Error::damaged("the safetensors header is longer than the file"))?;
+    limits::HEADER_BYTES.check(length)?;
+    let header: Map<String, Json> = serde_json::from_slice(&file.get(8, length)?)
+        .map_err(|error| Error::damaged(format_args!("the safetensors header is not a JSON object ({error})")))?;
+    let entries = header.iter().filter(|(name, _)| *name != "__metadata__");
+    let tensors = entries.map(|(name, entry)| tensor(name, entry, 8 + length, file.size())).collect::<Result<_>>()?;
+    let note = header.get("__metadata__").and_then(|metadata| metadata[manifest::NAME].as_str());
+    let manifest = note.map(|note| Manifest::parse(note.as_bytes())).transpose()?;
+    Ok(Layout { manifest, ..Layout::new(tensors, Some(8 + length)) })
+}
+
+/// Whether Forebay wrote `file` as a shard of rows. Its note comes first, so this holds for a damaged file too.
+pub fn is_noted(file: &Region) -> bool {
+    let start = format!("{{\"__metadata__\":{{\"{}\"", manifest::NAME);
+    file.get(8, start.len() as u64).is_ok_and(|found| *found == *start.as_bytes())
+        || parse(file).is_ok_and(|layout| layout.manifest.is_some())
+}
+
+/// Cells of bytes that lie end to end in one tensor. Another says where each starts, and where the last ends.
+struct Cells {
+    file: Arc<StoredFile>,
+    values: Tensor,
+    offsets: u64,
+}
+
+impl Series for Cells {
+    fn deliver(&self, row: u64, field: usize, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
+        let (file, mut bounds) = (self.file.region(cx)?, [[0; 8]; 2]);
+        file.read_at(self.offsets + row * 8, bounds.as_flattened_mut())?;
+        let [start, end] = bounds.map(u64::from_le_bytes);
+        if start > end || end > self.values.shape[0] as u64 {
+            return Err(Error::damaged("the offsets lie outside the values"));
+        }
+        out.blob(field, Blob::Stored(&file, self.values.offset + start, end - start), cx)
+    }
+}
+
+/// Takes out of `tensors` the pairs in which Forebay wrote cells.
+pub fn take_cells(tensors: &mut Vec<Tensor>, manifest: &Manifest, file: &Arc<StoredFile>) -> Result<Vec<Stored>> {
+    let mut take = |name: &str, dtype| {
+        let fits = |tensor: &Tensor| {
+            tensor.name == name && tensor.element == Element::Number(dtype) && tensor.shape.len() == 1
+        };
+        let found = tensors.iter().position(fits).map(|place| tensors.remove(place));
+        found.ok_or_else(|| Error::damaged(format_args!("the tensor {name:?} is missing")))
+    };
+    let column = |entry: &manifest::Entry| {
+        let (values, offsets) = (take(&entry.stored, DType::U8)?, take(&entry.offsets_name(), DType::I64)?);
+        let rows = (offsets.shape[0] as u64).saturating_sub(1);
+        Ok(Stored {
+            field: Field::new(&entry.stored, Kind::Bytes),
+            rows: Some(rows),
+            row_bytes: values.shape[0] as u64 / rows.max(1),
+            packing: Packing::default(),
+            series: Box::new(Cells { file: file.clone(), values, offsets: offsets.offset }),
+        })
+    };
+    manifest.fields.iter().filter(|entry| entry.stored_layout().is_none()).map(column).collect()
+}
+
+fn tensor(name: &str, entry: &Json, data: u64, file_size: u64) -> Result<Tensor> {
+    let bad = |what| Error::damaged(format_args!("the header gives {name:?} no valid {what}"));
+    let numbers = |key: &'static str| {
+        let numbers = entry[key].as_array().and_then(|list| list.iter().map(|n| Some(n.as_u64()? as usize)).collect());
+        numbers.filter(|numbers: &Vec<usize>| numbers.len() <= 32).ok_or_else(|| bad(key))
+    };
+    let stored = entry["dtype"].as_str().ok_or_else(|| bad("dtype"))?;
+    let Some(&(_, dtype)) = DTYPES.iter().find(|(known, _)| *known == stored) else {
+        return Tensor::refused(name, &format!("has the type {stored}, which is not read. Leave it out with fields=."));
+    };
+    let shape = numbers("shape")?;
+    let start = match numbers("data_offsets")?[..] {
+        [start, end] if end.checked_sub(start) == Some(byte_len(dtype.size(), &shape)?) => start as u64,
+        _ => return Err(bad("data_offsets")),
+    };
+    let mut tensor = Tensor::dense(name, Element::Number(dtype), &shape, data.saturating_add(start))?;
+    tensor.swapped = cfg!(target_endian = "big");
+    tensor.check_within(file_size)?;
+    Ok(tensor)
+}

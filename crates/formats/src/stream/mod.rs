@@ -1,0 +1,114 @@
+//! Files that are one run of bytes with no index, such as TAR and TFRecord. Each may be compressed as a whole.
+
+mod gzip;
+mod inflate;
+mod scanner;
+mod write;
+
+use std::borrow::Cow;
+
+use forebay_core::storage::{BlockCache, Blocks, Region, StoredFile};
+use forebay_core::{Block, Context, Packing, Result};
+use gzip::Checkpoints;
+pub use gzip::inflated_head;
+pub use scanner::Scanner;
+pub use write::Writer;
+
+use crate::kept::{self, Kept};
+
+/// What reading one sample of a compressed stream takes.
+pub const INFLATING: &str = "the megabyte or more of the gzip stream around a sample is inflated into the block cache";
+
+/// The bytes of a file, as they are once inflated.
+pub struct Stream {
+    pub file: StoredFile,
+    checkpoints: Option<Checkpoints>,
+    blocks: Blocks<Region>,
+}
+
+impl Stream {
+    /// Opens `file` with the sections of its index, which `scan` makes in one pass unless they are kept.
+    /// `is_plain` recognises the format's uncompressed files, whose first bytes can be anything.
+    pub fn open(
+        (name, file): (&str, StoredFile),
+        is_plain: fn(&[u8]) -> bool,
+        scan: impl FnOnce(&mut Scanner) -> Result<Vec<Vec<u8>>>,
+    ) -> Result<(Self, Vec<Region>)> {
+        let mut sections = Kept::of(name, [&file])?.get_or_build(|| {
+            let bytes = file.for_scanning()?;
+            let is_compressed = !is_plain(&bytes.head(512)?) && gzip::recognises(&bytes.head(3)?);
+            let mut scanner = Scanner::new(bytes, is_compressed)?;
+            let mut sections = scan(&mut scanner)?;
+            sections.extend(scanner.finish()?);
+            Ok(sections)
+        })?;
+        let (windows, points) = sections.pop().zip(sections.pop()).ok_or_else(kept::unsound)?;
+        Ok((Self { file, checkpoints: Checkpoints::new(points, windows), blocks: Blocks::default() }, sections))
+    }
+
+    /// A file that is known not to be compressed as a whole.
+    pub fn plain(file: StoredFile) -> Self {
+        Self { file, checkpoints: None, blocks: Blocks::default() }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.checkpoints.as_ref().map_or(self.file.size(), |checkpoints| checkpoints.spans.total())
+    }
+
+    pub fn packing(&self) -> Packing {
+        let Some(Checkpoints { spans, .. }) = &self.checkpoints else { return Packing::default() };
+        let widest = (0..spans.parts()).map(|span| spans.range(span)).map(|range| range.end - range.start).max();
+        Packing { bytes: spans.total(), widest: widest.unwrap_or(0) }
+    }
+
+    /// The block of a sample that starts at `offset`.
+    pub fn block(&self, offset: u64) -> Block {
+        match &self.checkpoints {
+            Some(Checkpoints { spans, .. }) if offset < spans.total() => {
+                let (span, _) = spans.locate(offset);
+                Block { id: span as u64, run: 1, bytes: spans.range(span).end - spans.range(span).start }
+            }
+            _ => Block::at(offset),
+        }
+    }
+
+    #[inline]
+    pub fn expect(&self, offset: u64, len: u64, cx: &mut Context) {
+        if self.checkpoints.is_none() {
+            self.file.expect(offset, len as usize, cx);
+        }
+    }
+
+    /// Gives `work` a region that holds the `len` bytes at `offset`, and where in it they start.
+    #[inline]
+    pub fn with<T>(
+        &self,
+        (offset, len): (u64, u64),
+        cx: &mut Context,
+        work: impl FnOnce(&Region, u64, &mut Context) -> Result<T>,
+    ) -> Result<T> {
+        let Some(checkpoints) = self.checkpoints.as_ref().filter(|_| len > 0) else {
+            return work(&*self.file.region(cx)?, if len > 0 { offset } else { 0 }, cx);
+        };
+        let mut joined = Vec::new();
+        while (joined.len() as u64) < len {
+            let position = offset + joined.len() as u64;
+            if position >= checkpoints.spans.total() {
+                return Err(kept::unsound());
+            }
+            let (span, within) = checkpoints.spans.locate(position);
+            let block = self.blocks.get(span as u64, cx, |cx| {
+                let range = checkpoints.spans.range(span);
+                let mut bytes = BlockCache::buffer(cx, (range.end - range.start) as usize)?;
+                checkpoints.inflate(span, &*self.file.region(cx)?, &mut bytes)?;
+                Ok((Region::passing(bytes), range.end - range.start))
+            })?;
+            if joined.is_empty() && within + len <= block.size() {
+                return work(&block, within, cx);
+            }
+            let part: Cow<[u8]> = block.get(within, (block.size() - within).min(len - joined.len() as u64))?;
+            joined.extend_from_slice(&part);
+        }
+        work(&Region::passing(joined), 0, cx)
+    }
+}

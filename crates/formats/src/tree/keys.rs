@@ -1,0 +1,273 @@
+//! WebDataset: files whose names share a key are one sample, and the rest of a name says which field.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use forebay_core::{Error, Result};
+
+use super::samples::Role;
+use super::{Container, Tree};
+use crate::Format;
+use crate::manifest::{Form, Manifest};
+use crate::paths::{split_extension, split_folder};
+
+/// Files with these names describe a dataset, whatever their extension.
+const ABOUT: [&str; 12] = [
+    "readme", "license", "licence", "copying", "labels", "classes", "dataset", "metadata", "meta", "info", "sizes",
+    "stats",
+];
+/// A sample has no more fields than this.
+const MOST_ROLES: usize = 1024;
+
+/// Samples, each with a place for a file of every role.
+pub struct Grouped {
+    pub roles: Vec<Role>,
+    pub files: Vec<Option<usize>>,
+    /// Files of no role that may well be data.
+    pub strays: Vec<usize>,
+}
+
+/// The field and the form that a suffix such as `left.png` stands for.
+pub fn role_of(suffix: &[u8]) -> (Cow<'_, [u8]>, Form) {
+    let suffix: Cow<[u8]> =
+        if suffix.iter().any(u8::is_ascii_uppercase) { suffix.to_ascii_lowercase().into() } else { suffix.into() };
+    let dot = suffix.iter().rposition(|&byte| byte == b'.');
+    let form = match &suffix[dot.map_or(0, |dot| dot + 1)..] {
+        b"cls" | b"cls2" | b"class" | b"index" | b"inx" => Form::Integer,
+        b"txt" | b"text" | b"transcript" | b"caption" => Form::Text,
+        b"json" | b"jsn" => Form::Json,
+        b"npy" => Form::Npy,
+        extension if Format::of_extension(extension) == Some(Format::Folder) || extension == b"gif" => Form::Picture,
+        _ => Form::Bytes,
+    };
+    match (form, dot) {
+        (Form::Picture, None) => (b"image".into(), form),
+        (Form::Picture, Some(dot)) => (suffix[..dot].to_vec().into(), form),
+        _ if *suffix == *b"cls" => (b"label".into(), form),
+        _ => (suffix, form),
+    }
+}
+
+/// A way to cut a name into its key and its suffix.
+type Cut = fn(&[u8]) -> (&[u8], &[u8]);
+
+fn at_first_dot(name: &[u8]) -> (&[u8], &[u8]) {
+    let own = split_folder(name).1;
+    let dot = own.iter().position(|&byte| byte == b'.');
+    dot.map_or((name, &[]), |dot| (&name[..name.len() - own.len() + dot], &own[dot + 1..]))
+}
+
+/// Groups the files of `tree`, if they share keys. When `told`, it also does where that is in doubt.
+pub fn group(tree: &dyn Tree, told: bool) -> Result<Option<Grouped>> {
+    let first = Census::take(tree, at_first_dot, told);
+    // Names such as "photo.v2.jpg" and "photo.v2.txt" have their keys up to the last dot.
+    let has_dots = || (0..tree.count()).any(|file| at_first_dot(tree.name(file)).1.contains(&b'.'));
+    let last = (first.strays > 0 && has_dots()).then(|| Census::take(tree, split_extension, told));
+    let census = match last {
+        Some(last) if (last.shares_keys, first.strays) > (first.shares_keys, last.strays) => last,
+        _ => first,
+    };
+    if census.shares_keys || (told && census.suffixes.iter().any(|suffix| suffix.is_usual)) {
+        return census.group(tree, told).map(Some);
+    }
+    Ok(None)
+}
+
+struct Suffix {
+    role: Role,
+    /// Whether most keys of some shard have it.
+    is_usual: bool,
+    shards: Vec<usize>,
+}
+
+/// Which suffixes there are, and how often.
+struct Census {
+    cut: Cut,
+    suffixes: Vec<Suffix>,
+    /// Each file that may belong to a sample, with its suffix and the number of its key.
+    files: Vec<(usize, usize, usize)>,
+    strays: usize,
+    shares_keys: bool,
+}
+
+impl Census {
+    fn take(tree: &dyn Tree, cut: Cut, told: bool) -> Self {
+        let mut census = Self { cut, suffixes: Vec::new(), files: Vec::new(), strays: 0, shares_keys: false };
+        let (mut numbers, mut key_count) = (HashMap::<Vec<u8>, usize>::new(), 0);
+        let all: Vec<_> = (0..tree.count()).filter(|&file| !tree.is_beside(file)).collect();
+        // Files that were named one by one are each a shard of their own, yet belong together.
+        let shard_of = |file| if tree.is_listed() { 0 } else { tree.shard(file) };
+        for shard in all.chunk_by(|&a, &b| shard_of(a) == shard_of(b)) {
+            let (mut keys, mut sizes, mut own) = (HashMap::with_capacity(shard.len()), Vec::<usize>::new(), Vec::new());
+            for &file in shard {
+                let (key, suffix @ [_, ..]) = cut(tree.name(file)) else { continue };
+                let (name, form) = role_of(suffix);
+                let suffix = numbers.get(&*name).copied().unwrap_or_else(|| {
+                    let role = Role::new(String::from_utf8_lossy(&name), form);
+                    census.suffixes.push(Suffix { role, is_usual: false, shards: Vec::new() });
+                    *numbers.entry(name.into_owned()).or_insert(census.suffixes.len() - 1)
+                });
+                let number = *keys.entry(key).or_insert(sizes.len());
+                sizes.resize(sizes.len().max(number + 1), 0);
+                sizes[number] += 1;
+                own.push((file, suffix, number));
+            }
+            let is_about = |&(file, suffix, key): &(usize, usize, usize)| {
+                let name = split_folder(cut(tree.name(file)).0).1;
+                sizes[key] == 1
+                    && census.suffixes[suffix].role.form != Form::Picture
+                    && ABOUT.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(name))
+            };
+            let keys = sizes.len() - own.extract_if(.., |file| is_about(file)).count();
+            let mut counts = HashMap::<usize, usize>::new();
+            own.iter().for_each(|(_, suffix, _)| *counts.entry(*suffix).or_default() += 1);
+            for (suffix, count) in counts {
+                let suffix = &mut census.suffixes[suffix];
+                // In "cat.0.jpg" and "dog.0.jpg" the number is no field.
+                let is_number = suffix.role.name.split('.').next().is_some_and(|stem| stem.parse::<u64>().is_ok());
+                suffix.is_usual |= count * 2 > keys && (told || !is_number);
+                suffix.shards.push(shard_of(shard[0]));
+            }
+            census.files.extend(own.into_iter().map(|(file, suffix, key)| (file, suffix, key_count + key)));
+            key_count += sizes.len();
+        }
+        let usual: Vec<_> = census.suffixes.iter().filter(|suffix| suffix.is_usual).collect();
+        let is_tensor = |suffix: &&Suffix| Format::of_extension(suffix.role.name.as_bytes()).is_some();
+        let mut sharing = vec![0u8; key_count];
+        for &(_, suffix, key) in &census.files {
+            sharing[key] = sharing[key].saturating_add(u8::from(census.suffixes[suffix].is_usual));
+        }
+        census.strays = census.files.iter().filter(|(_, suffix, _)| !census.suffixes[*suffix].is_usual).count();
+        let enough = if tree.container() == Container::Disk { 2 } else { 1 };
+        // The same tensor in two formats is no sample of two fields.
+        census.shares_keys = (2..=MOST_ROLES).contains(&usual.len())
+            && !usual.iter().all(is_tensor)
+            && sharing.iter().filter(|&&count| count > 1).count() >= enough;
+        census
+    }
+
+    fn group(mut self, tree: &dyn Tree, told: bool) -> Result<Grouped> {
+        self.part_pictures(tree);
+        let mut is_sample = vec![false; self.files.iter().map(|(_, _, key)| key + 1).max().unwrap_or(0)];
+        self.files.iter().for_each(|&(_, suffix, key)| is_sample[key] |= self.suffixes[suffix].is_usual);
+        let mut is_role: Vec<_> = self.suffixes.iter().map(|suffix| suffix.is_usual).collect();
+        self.files.iter().for_each(|&(_, suffix, key)| is_role[suffix] |= told && is_sample[key]);
+        // The same fields in the same order, however the files are stored.
+        let mut order: Vec<_> = (0..is_role.len()).filter(|&suffix| is_role[suffix]).collect();
+        order.sort_by_key(|&suffix| {
+            (self.suffixes[suffix].role.form != Form::Picture, &self.suffixes[suffix].role.name)
+        });
+        if order.len() > MOST_ROLES {
+            return Err(Error::format("the names have too many suffixes to be those of fields. Leave out format=."));
+        }
+        let mut places = vec![None; is_role.len()];
+        order.iter().enumerate().for_each(|(place, &suffix)| places[suffix] = Some(place));
+
+        let (width, mut starts, mut last_key) = (order.len(), vec![None; is_sample.len()], None);
+        let (mut files, mut strays, mut shards) = (Vec::new(), Vec::new(), Vec::<(usize, usize)>::new());
+        for &(file, suffix, key) in &self.files {
+            let Some(place) = places[suffix].filter(|_| is_sample[key]) else {
+                let form = self.suffixes[suffix].role.form;
+                strays.extend((is_sample[key] || matches!(form, Form::Picture | Form::Npy)).then_some(file));
+                continue;
+            };
+            let taken = starts[key].and_then(|start: usize| files[start + place]);
+            if let Some(other) = taken.filter(|_| last_key == Some(key) || tree.container() == Container::Disk) {
+                let (other, field) = (String::from_utf8_lossy(tree.name(other)), &self.suffixes[suffix].role.name);
+                let message = format!("this and {other} are both {field:?} of one sample. Remove or rename one.");
+                return Err(Error::format(message).in_file(tree.path(file)));
+            }
+            // A key that comes round again, further on in an archive, is another sample.
+            let start = starts[key].filter(|_| taken.is_none()).unwrap_or(files.len());
+            files.resize(files.len().max(start + width), None);
+            (files[start + place], starts[key], last_key) = (Some(file), Some(start), Some(key));
+            if !tree.is_listed() && shards.last().is_none_or(|(shard, _)| *shard != tree.shard(file)) {
+                shards.push((tree.shard(file), file));
+            }
+        }
+        let role = |&suffix: &usize| {
+            let Suffix { role, is_usual, shards: with } = &self.suffixes[suffix];
+            let lacking = shards.iter().find(|(shard, _)| *is_usual && with.binary_search(shard).is_err());
+            let lacking_in = lacking.map(|&(_, file)| tree.path(file).to_string_lossy().into_owned());
+            Role { is_optional: !is_usual, lacking_in, ..role.clone() }
+        };
+        Ok(Grouped { roles: order.iter().map(role).collect(), files, strays })
+    }
+
+    /// Where keys have two bare pictures, such as a JPEG and a PNG mask, each goes by its extension.
+    fn part_pictures(&mut self, tree: &dyn Tree) {
+        let Some(image) = self.suffixes.iter().position(|suffix| suffix.role.name == "image") else { return };
+        let mut keys: Vec<_> = self.files.iter().filter(|file| file.1 == image).map(|file| file.2).collect();
+        let (pictures, first_new) = (keys.len(), self.suffixes.len());
+        keys.sort_unstable();
+        keys.dedup();
+        let extension = |file| String::from_utf8_lossy((self.cut)(tree.name(file)).1).to_lowercase();
+        let own = || self.files.iter().filter(|file| file.1 == image).map(|file| extension(file.0));
+        if pictures * 2 <= keys.len() * 3 || own().all(|other| Some(other) == own().next()) {
+            return;
+        }
+        for (file, suffix, _) in self.files.iter_mut().filter(|file| file.1 == image) {
+            let name = extension(*file);
+            *suffix = (first_new..self.suffixes.len())
+                .find(|&new| self.suffixes[new].role.name == name)
+                .unwrap_or_else(|| {
+                    let shards = self.suffixes[image].shards.clone();
+                    self.suffixes.push(Suffix { role: Role::new(name, Form::Picture), is_usual: true, shards });
+                    self.suffixes.len() - 1
+                });
+        }
+        self.suffixes[image].is_usual = false;
+    }
+}
+
+/// Groups the members that Forebay wrote, whose keys are the numbers of their samples. Also returns one note for all.
+pub fn group_noted<'a>(
+    tree: &dyn Tree,
+    notes: impl Iterator<Item = (&'a Manifest, &'a PathBuf)>,
+) -> Result<(Grouped, Manifest)> {
+    let notes: Vec<_> = notes.collect();
+    let (mut all, mut starts) = (notes[0].0.clone(), vec![0usize]);
+    for (note, path) in &notes {
+        let names = |note: &Manifest| {
+            note.fields
+                .iter()
+                .map(|e| (e.name.clone(), e.stored.clone(), e.form, e.color.clone(), e.dtype()))
+                .collect::<Vec<_>>()
+        };
+        if (names(note), &note.classes) != (names(&all), &all.classes) || note.fields.is_empty() {
+            let message =
+                format!("its fields or classes differ from those of {}. Open them apart.", notes[0].1.display());
+            return Err(Error::format(message).in_file(path));
+        }
+        for (entry, own) in all.fields.iter_mut().zip(&note.fields) {
+            entry.missing |= own.missing;
+            entry.shape.iter_mut().zip(&own.shape).filter(|(a, b)| a != b).for_each(|(axis, _)| *axis = None);
+        }
+        starts.push(starts[starts.len() - 1].saturating_add(note.samples as usize));
+    }
+    let (width, count) = (all.fields.len(), starts[notes.len()]);
+    forebay_core::limits::BUFFER_BYTES.check((count as u64).saturating_mul(width as u64 * 32))?;
+    let (mut files, mut strays) = (vec![None; count * width], Vec::new());
+    let places: HashMap<_, _> = all.fields.iter().map(|entry| entry.stored.as_bytes()).zip(0..).collect();
+    for file in 0..tree.count() {
+        let ((key, suffix), shard) = (at_first_dot(tree.name(file)), tree.shard(file));
+        let note = notes[shard].0;
+        let number = str::from_utf8(key).ok().and_then(|key| key.parse::<u64>().ok()?.checked_sub(note.first));
+        match number.filter(|&number| number < note.samples).zip(places.get(&*role_of(suffix).0)) {
+            Some((number, place)) => files[(starts[shard] + number as usize) * width + place] = Some(file),
+            None => strays.push(file),
+        }
+    }
+    for (shard, (note, path)) in
+        notes.iter().enumerate().filter(|(_, (note, _))| note.fields.iter().any(|e| !e.missing))
+    {
+        let mut samples = files[starts[shard] * width..starts[shard + 1] * width].chunks(width);
+        if let Some(gone) = samples.position(|sample| sample.iter().all(Option::is_none)) {
+            return Err(Error::damaged(format_args!("sample {} is missing", note.first + gone as u64)).in_file(path));
+        }
+    }
+    let role =
+        |entry: &crate::manifest::Entry| Role { is_optional: entry.missing, ..Role::new(&entry.stored, entry.form) };
+    Ok((Grouped { roles: all.fields.iter().map(role).collect(), files, strays }, all))
+}

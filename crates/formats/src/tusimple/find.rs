@@ -1,0 +1,130 @@
+//! Finding TuSimple's label files, and the folder that their paths start from.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use forebay_core::storage::{Mode, StoredFile};
+use forebay_core::{Error, Result, listed};
+
+use crate::labels::decode_text;
+use crate::paths::{Found, natural, split_extension};
+use crate::{Format, Labels, Options};
+
+/// Where the lists of pictures and masks are usually kept.
+const LIST_FOLDERS: [&str; 3] = ["", "list", "seg_label/list"];
+/// A folder with more entries than this is no TuSimple's root.
+const MOST_ENTRIES: usize = 1024;
+
+/// Label files of one kind.
+pub struct LabelFiles {
+    pub paths: Vec<PathBuf>,
+    /// Whether they list pictures and masks, and are not JSON.
+    pub are_lists: bool,
+    /// The folder that the user named, if one.
+    pub folder: Option<PathBuf>,
+}
+
+pub fn is_picture(word: &str) -> bool {
+    Format::of_extension(split_extension(word.as_bytes()).1) == Some(Format::Folder)
+}
+
+/// Whether a file is a list, or JSON with lanes. `None` if it is neither.
+fn is_list(path: &Path) -> Option<bool> {
+    let extension = path.extension()?.to_ascii_lowercase();
+    ["json", "jsonl", "txt"].iter().any(|known| extension == *known).then_some(())?;
+    let file = StoredFile::open(path, Mode::Lazy).ok()?.peek().ok()?;
+    let head = file.head(64 << 10).ok()?;
+    let text = decode_text(&head);
+    let is_listed = |line: &str| line.split([' ', '\t', ',']).filter(|word| is_picture(word)).count() >= 2;
+    if text.contains("\"lanes\"") && text.contains("\"h_samples\"") {
+        return Some(false);
+    }
+    (extension == "txt" && text.lines().find(|line| !line.trim().is_empty()).is_some_and(is_listed)).then_some(true)
+}
+
+/// The label files in `folder` whose names `fit`.
+fn within(folder: &Path, fit: impl Fn(&str) -> bool, are_lists: bool) -> Vec<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten().take(MOST_ENTRIES);
+    let named =
+        entries.filter(|entry| entry.file_name().to_str().is_some_and(|name| !name.starts_with('.') && fit(name)));
+    let mut paths: Vec<_> = named.map(|entry| entry.path()).filter(|path| is_list(path) == Some(are_lists)).collect();
+    paths.sort_by(|a, b| natural(a.as_os_str().as_bytes(), b.as_os_str().as_bytes()));
+    paths
+}
+
+fn choose(paths: &[PathBuf]) -> Error {
+    let calls = listed(paths.iter().map(|path| format!("\n  fb.open({path:?})")), 10).replace(", \n", "\n");
+    Error::format(format!("these labels are of different splits. Open each by itself, or some as a list:{calls}"))
+}
+
+fn in_folder(folder: &Path, is_told: bool) -> Result<Option<LabelFiles>> {
+    let any_name = is_told || folder.join("clips").is_dir();
+    // The file of tasks has the test frames without their lanes.
+    let fit = |name: &str| !name.contains("tasks") && (any_name || name.contains("label"));
+    let (mut paths, mut are_lists) = (within(folder, fit, false), false);
+    let is_test = |path: &&PathBuf| path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"test"));
+    if (1..paths.len()).contains(&paths.iter().filter(is_test).count()) || folder.join("train_set/clips").is_dir() {
+        paths.extend(Some(folder.join("train_set")).filter(|inner| inner.is_dir()));
+        return Err(choose(&paths));
+    }
+    if paths.is_empty() {
+        let lists =
+            LIST_FOLDERS.iter().map(|inner| within(&folder.join(inner), |name| name.ends_with("_gt.txt"), true));
+        (paths, are_lists) = (lists.flatten().collect(), true);
+        match paths.iter().find(|path| path.ends_with("train_val_gt.txt")) {
+            Some(all) => paths = vec![all.clone()],
+            None if paths.len() > 1 => return Err(choose(&paths)),
+            None => {}
+        }
+    }
+    Ok((!paths.is_empty()).then(|| LabelFiles { paths, are_lists, folder: Some(folder.to_owned()) }))
+}
+
+/// The label files, if what the user named is TuSimple.
+pub fn find(found: &[Found], options: &Options) -> Result<Option<LabelFiles>> {
+    let is_told = options.format == Some(Format::TuSimple);
+    let files = match (found, &options.labels) {
+        _ if options.format.is_some() && !is_told => None,
+        ([Found { path: folder, is_folder: true }], Labels::File(path)) => {
+            let files = |are_lists| LabelFiles { paths: vec![path.clone()], are_lists, folder: Some(folder.clone()) };
+            is_list(path)
+                .filter(|&is_list| is_told || !is_list || path.as_os_str().as_bytes().ends_with(b"_gt.txt"))
+                .map(files)
+        }
+        ([Found { is_folder: true, .. }], Labels::Ignore) if !is_told => None,
+        ([Found { path, is_folder: true }], _) => in_folder(path, is_told)?,
+        _ => {
+            let kind =
+                is_list(&found[0].path).or(is_told.then(|| found[0].path.extension().is_some_and(|end| end == "txt")));
+            kind.map(|are_lists| LabelFiles {
+                paths: found.iter().map(|found| found.path.clone()).collect(),
+                are_lists,
+                folder: None,
+            })
+        }
+    };
+    if files.is_none() && is_told {
+        return Err(Error::format(
+            "there is no label_data_*.json or train_val_gt.txt here. Open the label file itself.",
+        ));
+    }
+    Ok(files)
+}
+
+impl LabelFiles {
+    /// The folder that paths such as `examples` start from, and whether any of them is there.
+    pub fn root<'a>(&self, told: Option<&str>, examples: impl Iterator<Item = &'a Path> + Clone) -> (PathBuf, bool) {
+        let own = self.folder.as_deref().or(self.paths[0].parent()).unwrap_or(Path::new("/"));
+        let candidates: Vec<_> = match told {
+            Some(root) => vec![own.join(root)],
+            None => own
+                .ancestors()
+                .take(4)
+                .map(Path::to_owned)
+                .chain(["test_set", "train_set"].map(|inner| own.join(inner)))
+                .collect(),
+        };
+        let holds = |root: &&PathBuf| examples.clone().any(|example| root.join(example).exists());
+        candidates.iter().find(holds).map_or((candidates[0].clone(), false), |root| (root.clone(), true))
+    }
+}

@@ -1,0 +1,40 @@
+"""Writes the data as ZIP, TAR, HDF5, LMDB, Parquet, TFRecord or safetensors."""
+
+from __future__ import annotations
+
+import argparse
+import time
+
+from .. import _convert, _report
+from ._common import Report, open_data
+
+# These can only be meant for DATA, as in the other commands.
+_ONLY_READ = ("folder", "npy", "npz", "pt", "bin", "tusimple")
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("out", metavar="OUT", help="the file to write; with --shard-size, and for LMDB, the folder")
+    parser.add_argument("--format", dest="to", metavar="FORMAT", help="the format of OUT, if not its extension's")
+    parser.add_argument("--encode", choices=["keep", "raw", "png", "webp", "jpeg"], default="keep", help="for pictures")
+    parser.add_argument("--compression", metavar="NAME", help="one of the format's own, such as gzip or zstd")
+    parser.add_argument("--shard-size", metavar="SIZE", help="the samples in a shard, or its size, as in 1GB")
+    parser.add_argument("--overwrite", action="store_true", help="replace an earlier OUT")
+    parser.add_argument("--verify", action="store_true", help="read OUT back and compare it before it appears")
+
+
+def run(arguments: argparse.Namespace) -> Report:
+    if arguments.to in _ONLY_READ and arguments.format is None:
+        arguments.format, arguments.to = arguments.to, None
+    start, ds = time.perf_counter(), open_data(arguments, mode="lazy")
+    options = {"format": arguments.to} | {
+        name: getattr(arguments, name) for name in ("encode", "compression", "overwrite")
+    }
+    done = _convert.run(ds, arguments.out, options, shard_size=arguments.shard_size, verify=arguments.verify)
+    seconds = time.perf_counter() - start
+    resumed = f", {done.resumed_shards:,} of them from an earlier run" * bool(done.resumed_shards)
+    shards = f" in {done.shards:,} shards{resumed}" * (done.shards > 1)
+    text = (
+        f"Wrote {done.samples:,} samples to {arguments.out} as {done.format}: {_report.size(done.bytes)}{shards}, "
+        f"in {seconds:.1f} s.{' All were read back, and are the same.' * arguments.verify}"
+    )
+    return Report({"path": arguments.out, **done._asdict(), "verified": arguments.verify, "seconds": seconds}, text)
