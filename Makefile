@@ -37,6 +37,7 @@ wheel: $(VENV)/build.stamp
 
 bench: install $(VENV)/test.stamp
 	python benchmarks/loading.py
+	python benchmarks/formats.py
 
 $(VENV)/bin/uv:
 	$(PYTHON) -m venv $(VENV)

@@ -9,62 +9,22 @@ every byte read. Loaders take turns, three times, and the medians are shown. The
 from __future__ import annotations
 
 import argparse
-import multiprocessing
-import statistics
 import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
+from measuring import Epoch, in_turns, prepared
 from workloads import WORKLOADS
 
 
-class Run(NamedTuple):
-    samples_per_second: float
-    first_batch_seconds: float
-    private_megabytes: float
-    batch_megabytes: float
-
-
-def private_megabytes() -> float:
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("RssAnon")) * 1024 / 1e6
-
-
-def consume(batch: NDArray[Any]) -> int:
-    batch.ravel("K").view(np.uint64).sum()
-    return len(batch)
-
-
-def measure(workload: str, loader: str, folder: Path) -> Run:
-    before, start = private_megabytes(), time.perf_counter()
-    epoch = WORKLOADS[workload].loaders[loader](folder)
-    batches = iter(epoch())
-    batch_bytes = next(batches).nbytes
-    first = time.perf_counter() - start
-    peak = max(private_megabytes() for batch in batches if consume(batch))
-    start, samples = time.perf_counter(), 0
-    while (elapsed := time.perf_counter() - start) < 1:
-        samples += sum(map(consume, epoch()))
-    return Run(samples / elapsed, first, max(peak, private_megabytes()) - before, batch_bytes / 1e6)
-
-
-def in_fresh_process(workload: str, loader: str, folder: Path) -> Run:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(measure, workload, loader, folder).result()
+def make(workload: str, loader: str, folder: Path) -> Epoch:
+    return WORKLOADS[workload].loaders[loader](folder)
 
 
 def compare(name: str, data: Path) -> str:
-    workload, folder = WORKLOADS[name], data / name
-    if not folder.exists():
-        partial = Path(tempfile.mkdtemp(dir=data))
-        workload.write(partial)
-        partial.rename(folder)
-    rounds = [[in_fresh_process(name, loader, folder) for loader in workload.loaders] for _ in range(3)]
-    ours, *others = (Run(*map(statistics.median, zip(*runs, strict=True))) for runs in zip(*rounds, strict=True))
+    workload = WORKLOADS[name]
+    folder = prepared(data / name, workload.write)
+    ours, *others = in_turns([partial(make, name, loader, folder) for loader in workload.loaders])
     ratios = [ours.samples_per_second / other.samples_per_second for other in others]
     beside = "; ".join(
         f"{ratio:.1f}x {loader}" for loader, ratio in zip(list(workload.loaders)[1:], ratios, strict=True)
@@ -85,7 +45,6 @@ def main() -> None:
     )
     with tempfile.TemporaryDirectory() as scratch:
         data = arguments.data or Path(scratch)
-        data.mkdir(parents=True, exist_ok=True)
         for name in arguments.workloads or WORKLOADS:
             print(compare(name, data), flush=True)
 

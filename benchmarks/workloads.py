@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 import forebay as fb
 import numpy as np
 from forebay import vision as V
+from measuring import Epoch
 from numpy.typing import NDArray
 
-# Yields one shuffled epoch each time that it is called.
-Epoch = Callable[[], Iterable[NDArray[Any]]]
 LATENT = (4, 32, 32)
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 CORES = len(os.sched_getaffinity(0))

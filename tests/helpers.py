@@ -1,6 +1,9 @@
+import io
 import subprocess
 import sys
+import tarfile
 import textwrap
+import zipfile
 
 import forebay as fb
 import numpy as np
@@ -60,3 +63,65 @@ def run_python(script, *arguments, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=200, **options)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout.strip()
+
+
+def plain(value):
+    """A value in a form that `==` compares exactly, with its type and shape."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype.name, value.shape, value.tobytes()
+    if isinstance(value, dict):
+        return {name: plain(inner) for name, inner in value.items()}
+    return [plain(inner) for inner in value] if isinstance(value, list | tuple) else value
+
+
+def everything(samples):
+    return [plain(sample) for sample in samples]
+
+
+def encoded(pixels, format="PNG"):
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, format)
+    return file.getvalue()
+
+
+def npy(array):
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
+
+
+def flat(number):
+    """A PNG whose pixels all hold `number`."""
+    return encoded(np.full((4, 6, 3), number, np.uint8))
+
+
+def pack(path, members, **options):
+    """Writes (name, bytes) pairs as a ZIP, a TAR or a folder, by the extension of `path`."""
+    members = members.items() if isinstance(members, dict) else members
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.suffix == ".zip":
+        with zipfile.ZipFile(path, "w", **options) as archive:
+            for name, data in members:
+                archive.writestr(name, data)
+    elif path.suffix in (".tar", ".tgz"):
+        with tarfile.open(path, "w:gz" if path.suffix == ".tgz" else "w", **options) as archive:
+            for name, data in members:
+                member = tarfile.TarInfo(name)
+                member.size = len(data)
+                archive.addfile(member, io.BytesIO(data))
+    else:
+        for name, data in members:
+            (path / name).parent.mkdir(parents=True, exist_ok=True)
+            (path / name).write_bytes(data)
+    return path
+
+
+def flip_byte(path, at):
+    """Changes the byte at an offset, or the first of some bytes that the file has."""
+    data = bytearray(path.read_bytes())
+    data[data.index(at) if isinstance(at, bytes) else at] ^= 0x55
+    path.write_bytes(data)
+
+
+def cut(path, size):
+    path.write_bytes(path.read_bytes()[:size])

@@ -33,6 +33,11 @@ impl Buffer {
         Ok(Self { block, len, home: Weak::new() })
     }
 
+    /// Keeps only the first `len` bytes in use.
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
+
     /// A copy of `bytes`.
     pub fn copy_of(bytes: &[u8]) -> Result<Self> {
         let mut buffer = Self::zeroed(bytes.len())?;

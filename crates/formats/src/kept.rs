@@ -50,7 +50,7 @@ impl Kept {
 
     /// The sections, which are resident, if they are kept and sound.
     pub fn load(&self) -> Option<Vec<Region>> {
-        let mut file = StoredFile::open(self.path.as_ref()?, Mode::Auto).ok()?.peek().ok()?;
+        let mut file = StoredFile::open(self.path.as_ref()?, Mode::Auto).ok()?.region().ok()?;
         if file.resident().is_none() {
             file = Region::passing(file.get(0, file.size()).ok()?.into_owned());
         }

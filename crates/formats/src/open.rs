@@ -45,7 +45,7 @@ fn dispatch(found: &mut [Found], named: Named, options: &mut Options) -> Result<
 }
 
 fn format_of(path: &Path, options: &Options) -> Result<Format> {
-    let file = StoredFile::open(path, Mode::Lazy)?.peek()?;
+    let file = StoredFile::open(path, Mode::Lazy)?.region()?;
     let by_name = Format::of_extension(paths::split_extension(path.as_os_str().as_bytes()).1);
     let by_content = match (Format::of_content(&file)?, by_name) {
         (Some(Format::Zip), Some(Format::Npz | Format::Pt)) => by_name,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use forebay_core::storage::StoredFile;
+use forebay_core::storage::{Lead, StoredFile};
 use forebay_core::{
     Array, Block, Context, Error, Field, Output, Packing, Result, Schema, Source, Survey, Value, listed, show_shape,
 };
@@ -19,7 +19,7 @@ pub trait Series: Send + Sync {
     fn deliver(&self, row: u64, field: usize, out: &mut dyn Output, cx: &mut Context) -> Result<()>;
 
     /// As [`Source::expect`].
-    fn expect(&self, _row: u64, _cx: &mut Context) {}
+    fn expect(&self, _row: u64, _lead: Lead, _cx: &mut Context) {}
 
     /// The block that `row` lies in, unless rows are uncompressed and in order.
     fn block(&self, _row: u64) -> Result<Option<Block>> {
@@ -135,8 +135,8 @@ impl Source for Table {
         Ok(())
     }
 
-    fn expect(&self, row: u64, cx: &mut Context) {
-        self.series[self.heaviest.0].expect(row, cx);
+    fn expect(&self, row: u64, lead: Lead, cx: &mut Context) {
+        self.series[self.heaviest.0].expect(row, lead, cx);
     }
 
     fn origin(&self, _row: u64) -> Option<PathBuf> {

@@ -12,7 +12,7 @@ pub use block::{Block, Packing};
 pub use joined::Joined;
 pub use selected::Selected;
 
-use crate::storage::Region;
+use crate::storage::{Lead, Region};
 use crate::{Array, Context, DType, Result, Schema, Survey, Value, byte_len};
 
 /// Samples by index. Formats, subsets and steps are all sources, so they stack in any order.
@@ -34,10 +34,10 @@ pub trait Source: Send + Sync {
         None
     }
 
-    /// Says that sample `index` is read next, so that its first bytes can be on their way from memory meanwhile.
-    fn expect(&self, index: u64, cx: &mut Context) {
+    /// Says that sample `index` is about to be read, so that its bytes can be on their way from memory meanwhile.
+    fn expect(&self, index: u64, lead: Lead, cx: &mut Context) {
         if let Some((source, index)) = self.below(index) {
-            source.expect(index, cx);
+            source.expect(index, lead, cx);
         }
     }
 

@@ -3,11 +3,10 @@
 use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use super::backends::{Descriptor, changed};
 use super::open::{Open, Owner};
-use super::{Mode, Region, is_local};
+use super::{Lead, Mode, Region, is_local};
 use crate::{Context, Error, Result, Survey};
 
 /// Such a file is read again and again, so mapping it pays from a small size on.
@@ -92,24 +91,25 @@ impl StoredFile {
         survey.file(&self.path, self.stamp);
     }
 
-    /// Its bytes.
-    #[inline]
-    pub fn region(&self, cx: &mut Context) -> Result<Arc<Region>> {
-        let (key, recent) = ((self.owner.id, 0), &mut cx.recent);
-        let slot = self.owner.id as usize % recent.resident.len();
+    /// Its bytes, without a thread's [`Context`].
+    pub fn region(&self) -> Result<Region> {
+        let key = (self.owner.id, 0);
         match &self.access {
-            Access::Loaded(region) => recent.resident[slot].get_or(key, || Ok(region.clone())),
-            Access::Mapped => recent.resident[slot]
-                .get_or(key, || Open::get().mappings.get_or_load(key, || Ok((self.reopen()?.into_mapping()?, 1)))),
-            Access::Read => recent
-                .descriptor
-                .get_or(key, || Open::get().descriptors.get_or_load(key, || Ok((Region::new(self.reopen()?), 1)))),
+            Access::Loaded(region) => Ok(region.clone()),
+            Access::Mapped => Open::get().mappings.get_or_load(key, || Ok((self.reopen()?.into_mapping()?, 1))),
+            Access::Read => Open::get().descriptors.get_or_load(key, || Ok((Region::new(self.reopen()?), 1))),
         }
     }
 
-    /// Its bytes, for a look while opening.
-    pub fn peek(&self) -> Result<Region> {
-        Ok(Region::clone(&*self.region(&mut Context::default())?))
+    /// Lends `work` its bytes.
+    #[inline]
+    pub fn with<T>(&self, cx: &mut Context, work: impl FnOnce(&Region, &mut Context) -> Result<T>) -> Result<T> {
+        let key = (self.owner.id, 0);
+        let slot = if let Access::Read = self.access { 0 } else { 1 + key.0 as usize % (cx.recent.files.len() - 1) };
+        let region = cx.recent.files[slot].take_or(key, || self.region())?;
+        let result = work(&region, cx);
+        cx.recent.files[slot].keep(key, region);
+        result
     }
 
     /// Its bytes for one pass from end to end, which should leave no mapped page behind.
@@ -119,11 +119,12 @@ impl StoredFile {
 
     /// As [`Region::expect`]. A file that cannot be opened fails when it is read.
     #[inline]
-    pub fn expect(&self, offset: u64, len: usize, cx: &mut Context) {
-        if !matches!(self.access, Access::Read)
-            && let Ok(region) = self.region(cx)
-        {
-            region.expect(offset, len);
+    pub fn expect(&self, offset: u64, len: usize, lead: Lead, cx: &mut Context) {
+        if !matches!(self.access, Access::Read) {
+            let _ = self.with(cx, |region, _| {
+                region.expect(offset, len, lead);
+                Ok(())
+            });
         }
     }
 }

@@ -146,8 +146,9 @@ impl FileList {
             let root = fs::open(&self.root, FOLDER, fs::Mode::empty()).map_err(|error| Error::io(error, &self.root))?;
             Ok((Arc::new(root), 1))
         };
-        let root = cx.recent.folder.get_or(key, || Open::get().folders.get_or_load(key, open_root))?;
-        let file = fs::openat(&**root, self.names.get(index), READ, fs::Mode::empty());
+        let root = cx.recent.folder.take_or(key, || Open::get().folders.get_or_load(key, open_root))?;
+        let file = fs::openat(&*root, self.names.get(index), READ, fs::Mode::empty());
+        cx.recent.folder.keep(key, root);
         file.map(File::from).map_err(|error| Error::io(error, &self.path(index)))
     }
 

@@ -54,17 +54,20 @@ impl Drop for Owner {
     }
 }
 
-/// The last thing of one kind that a thread took from a cache. Its `Arc` is the thread's own, so that a run of
-/// samples from one file touches neither a lock nor a count that other cores share.
-pub(super) struct Last<T>(Option<(Key, Arc<T>)>);
+/// The last thing of one kind that a thread took from a cache, so that a run of samples from one file touches neither
+/// a lock nor a count. Even a count of its own would have the thread wait for its stores to reach memory.
+pub(super) struct Last<T>(Option<(Key, T)>);
 
 impl<T> Last<T> {
+    /// Takes the thing under `key`, to be [put back](Self::keep) after use.
     #[inline]
-    pub fn get_or(&mut self, key: Key, fetch: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
-        match &self.0 {
-            Some((kept, value)) if *kept == key => Ok(value.clone()),
-            _ => Ok(self.0.insert((key, Arc::new(fetch()?))).1.clone()),
-        }
+    pub fn take_or(&mut self, key: Key, fetch: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.0.take().filter(|(kept, _)| *kept == key).map_or_else(fetch, |(_, value)| Ok(value))
+    }
+
+    #[inline]
+    pub fn keep(&mut self, key: Key, value: T) {
+        self.0 = Some((key, value));
     }
 }
 
@@ -77,8 +80,7 @@ impl<T> Default for Last<T> {
 /// What a thread used last.
 #[derive(Default)]
 pub(crate) struct Recent {
-    pub(super) descriptor: Last<Region>,
-    /// Several files that take no descriptor, for shuffles over shards.
-    pub(super) resident: [Last<Region>; 32],
+    /// One file that takes a descriptor, and then several that take none, for shuffles over shards.
+    pub(super) files: [Last<Region>; 32],
     pub(super) folder: Last<Arc<OwnedFd>>,
 }

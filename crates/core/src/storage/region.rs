@@ -11,6 +11,15 @@ use crate::{Buffer, Bytes, Context, Error, Result};
 /// Reads larger than this are cut into parts of this size, for idle threads to share.
 const PART: usize = 2 << 20;
 
+/// How far ahead of a read it is announced.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lead {
+    /// Among the next few dozen. Its pages are worth looking up.
+    Soon,
+    /// The very next. Its bytes are worth fetching.
+    Next,
+}
+
 /// A range of some [`Storage`], which it keeps open. Every access is checked against the range.
 #[derive(Clone)]
 pub struct Region {
@@ -62,21 +71,24 @@ impl Region {
         Some(&self.storage.resident()?[self.start as usize..][..self.size as usize])
     }
 
-    /// Has the processor fetch the start of `len` resident bytes at `offset`, and the start of their second page, where
-    /// its own fetching ahead would stop.
+    /// Has the processor fetch some of the first 4 KB of `len` resident bytes at `offset`.
     #[inline]
-    #[allow(unsafe_code)]
-    pub fn expect(&self, offset: u64, len: usize) {
-        let Some(bytes) = self.resident().and_then(|bytes| bytes.get(offset as usize..)?.get(..len)) else { return };
-        let page = bytes.as_ptr().align_offset(4096);
-        for byte in [0, 64, 128, 192, page, page + 64, page + 128].into_iter().filter_map(|at| bytes.get(at)) {
+    pub fn expect(&self, offset: u64, len: usize, lead: Lead) {
+        #[inline]
+        #[allow(unsafe_code)]
+        fn fetch(byte: &u8) {
             #[cfg(target_arch = "x86_64")]
             // SAFETY: every x86-64 processor has the instruction, and it never faults.
             unsafe {
-                std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(std::ptr::from_ref(byte).cast());
+                std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(std::ptr::from_ref(byte).cast());
             }
             #[cfg(not(target_arch = "x86_64"))]
             let _ = byte;
+        }
+        match (self.resident().and_then(|bytes| bytes.get(offset as usize..)?.get(..len.min(4096))), lead) {
+            (Some([first, .., last]), Lead::Soon) => [first, last].into_iter().for_each(fetch),
+            (Some(bytes), _) => bytes.iter().step_by(64).for_each(fetch),
+            (None, _) => {}
         }
     }
 

@@ -26,6 +26,8 @@ unsafe impl Sync for Stack {}
 /// Rows by fields. Each row is handed out once.
 pub struct Grid {
     rows: usize,
+    /// The rows of a full batch. A last, short one takes as much room, so that its buffer serves the next epoch.
+    capacity: usize,
     claimed: AtomicUsize,
     ended: AtomicUsize,
     /// `None` where the memory was not to be had.
@@ -40,8 +42,15 @@ pub struct Claim<'g> {
 }
 
 impl Grid {
-    pub fn new(rows: usize, fields: usize, pool: Arc<BufferPool>) -> Self {
-        Self { rows, claimed: 0.into(), ended: 0.into(), stacks: (0..fields).map(|_| OnceLock::new()).collect(), pool }
+    pub fn new((rows, capacity): (usize, usize), fields: usize, pool: Arc<BufferPool>) -> Self {
+        Self {
+            rows,
+            capacity: capacity.max(rows),
+            claimed: 0.into(),
+            ended: 0.into(),
+            stacks: (0..fields).map(|_| OnceLock::new()).collect(),
+            pool,
+        }
     }
 
     pub fn rows(&self) -> usize {
@@ -72,7 +81,8 @@ impl Claim<'_> {
         assert!(self.rows.contains(&row));
         let make = || {
             let row_bytes = byte_len(dtype.size(), shape).ok()?;
-            let mut buffer = self.grid.pool.take(row_bytes.checked_mul(self.grid.rows)?).ok()?;
+            let mut buffer = self.grid.pool.take(row_bytes.checked_mul(self.grid.capacity)?).ok()?;
+            buffer.truncate(row_bytes * self.grid.rows);
             Some(Stack {
                 dtype,
                 row_shape: shape.into(),

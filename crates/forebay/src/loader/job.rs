@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use forebay_core::fork::lock;
 use forebay_core::random::Key;
+use forebay_core::storage::Lead;
 use forebay_core::{Array, Context, DType, Error, ErrorKind, Output, Result, Stage, StageTimes, Value, guarded};
 use smallvec::SmallVec;
 
@@ -17,6 +18,8 @@ use crate::order::{Order, Purpose};
 
 /// A thread claims about this much work at a time: enough to hide the claiming, and little enough to share a batch.
 const RUN: Duration = Duration::from_micros(150);
+/// Samples are announced in groups of this many, so that their misses in the address tables overlap.
+const GROUP: usize = 16;
 /// The substitutes that are tried for one bad sample.
 const SUBSTITUTES: u64 = 100;
 
@@ -126,8 +129,9 @@ impl Output for Row<'_, '_> {
 
 impl Job {
     pub fn new(epoch: Arc<Epoch>, position: u64, rows: usize, indices: Option<Vec<u64>>) -> Arc<Self> {
+        let full = epoch.setup.options.batch_size.min(epoch.setup.dataset.len() as usize);
         Arc::new(Self {
-            grid: Grid::new(rows, epoch.collate.len(), epoch.setup.buffers.clone()),
+            grid: Grid::new((rows, full), epoch.collate.len(), epoch.setup.buffers.clone()),
             epoch,
             position,
             indices,
@@ -174,12 +178,17 @@ impl Job {
         let (mut harvest, rows, start) = (Harvest::default(), claim.rows(), Instant::now());
         // Worked out together, the indices overlap in the processor.
         let indices: SmallVec<[u64; 64]> = rows.clone().map(|row| self.index(row)).collect();
+        let source = &*self.epoch.setup.dataset.source;
         for (i, (row, &index)) in rows.clone().zip(&indices).enumerate() {
             if self.cancelled.load(Ordering::Relaxed) {
                 return false;
             }
+            if i.is_multiple_of(GROUP) {
+                let coming = indices.iter().take(i + 2 * GROUP).skip(if i == 0 { 1 } else { i + GROUP });
+                coming.for_each(|&later| source.expect(later, Lead::Soon, cx));
+            }
             if let Some(&next) = indices.get(i + 1) {
-                self.epoch.setup.dataset.source.expect(next, cx);
+                source.expect(next, Lead::Next, cx);
             }
             if let Err(error) = self.fill(&mut claim, (row, index), &mut harvest, cx) {
                 harvest.failure = Some((row, error));

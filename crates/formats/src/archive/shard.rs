@@ -74,7 +74,7 @@ impl Shard {
     #[inline]
     pub fn read(&self, entry: Entry, cx: &mut Context) -> Result<Region> {
         if self.packed.is_none() {
-            return Member::from(entry).verified(&*self.stream.file.region(cx)?);
+            return self.stream.file.with(cx, |file, _| Member::from(entry).verified(file));
         }
         if entry.size == Entry::UNREADABLE {
             let advice = "Pack the file itself, as with tar --dereference.";

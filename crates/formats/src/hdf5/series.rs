@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use forebay_core::storage::{Region, StoredFile};
+use forebay_core::storage::{Lead, Region, StoredFile};
 use forebay_core::{Array, Blob, Block, Context, DType, Nested, Output, Result, byte_len};
 use hdf5_reader::messages::datatype::StringPadding;
 
@@ -41,18 +41,17 @@ impl Column {
         cx: &mut Context,
         work: impl FnOnce(&Region, (&Region, u64), &mut Context) -> Result<()>,
     ) -> Result<()> {
-        let file = self.file.region(cx)?;
-        match &*self.rows {
-            Rows::Contiguous(offset) => work(&file, (&file, offset + row * self.size.1), cx),
-            Rows::Compact(bytes) => work(&file, (bytes, row * self.size.1), cx),
+        self.file.with(cx, |file, cx| match &*self.rows {
+            Rows::Contiguous(offset) => work(file, (file, offset + row * self.size.1), cx),
+            Rows::Compact(bytes) => work(file, (bytes, row * self.size.1), cx),
             Rows::Chunked(chunks) => match chunks.in_place(row) {
-                Some(offset) => file.check(offset, self.size.1).and_then(|()| work(&file, (&file, offset), cx)),
+                Some(offset) => file.check(offset, self.size.1).and_then(|()| work(file, (file, offset), cx)),
                 None => {
-                    let (band, offset) = chunks.band(row, &file, cx)?;
-                    work(&file, (&band, offset), cx)
+                    let (band, offset) = chunks.band(row, file, cx)?;
+                    work(file, (&band, offset), cx)
                 }
             },
-        }
+        })
     }
 
     /// The bytes that one element stands for.
@@ -123,14 +122,14 @@ impl Series for Column {
         })
     }
 
-    fn expect(&self, row: u64, cx: &mut Context) {
+    fn expect(&self, row: u64, lead: Lead, cx: &mut Context) {
         let offset = match &*self.rows {
             Rows::Contiguous(offset) => Some(offset + row * self.size.1),
             Rows::Chunked(chunks) => chunks.in_place(row),
             Rows::Compact(_) => None,
         };
         if let Some(offset) = offset {
-            self.file.expect(offset, self.size.1 as usize, cx);
+            self.file.expect(offset, self.size.1 as usize, lead, cx);
         }
     }
 
@@ -138,13 +137,13 @@ impl Series for Column {
         Ok(if let Rows::Chunked(chunks) = &*self.rows { chunks.block(row) } else { None })
     }
 
-    fn whole(&self, cx: &mut Context) -> Result<Option<Array>> {
+    fn whole(&self, _cx: &mut Context) -> Result<Option<Array>> {
         let (&Rows::Contiguous(offset), Item::Number(dtype, _)) = (&*self.rows, self.item) else { return Ok(None) };
         if !self.tensor.is_plain(0) || byte_len(dtype.size(), &self.tensor.shape)? as u64 != self.size.1 {
             return Ok(None);
         }
         let shape = [&[self.size.0 as usize], &self.tensor.shape[..]].concat();
-        let bytes = self.file.region(cx)?.slice(offset, self.size.0 * self.size.1)?;
+        let bytes = self.file.region()?.slice(offset, self.size.0 * self.size.1)?;
         bytes.lend().map(|bytes| Array::new(dtype, &shape, bytes)).transpose()
     }
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use forebay_core::storage::{Names, Region, StoredFile};
+use forebay_core::storage::{Lead, Names, Region, StoredFile};
 use forebay_core::{Blob, Block, Context, Error, Field, Kind, Output, Result, Schema, Source, Survey, Value, listed};
 pub use pages::recognises;
 use pages::{Environment, Node};
@@ -147,7 +147,7 @@ pub fn open(path: &Path, options: &Options) -> Result<Part> {
         hints = groups.into_iter().map(|name| (name, Hint::Guess(Form::Text))).collect();
         hints.retain(|(name, _)| name != "image");
     } else if !wants_cells {
-        let (bytes, count) = (entries.file.peek()?, entries.count());
+        let (bytes, count) = (entries.file.region()?, entries.count());
         let places = (0..count.min(8)).map(|i| entries.cell(i * count / count.min(8), 1));
         let examples = places.map(|[offset, len]| bytes.slice(offset, len)).collect::<Result<Vec<_>>>()?;
         if let Some((values, fields)) = Values::of(&examples)? {
@@ -173,11 +173,10 @@ impl Entries {
     }
 
     #[inline]
-    fn deliver(&self, index: u64, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
-        let file = self.file.region(cx)?;
+    fn deliver(&self, index: u64, file: &Region, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
         if let Some(values) = &self.values {
             let [offset, len] = self.cell(index, 1);
-            return values.deliver((&file.get(offset, len)?, &file), &self.schema, out, cx);
+            return values.deliver((&file.get(offset, len)?, file), &self.schema, out, cx);
         }
         for (field, &is_optional) in self.optional.iter().enumerate() {
             match self.cell(index, field) {
@@ -190,7 +189,7 @@ impl Entries {
                         self.schema[field].name
                     )));
                 }
-                [offset, len] => out.blob(field, Blob::Stored(&file, offset, len), cx)?,
+                [offset, len] => out.blob(field, Blob::Stored(file, offset, len), cx)?,
             }
         }
         Ok(())
@@ -207,7 +206,9 @@ impl Source for Entries {
     }
 
     fn read(&self, index: u64, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
-        self.deliver(index, out, cx).map_err(|error| error.at(format_args!("record {index}")))
+        self.file
+            .with(cx, |file, cx| self.deliver(index, file, out, cx))
+            .map_err(|error| error.at(format_args!("record {index}")))
     }
 
     fn survey(&self, survey: &mut Survey) -> Result<()> {
@@ -215,9 +216,9 @@ impl Source for Entries {
         Ok(())
     }
 
-    fn expect(&self, index: u64, cx: &mut Context) {
+    fn expect(&self, index: u64, lead: Lead, cx: &mut Context) {
         let [offset, len] = self.largest(index);
-        self.file.expect(offset, len as usize, cx);
+        self.file.expect(offset, len as usize, lead, cx);
     }
 
     fn origin(&self, _index: u64) -> Option<PathBuf> {

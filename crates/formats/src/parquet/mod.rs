@@ -13,7 +13,7 @@ use std::sync::{Arc, OnceLock};
 use ::parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use chunk::{Chunk, Runs};
 use decode::Decoded;
-use forebay_core::storage::{Blocks, Region, StoredFile};
+use forebay_core::storage::{Blocks, Lead, Region, StoredFile};
 use forebay_core::{Blob, Block, Context, Error, Output, Packing, Result, Spans, limits};
 use leaf::{Item, Leaf};
 use serde_json::Value as Json;
@@ -177,26 +177,28 @@ fn block_number(group: usize, run: usize) -> u64 {
 
 impl Series for Column {
     fn deliver(&self, row: u64, field: usize, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
-        let ((group, runs, run, row), file) = (self.locate(row)?, self.file.region(cx)?);
-        if let Some((offset, len)) = runs.places(run, &self.leaf, &file)?.map(|places| places.of(row)) {
-            return self.leaf.deliver_value(Blob::Stored(&file, offset, len), field, out, cx);
-        }
-        let decoded = self.decoded.get(block_number(group, run), cx, |_| {
-            let pages = (runs.dictionary.as_ref(), &runs.pages[runs.runs[run].pages.clone()]);
-            let decoded = Decoded::new(&self.leaf, self.chunks[group].codec, &file, pages)?;
-            let bytes = decoded.bytes;
-            Ok((decoded, bytes))
-        })?;
-        decoded.deliver(&self.leaf, row as usize, field, out, cx)
+        let (group, runs, run, row) = self.locate(row)?;
+        self.file.with(cx, |file, cx| {
+            if let Some((offset, len)) = runs.places(run, &self.leaf, file)?.map(|places| places.of(row)) {
+                return self.leaf.deliver_value(Blob::Stored(file, offset, len), field, out, cx);
+            }
+            let decoded = self.decoded.get(block_number(group, run), cx, |_| {
+                let pages = (runs.dictionary.as_ref(), &runs.pages[runs.runs[run].pages.clone()]);
+                let decoded = Decoded::new(&self.leaf, self.chunks[group].codec, file, pages)?;
+                let bytes = decoded.bytes;
+                Ok((decoded, bytes))
+            })?;
+            decoded.deliver(&self.leaf, row as usize, field, out, cx)
+        })
     }
 
-    fn expect(&self, row: u64, cx: &mut Context) {
+    fn expect(&self, row: u64, lead: Lead, cx: &mut Context) {
         let (group, row) = self.groups.locate(row);
         if let Some(runs) = self.chunks[group].runs.get()
             && let (run, row) = runs.rows.locate(row)
             && let Some((offset, len)) = runs.known_places(run).map(|places| places.of(row))
         {
-            self.file.expect(offset, len as usize, cx);
+            self.file.expect(offset, len as usize, lead, cx);
         }
     }
 

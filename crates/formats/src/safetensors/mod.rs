@@ -69,13 +69,15 @@ struct Cells {
 
 impl Series for Cells {
     fn deliver(&self, row: u64, field: usize, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
-        let (file, mut bounds) = (self.file.region(cx)?, [[0; 8]; 2]);
-        file.read_at(self.offsets + row * 8, bounds.as_flattened_mut())?;
-        let [start, end] = bounds.map(u64::from_le_bytes);
-        if start > end || end > self.values.shape[0] as u64 {
-            return Err(Error::damaged("the offsets lie outside the values"));
-        }
-        out.blob(field, Blob::Stored(&file, self.values.offset + start, end - start), cx)
+        self.file.with(cx, |file, cx| {
+            let mut bounds = [[0; 8]; 2];
+            file.read_at(self.offsets + row * 8, bounds.as_flattened_mut())?;
+            let [start, end] = bounds.map(u64::from_le_bytes);
+            if start > end || end > self.values.shape[0] as u64 {
+                return Err(Error::damaged("the offsets lie outside the values"));
+            }
+            out.blob(field, Blob::Stored(file, self.values.offset + start, end - start), cx)
+        })
     }
 }
 

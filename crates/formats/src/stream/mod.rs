@@ -7,7 +7,7 @@ mod write;
 
 use std::borrow::Cow;
 
-use forebay_core::storage::{BlockCache, Blocks, Region, StoredFile};
+use forebay_core::storage::{BlockCache, Blocks, Lead, Region, StoredFile};
 use forebay_core::{Block, Context, Packing, Result};
 use gzip::Checkpoints;
 pub use gzip::inflated_head;
@@ -73,9 +73,9 @@ impl Stream {
     }
 
     #[inline]
-    pub fn expect(&self, offset: u64, len: u64, cx: &mut Context) {
+    pub fn expect(&self, offset: u64, len: u64, lead: Lead, cx: &mut Context) {
         if self.checkpoints.is_none() {
-            self.file.expect(offset, len as usize, cx);
+            self.file.expect(offset, len as usize, lead, cx);
         }
     }
 
@@ -88,7 +88,7 @@ impl Stream {
         work: impl FnOnce(&Region, u64, &mut Context) -> Result<T>,
     ) -> Result<T> {
         let Some(checkpoints) = self.checkpoints.as_ref().filter(|_| len > 0) else {
-            return work(&*self.file.region(cx)?, if len > 0 { offset } else { 0 }, cx);
+            return self.file.with(cx, |file, cx| work(file, if len > 0 { offset } else { 0 }, cx));
         };
         let mut joined = Vec::new();
         while (joined.len() as u64) < len {
@@ -100,7 +100,7 @@ impl Stream {
             let block = self.blocks.get(span as u64, cx, |cx| {
                 let range = checkpoints.spans.range(span);
                 let mut bytes = BlockCache::buffer(cx, (range.end - range.start) as usize)?;
-                checkpoints.inflate(span, &*self.file.region(cx)?, &mut bytes)?;
+                checkpoints.inflate(span, &self.file.region()?, &mut bytes)?;
                 Ok((Region::passing(bytes), range.end - range.start))
             })?;
             if joined.is_empty() && within + len <= block.size() {

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use forebay_core::storage::{Blocks, Region, StoredFile};
+use forebay_core::storage::{Blocks, Lead, Region, StoredFile};
 use forebay_core::{Array, Block, Context, Output, Packing, Result, Survey, byte_len};
 
 use super::{Element, Place, Tensor, parse, select};
@@ -36,15 +36,15 @@ impl Tensor {
 impl Rows {
     #[inline]
     fn with_place<T>(&self, cx: &mut Context, work: impl FnOnce(&Region, &mut Context) -> Result<T>) -> Result<T> {
-        let region = match (&self.tensor.place, &self.file) {
-            (Place::Memory(region), _) => return work(region, cx),
-            (Place::File, Some(file)) => file.region(cx)?,
-            (Place::Packed(member), Some(file)) => {
-                self.members.get(member.header, cx, |cx| Ok((member.unpacked(&*file.region(cx)?)?, member.size)))?
-            }
+        match (&self.tensor.place, &self.file) {
+            (Place::Memory(region), _) => work(region, cx),
+            (Place::File, Some(file)) => file.with(cx, work),
+            (Place::Packed(member), Some(file)) => work(
+                &*self.members.get(member.header, cx, |_| Ok((member.unpacked(&file.region()?)?, member.size)))?,
+                cx,
+            ),
             (_, None) => unreachable!("only arrays in memory have no file"),
-        };
-        work(&region, cx)
+        }
     }
 }
 
@@ -53,13 +53,13 @@ impl Series for Rows {
         self.with_place(cx, |region, cx| self.tensor.deliver((region, Some(row)), field, out, cx))
     }
 
-    fn expect(&self, row: u64, cx: &mut Context) {
+    fn expect(&self, row: u64, lead: Lead, cx: &mut Context) {
         let stride = self.tensor.strides[0];
         let (offset, len) =
             (self.tensor.offset.wrapping_add_signed((row as i64).wrapping_mul(stride)), stride.unsigned_abs() as usize);
         match (&self.tensor.place, &self.file) {
-            (Place::Memory(region), _) => region.expect(offset, len),
-            (Place::File, Some(file)) => file.expect(offset, len, cx),
+            (Place::Memory(region), _) => region.expect(offset, len, lead),
+            (Place::File, Some(file)) => file.expect(offset, len, lead, cx),
             _ => {}
         }
     }
@@ -95,7 +95,7 @@ impl Series for Rows {
 /// Opens the rows of one file.
 pub fn open_rows(path: &Path, format: Format, options: &Options) -> Result<Part> {
     let file = Arc::new(StoredFile::open(path, options.mode)?);
-    let mut layout = parse(&file.peek()?, format, options, true, None)?;
+    let mut layout = parse(&file.region()?, format, options, true, None)?;
     let manifest = layout.manifest.take().filter(|_| options.root.is_none());
     let mut tensors = layout.tensors;
     tensors.retain(|tensor| !tensor.is_note || options.fields.is_some());

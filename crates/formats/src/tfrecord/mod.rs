@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use example::List;
 use features::{Feature, Features};
-use forebay_core::storage::{Region, StoredFile};
+use forebay_core::storage::{Lead, Region, StoredFile};
 use forebay_core::{Block, Context, Error, Output, Result, Schema, Source, Survey, Value};
 use smallvec::SmallVec;
 pub use write::create;
@@ -26,15 +26,15 @@ const HEADER: u64 = 12;
 const LOOKED_AT: u64 = 32 << 10;
 
 #[inline]
-fn masked(crc: u32) -> [u8; 4] {
-    crc.rotate_right(15).wrapping_add(0xA282_EAD8).to_le_bytes()
+fn checksum(bytes: &[u8]) -> [u8; 4] {
+    crc_fast::crc32_iscsi(bytes).rotate_right(15).wrapping_add(0xA282_EAD8).to_le_bytes()
 }
 
 /// What comes before the checksum that `bytes` end in, if that is right.
 #[inline]
 fn verified(bytes: &[u8]) -> Option<&[u8]> {
     let (data, sum) = bytes.split_last_chunk()?;
-    (masked(crc32c::crc32c(data)) == *sum).then_some(data)
+    (checksum(data) == *sum).then_some(data)
 }
 
 pub fn recognises(head: &[u8]) -> bool {
@@ -230,9 +230,9 @@ impl Source for Records {
         Ok(())
     }
 
-    fn expect(&self, index: u64, cx: &mut Context) {
+    fn expect(&self, index: u64, lead: Lead, cx: &mut Context) {
         let [start, end] = kept::words(&self.starts, index as usize);
-        self.stream.expect(start, end - start, cx);
+        self.stream.expect(start, end - start, lead, cx);
     }
 
     fn origin(&self, _index: u64) -> Option<PathBuf> {

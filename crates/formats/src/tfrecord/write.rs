@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
+use super::checksum;
 use super::example::{Items, NOTE};
-use super::masked;
 use crate::manifest::{Entry, Form, Manifest};
 use crate::protobuf::{header, put_varint};
 use crate::stream;
@@ -56,7 +56,7 @@ impl Writer {
         }
         for part in [&(self.record.len() as u64).to_le_bytes()[..], &self.record] {
             self.stream.write_all(part)?;
-            self.stream.write_all(&masked(crc32c::crc32c(part)))?;
+            self.stream.write_all(&checksum(part))?;
         }
         self.record.clear();
         Ok(())

@@ -202,7 +202,7 @@ impl Tree for Disk {
     }
 
     fn peek(&self, file: usize) -> Result<Region> {
-        StoredFile::open(&self.path(file), Mode::Lazy)?.peek()
+        StoredFile::open(&self.path(file), Mode::Lazy)?.region()
     }
 
     fn empty_folders(&self) -> &[Vec<u8>] {

@@ -11,7 +11,7 @@ mod samples;
 use std::path::PathBuf;
 
 pub use disk::Disk;
-use forebay_core::storage::{FileList, Region};
+use forebay_core::storage::{FileList, Lead, Region};
 use forebay_core::{Block, Context, Result, Survey};
 pub use keys::role_of;
 pub use plan::{Plan, noted_plan, plan};
@@ -70,7 +70,7 @@ pub trait Members: Send + Sync {
     fn survey(&self, survey: &mut Survey) -> Result<()>;
 
     /// Says that a file is read next.
-    fn expect(&self, _index: usize, _cx: &mut Context) {}
+    fn expect(&self, _index: usize, _lead: Lead, _cx: &mut Context) {}
 
     /// The block of an archive that a file lies in.
     fn block(&self, _index: usize) -> Option<Block> {

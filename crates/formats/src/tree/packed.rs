@@ -35,7 +35,9 @@ pub fn shards(
         (columns, classes) = (label.into_iter().collect(), names);
     }
     let paths = files.iter().map(|&file| tree.path(file)).collect();
-    Ok(Shards { paths, format, are_all: tree.is_whole_folder(), columns, classes })
+    // An LMDB is a folder by itself.
+    let are_all = tree.is_whole_folder() && tree.name(files[0]) != b"data.mdb";
+    Ok(Shards { paths, format, are_all, columns, classes })
 }
 
 /// A folder with shards for training and for testing is two datasets.

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use forebay_core::storage::Lead;
 use forebay_core::{Blob, Block, Context, Error, Field, Kind, Output, Result, Schema, Source, Survey, Value};
 use serde::{Deserialize, Serialize};
 
@@ -85,8 +86,8 @@ impl Source for Samples {
         self.files.survey(survey)
     }
 
-    fn expect(&self, index: u64, cx: &mut Context) {
-        self.files.expect(index as usize * self.roles.len(), cx);
+    fn expect(&self, index: u64, lead: Lead, cx: &mut Context) {
+        self.files.expect(index as usize * self.roles.len(), lead, cx);
     }
 
     fn origin(&self, index: u64) -> Option<PathBuf> {

@@ -32,7 +32,7 @@ pub fn is_picture(word: &str) -> bool {
 fn is_list(path: &Path) -> Option<bool> {
     let extension = path.extension()?.to_ascii_lowercase();
     ["json", "jsonl", "txt"].iter().any(|known| extension == *known).then_some(())?;
-    let file = StoredFile::open(path, Mode::Lazy).ok()?.peek().ok()?;
+    let file = StoredFile::open(path, Mode::Lazy).ok()?.region().ok()?;
     let head = file.head(64 << 10).ok()?;
     let text = decode_text(&head);
     let is_listed = |line: &str| line.split([' ', '\t', ',']).filter(|word| is_picture(word)).count() >= 2;

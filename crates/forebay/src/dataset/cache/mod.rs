@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use forebay_core::storage::{Region, is_local};
+use forebay_core::storage::{Lead, Region, is_local};
 use forebay_core::{Context, Error, Field, Output, Result, Schema, Source, Survey, limits};
 use record::Record;
 use store::Store;
@@ -142,9 +142,9 @@ impl Source for Cached {
         Some((&*self.source, index))
     }
 
-    fn expect(&self, index: u64, _cx: &mut Context) {
+    fn expect(&self, index: u64, lead: Lead, _cx: &mut Context) {
         if let Some(Record(region, start)) = self.store.peek(index) {
-            region.expect(start as u64, 256);
+            region.expect(start as u64, 256, lead);
         }
     }
 }

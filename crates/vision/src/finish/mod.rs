@@ -1,5 +1,8 @@
 //! The last pass: flips, converts and normalises each row on its way into the result.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+
 use forebay_core::DType;
 use smallvec::SmallVec;
 
@@ -21,15 +24,18 @@ pub struct Tone {
     pub norms: SmallVec<[(PerChannel, PerChannel); 1]>,
 }
 
-/// What each byte of each channel becomes. A table is exact, serves every type, and outruns the memory it writes to.
+/// What each byte of each channel becomes. A table is exact, and serves every type.
 #[derive(Default)]
 pub struct Tables {
     made_for: Option<(Tone, usize)>,
     bits: Vec<[u32; 256]>,
+    /// A faster way to the same bits, for the usual case.
+    #[cfg(target_arch = "x86_64")]
+    formula: Option<avx2::Formula>,
 }
 
 impl Tables {
-    fn of(&mut self, tone: &Tone, channels: usize) -> &[[u32; 256]] {
+    fn of(&mut self, tone: &Tone, channels: usize) -> &Self {
         if self.made_for.as_ref().is_none_or(|made| (&made.0, made.1) != (tone, channels)) {
             let entry = |channel: usize, byte: usize| {
                 let normalise = |x: f32, (mean, std): &(PerChannel, PerChannel)| {
@@ -45,8 +51,18 @@ impl Tables {
             };
             self.bits = (0..channels).map(|channel| std::array::from_fn(|byte| entry(channel, byte))).collect();
             self.made_for = Some((tone.clone(), channels));
+            #[cfg(target_arch = "x86_64")]
+            {
+                let norm = |channel| {
+                    tone.norms.first().map_or((0.0, 1.0), |(mean, std)| {
+                        (for_channel(mean, channel) as f32, for_channel(std, channel) as f32)
+                    })
+                };
+                self.formula =
+                    avx2::Formula::matching([0, 1, 2].map(norm), &self.bits).filter(|_| tone.dtype == DType::F32);
+            }
         }
-        &self.bits
+        self
     }
 }
 
@@ -56,7 +72,7 @@ pub struct Finisher<'a> {
     size: Size,
     channels: usize,
     /// The bytes of an element, and the tables, if the result has its channels first.
-    planar: Option<(usize, &'a [[u32; 256]])>,
+    planar: Option<(usize, &'a Tables)>,
     flip: (bool, bool),
     mirrored: Vec<u8>,
     rows: usize,
@@ -94,10 +110,18 @@ impl<'a> Finisher<'a> {
             mirror(row, self.channels, &mut self.mirrored);
             row = &self.mirrored;
         }
-        let lines = self
-            .to
-            .chunks_exact_mut(height * width * element)
-            .map(|plane| &mut plane[y * width * element..][..width * element]);
+        let (plane_bytes, line) = (height * width * element, y * width * element..(y + 1) * width * element);
+        #[cfg(not(target_arch = "x86_64"))]
+        let done = 0;
+        #[cfg(target_arch = "x86_64")]
+        let done = tables.formula.map_or(0, |formula| {
+            let mut planes = self.to.chunks_exact_mut(plane_bytes);
+            let lines = std::array::from_fn(|_| planes.next().map_or(&mut [][..], |plane| &mut plane[line.clone()]));
+            formula.apply(row, lines)
+        });
+        let lines =
+            self.to.chunks_exact_mut(plane_bytes).map(|plane| &mut plane[line.start + done * element..line.end]);
+        let (row, tables) = (&row[done * self.channels..], &tables.bits);
         match element {
             1 => look_up(row, tables, lines, |bits| [bits as u8]),
             2 => look_up(row, tables, lines, |bits| (bits as u16).to_ne_bytes()),

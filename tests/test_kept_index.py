@@ -1,0 +1,82 @@
+"""Indexes in the user's cache folder."""
+
+import os
+import subprocess
+import sys
+
+import forebay as fb
+import pytest
+from helpers import flat, flip_byte, numbers, pack
+
+COUNT = 5000
+
+
+def members(shift=0):
+    return [(f"{i % 7}/{i:05}.png", PICTURES[(i + shift) % 5]) for i in range(COUNT)]
+
+
+PICTURES = [flat(i) for i in range(5)]
+
+
+@pytest.fixture
+def archive(tmp_path):
+    return pack(tmp_path / "data" / "a.tar", members())
+
+
+def kept(folder):
+    return {path: (path.stat().st_ino, path.stat().st_size) for path in folder.rglob("*") if path.is_file()}
+
+
+def glance(ds):
+    return len(ds), numbers(ds[::97]), ds.array("label").tolist(), ds.classes
+
+
+def test_it_is_small_reused_and_not_beside_the_data(archive, cache_folder):
+    first, files = glance(fb.open(archive)), kept(cache_folder)
+    assert 0 < sum(size for _, size in files.values()) < 64 * COUNT
+    assert (glance(fb.open(archive, mode="lazy")), kept(cache_folder)) == (first, files)
+    assert list(archive.parent.iterdir()) == [archive]
+
+
+def test_options_that_change_it_are_heard(archive):
+    fb.open(archive)
+    assert "label" not in fb.open(archive, classes=False).schema
+    assert fb.open(archive, classes=list("6543210"))[0]["label"] == 6
+    assert len(fb.open(archive, root="3")) == COUNT // 7
+
+
+def test_a_rewrite_of_the_same_size_and_time_is_noticed(archive, cache_folder):
+    fb.open(archive)
+    before, count = archive.stat(), len(kept(cache_folder))
+    changed = members()
+    changed[2500], changed[2501] = changed[2501], changed[2500]
+    pack(archive, changed)
+    os.utime(archive, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert numbers(fb.open(archive)) == [i % 5 for c in range(7) for i in range(c, COUNT, 7)]
+    assert len(kept(cache_folder)) == count
+
+
+@pytest.mark.parametrize("where", [0, 0.001, 0.5, 0.999])
+def test_a_damaged_index_is_rebuilt(archive, cache_folder, where):
+    first = glance(fb.open(archive))
+    for path, (_, size) in kept(cache_folder).items():
+        flip_byte(path, int(size * where))
+    assert glance(fb.open(archive)) == first
+    for path, (_, size) in kept(cache_folder).items():
+        os.truncate(path, int(size * where))
+    assert glance(fb.open(archive)) == first
+
+
+def test_no_cache_folder_is_needed(archive, monkeypatch):
+    monkeypatch.setenv("FOREBAY_CACHE_DIR", str(archive / "below a file"))
+    assert len(fb.open(archive)) == COUNT
+
+
+def test_processes_that_start_together_agree(archive, cache_folder):
+    script = "import forebay, sys; print(forebay.open(sys.argv[1]).array('label').sum())"
+    ranks = [
+        subprocess.Popen([sys.executable, "-W", "ignore", "-c", script, archive], stdout=subprocess.PIPE)
+        for _ in range(4)
+    ]
+    assert {int(rank.communicate()[0]) for rank in ranks} == {sum(i % 7 for i in range(COUNT))}
+    assert [path.suffix for path in kept(cache_folder)] == ["", ""]
