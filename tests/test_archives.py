@@ -304,7 +304,8 @@ def test_compressions_without_random_access_are_named(tmp_path):
 
 def test_an_archive_among_pictures_is_no_shard(tmp_path):
     pack(tmp_path / "old.zip", CLASSES)
-    assert numbers(fb.open(pack(tmp_path, {"1.png": flat(1), "2.png": flat(2)}))) == [1, 2]
+    with pytest.warns(UserWarning, match=r'old\.zip.*format="zip"'):
+        assert numbers(fb.open(pack(tmp_path, {"1.png": flat(1), "2.png": flat(2)}))) == [1, 2]
 
 
 def test_shards_of_two_splits_are_two_datasets(tmp_path):

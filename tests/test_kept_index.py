@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import time
+import warnings
 
 import forebay as fb
 import pytest
@@ -80,3 +82,24 @@ def test_processes_that_start_together_agree(archive, cache_folder):
     ]
     assert {int(rank.communicate()[0]) for rank in ranks} == {sum(i % 7 for i in range(COUNT))}
     assert [path.suffix for path in kept(cache_folder)] == ["", ""]
+
+
+def test_a_large_folder_is_remembered_until_a_name_or_a_label_changes(tmp_path, cache_folder):
+    names = [f"{'ab'[i % 2]}/{i:05}.png" for i in range(50_000)]
+    pack(tmp_path, {"a/00000.png": flat(1), "b/00001.png": flat(2), "labels.txt": b""})
+    for i, name in enumerate(names[2:]):
+        os.link(tmp_path / names[i % 2], tmp_path / name)
+    fb.open(tmp_path)
+    assert not kept(cache_folder), "a folder that has only just changed may change again, unseen"
+    changes = [
+        (lambda: (tmp_path / "labels.txt").write_text("".join(f"{name} 7\n" for name in names)), (50_000, 7)),
+        (lambda: (tmp_path / names[5]).unlink(), (49_999, 7)),
+    ]
+    for change, expected in changes:
+        time.sleep(4)
+        first, files = glance(fb.open(tmp_path)), kept(cache_folder)
+        assert (glance(fb.open(tmp_path)), kept(cache_folder), len(files)) == (first, files, 1)
+        change()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            assert (len(ds := fb.open(tmp_path)), ds[0]["label"]) == expected

@@ -81,6 +81,11 @@ impl Kept {
         let kept = draft.and_then(|draft| draft.publish(self.digest, &sections).ok()).and_then(|()| self.load());
         Ok(kept.unwrap_or_else(|| sections.into_iter().map(Region::passing).collect()))
     }
+
+    /// Keeps `sections` in the place of any that are there, if it can.
+    pub fn replace(&self, sections: &[Vec<u8>]) {
+        let _ = self.path.as_deref().map(|path| Draft::lock(path)?.publish(self.digest, sections));
+    }
 }
 
 /// The file that an index is written to. Whoever holds its lock builds.

@@ -9,8 +9,7 @@ use forebay_core::{Error, Field, Result, Schema};
 use crate::opened::Opened;
 use crate::paths::{self, Found, Named};
 use crate::shards::Shards;
-use crate::tree::Disk;
-use crate::{Classes, Format, Options, npz, tusimple};
+use crate::{Classes, Format, Options, npz, tree, tusimple};
 
 /// Opens files, folders, globs and brace ranges. `listed` says that the user passed a list, even if of one.
 pub fn open(sources: &[PathBuf], listed: bool, options: &Options) -> Result<Opened> {
@@ -34,14 +33,14 @@ fn dispatch(found: &mut [Found], named: Named, options: &mut Options) -> Result<
         return tusimple::open(&labels, options.root.take().as_deref(), options);
     }
     if named != Named::Alone || all_folders {
-        return Disk::list(found, named)?.open(options);
+        return tree::open_on_disk(found, named, options);
     }
     let format = format_of(&found[0].path, options)?;
     if format.is_packed() || (format != Format::Folder && options.rows != Some(false)) {
         return Shards::lone(&found[0].path, format).open(options);
     }
     options.format = Some(format);
-    Disk::list(found, named)?.open(options)
+    tree::open_on_disk(found, named, options)
 }
 
 fn format_of(path: &Path, options: &Options) -> Result<Format> {

@@ -121,6 +121,11 @@ impl Options {
         self.fields.as_ref().is_none_or(|fields| fields.iter().any(|(_, stored)| stored == name))
     }
 
+    /// Those that decide which files of a tree are samples, in which order, and with which labels.
+    pub(crate) fn for_plan(&self) -> String {
+        format!("{:?}", (self.format, &self.root, &self.labels, &self.classes, self.rows, self.describes_bytes()))
+    }
+
     /// Whether the user described headerless bytes.
     pub(crate) fn describes_bytes(&self) -> bool {
         !matches!((&self.dtype, &self.shape), (PerField::Unset, PerField::Unset))

@@ -136,7 +136,10 @@ impl Source for Table {
     }
 
     fn expect(&self, row: u64, lead: Lead, cx: &mut Context) {
-        self.series[self.heaviest.0].expect(row, lead, cx);
+        match lead {
+            Lead::Next if self.series.len() <= 4 => self.series.iter().for_each(|series| series.expect(row, lead, cx)),
+            _ => self.series[self.heaviest.0].expect(row, lead, cx),
+        }
     }
 
     fn origin(&self, _row: u64) -> Option<PathBuf> {

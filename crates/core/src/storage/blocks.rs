@@ -19,7 +19,7 @@ pub struct BlockCache {
     bytes: u64,
 }
 
-/// For reads outside a loader, and for loaders without `memory`.
+/// For reads outside a loader, and for data that fits in it anyway.
 static SHARED: PerProcess<BlockCache> = PerProcess::new();
 
 impl BlockCache {
@@ -30,9 +30,18 @@ impl BlockCache {
         Self { cache: PerProcess::new(), buffers, bytes }
     }
 
-    /// The bytes that the process's own cache may hold.
-    pub fn usual_capacity() -> u64 {
-        limits::memory_share() / 4
+    /// The bytes that the process's own cache holds. It is small, since each of PyTorch's workers has one.
+    pub fn shared_capacity() -> u64 {
+        Self::shared().bytes
+    }
+
+    /// Makes the process's own cache hold at least `bytes`, which are the blocks of one sample.
+    pub fn admit(bytes: u64) {
+        Self::shared().cache().capacity.fetch_max(bytes.saturating_mul(2), Relaxed);
+    }
+
+    fn cache(&self) -> &Cache<Arc<dyn Any + Send + Sync>> {
+        self.cache.get_or(|| Cache::new(self.bytes))
     }
 
     /// Memory for a block, with anything in it.
@@ -41,7 +50,7 @@ impl BlockCache {
     }
 
     fn shared() -> &'static Self {
-        SHARED.get_or(|| Self::new(Self::usual_capacity()))
+        SHARED.get_or(|| Self::new((limits::memory_share() / 16).min(1 << 30)))
     }
 }
 
@@ -68,7 +77,7 @@ impl<T: Any + Send + Sync> Blocks<T> {
     ) -> Result<Arc<T>> {
         let own = cx.blocks.clone();
         let blocks = own.as_deref().unwrap_or_else(|| BlockCache::shared());
-        let block = blocks.cache.get_or(|| Cache::new(blocks.bytes)).get_or_load((self.owner, number), || {
+        let block = blocks.cache().get_or_load((self.owner, number), || {
             self.used_shared.fetch_or(own.is_none(), Relaxed);
             let (block, bytes) = cx.timed(crate::Stage::Decode, load)?;
             Ok((Arc::new(block) as _, bytes + OVERHEAD))

@@ -33,14 +33,19 @@ type Shard<T> = Mutex<LinkedHashMap<Key, Entry<T>>>;
 /// Keeps the most recently used values up to a total weight, and always the last one.
 pub(super) struct Cache<T> {
     shards: Box<[Shard<T>]>,
-    capacity: u64,
+    pub capacity: AtomicU64,
     weight: AtomicU64,
     loads: AtomicU64,
 }
 
 impl<T: Clone> Cache<T> {
     pub fn new(capacity: u64) -> Self {
-        Self { shards: (0..SHARDS).map(|_| Shard::default()).collect(), capacity, weight: 0.into(), loads: 0.into() }
+        Self {
+            shards: (0..SHARDS).map(|_| Shard::default()).collect(),
+            capacity: capacity.into(),
+            weight: 0.into(),
+            loads: 0.into(),
+        }
     }
 
     fn shard(&self, key: Key) -> &Shard<T> {
@@ -83,7 +88,7 @@ impl<T: Clone> Cache<T> {
             let (&key, entry) = entries.iter().find(|(key, entry)| entry.weight > 0 && **key != newest)?;
             Some((entry.used, key))
         };
-        while self.weight.load(Relaxed) > self.capacity
+        while self.weight.load(Relaxed) > self.capacity.load(Relaxed)
             && let Some((_, key)) = self.shards.iter().filter_map(oldest).min()
         {
             self.remove(key);

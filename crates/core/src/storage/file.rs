@@ -3,6 +3,7 @@
 use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use super::backends::{Descriptor, changed};
 use super::open::{Open, Owner};
@@ -42,6 +43,13 @@ impl From<Metadata> for Stamp {
     fn from(of: Metadata) -> Self {
         let (modified, changed) = ((of.mtime(), of.mtime_nsec()), (of.ctime(), of.ctime_nsec()));
         Self { size: of.len(), modified, changed, identity: (of.dev(), of.ino()) }
+    }
+}
+
+impl Stamp {
+    /// When anything about the file last changed, to the second.
+    pub fn changed(&self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_secs(self.changed.0.clamp(0, 1 << 40) as u64)
     }
 }
 

@@ -68,31 +68,39 @@ impl FromStr for Mode {
     }
 }
 
-/// Whether `path` is known to be on a local filesystem.
-#[cfg(target_os = "linux")]
-pub fn is_local(path: &Path) -> bool {
-    const REMOTE: [u32; 15] = [
-        0x0000_6969, // NFS
-        0x0BD0_0BD0, // Lustre
-        0x4750_4653, // GPFS
-        0x6573_5546, // FUSE
-        0x00C3_6400, // Ceph
-        0x1983_0326, // BeeGFS
-        0xFF53_4D42, // CIFS
-        0xFE53_4D42, // SMB2
-        0x0000_517B, // SMB
-        0x0102_1997, // 9p
-        0x5346_414F, // AFS
-        0x6B41_4653, // kAFS
-        0xAAD7_AAEA, // PanFS
-        0x1803_1977, // WekaFS
-        0x2003_0528, // OrangeFS
-    ];
-    rustix::fs::statfs(path).is_ok_and(|filesystem| !REMOTE.contains(&(filesystem.f_type as u32)))
+/// Filesystems on a network that change a folder's times whenever a name in it changes.
+const SHARED: [u32; 10] = [
+    0x0000_6969, // NFS
+    0x0BD0_0BD0, // Lustre
+    0x4750_4653, // GPFS
+    0x00C3_6400, // Ceph
+    0x1983_0326, // BeeGFS
+    0x5346_414F, // AFS
+    0x6B41_4653, // kAFS
+    0xAAD7_AAEA, // PanFS
+    0x1803_1977, // WekaFS
+    0x2003_0528, // OrangeFS
+];
+/// Those that can stand for anything, such as an object store.
+const FOREIGN: [u32; 5] = [
+    0x6573_5546, // FUSE
+    0xFF53_4D42, // CIFS
+    0xFE53_4D42, // SMB2
+    0x0000_517B, // SMB
+    0x0102_1997, // 9p
+];
+
+/// The type of the filesystem that `path` is on, if it is known.
+fn filesystem(path: &Path) -> Option<u32> {
+    rustix::fs::statfs(path).ok().filter(|_| cfg!(target_os = "linux")).map(|filesystem| filesystem.f_type as u32)
 }
 
 /// Whether `path` is known to be on a local filesystem.
-#[cfg(not(target_os = "linux"))]
-pub fn is_local(_path: &Path) -> bool {
-    false
+pub fn is_local(path: &Path) -> bool {
+    filesystem(path).is_some_and(|kind| !SHARED.contains(&kind) && !FOREIGN.contains(&kind))
+}
+
+/// Whether the times of folders at `path` are known to show when a name in them has changed.
+pub fn has_folder_times(path: &Path) -> bool {
+    filesystem(path).is_some_and(|kind| !FOREIGN.contains(&kind))
 }

@@ -219,8 +219,6 @@ impl Conversion {
         let files =
             staging::walk(&output).into_iter().filter_map(|path| path.metadata().ok()).filter(|found| found.is_file());
         let bytes = files.map(|file| file.len()).sum();
-        // From here on, the folder may hold what was replaced.
-        self.staging.note("data", "")?;
         self.staging.publish(&output, &self.destination, self.overwrite)?;
         Ok((self.plan.target()?.0.name(), self.plan.shards(), bytes))
     }

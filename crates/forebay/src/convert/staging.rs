@@ -119,6 +119,8 @@ impl Staging {
     /// Moves `output`, which lies in the folder, to `destination`.
     pub fn publish(self, output: &Path, destination: &Path, overwrite: bool) -> Result<()> {
         check_free(destination, overwrite)?;
+        // What is replaced comes to lie where finished shards do, and must never pass for one.
+        self.note("plan", "")?;
         let is_there = destination.symlink_metadata().is_ok();
         let flags = if is_there { RenameFlags::EXCHANGE } else { RenameFlags::NOREPLACE };
         let moved = match renameat_with(CWD, output, CWD, destination, flags) {
@@ -134,8 +136,7 @@ impl Staging {
             Err(_) => fs::rename(output, destination),
         };
         moved.map_err(|error| Error::unwritable(error, destination))?;
-        // What was replaced now lies where finished shards do, and must never pass for one.
-        let _ = remove(&self.folder.join("plan")).and_then(|()| remove(&self.folder));
+        let _ = remove(&self.folder);
         Ok(())
     }
 }

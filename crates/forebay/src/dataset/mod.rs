@@ -16,6 +16,7 @@ use std::sync::Arc;
 pub use cache::CacheOptions;
 pub use concat::concat;
 use forebay_core::random::Key;
+use forebay_core::storage::BlockCache;
 use forebay_core::{Collector, Context, Error, ErrorKind, Packing, Result, Schema, Source, Survey, Value, guarded};
 pub use groups::{Cell, Shares};
 pub use open::{open, open_sources, open_with};
@@ -120,6 +121,9 @@ impl Dataset {
         let index = self.checked(index)?;
         cx.draws = Key::new(self.fresh_seed()?);
         self.schema()?;
+        if self.lineage.packing.widest > 0 {
+            BlockCache::admit(self.lineage.packing.widest);
+        }
         let values = guarded(|| Collector::read(&*self.source, index, cx)).map_err(|error| self.blame(error, index))?;
         // A cache must not turn samples that could be written to into views.
         let own =

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use forebay_core::storage::Mode;
 use forebay_core::{Color, Context, Error, Result, Survey, Value};
-use forebay_formats::{Lines, Options, PerField, Picture};
+use forebay_formats::{Lines, Opened, Options, PerField, Picture};
 use forebay_vision::{Decode, DrawLines};
 
 use super::{Dataset, Lineage, Summary};
@@ -26,11 +26,11 @@ pub fn open_with(sources: &[impl AsRef<Path>], options: &Options) -> Result<(Dat
 /// As [`open_with`]. `listed` says that even a single source was given as a list.
 pub fn open_sources(sources: &[PathBuf], listed: bool, options: &Options) -> Result<(Dataset, Vec<String>)> {
     let opened = forebay_formats::open(sources, listed, options)?;
-    let (format, access, source) = (opened.format, opened.access, opened.source.clone());
+    let (format, access, source) = (opened.format, access(&opened), opened.source.clone());
     let summarise = move || {
         let mut survey = Survey::default();
         source.survey(&mut survey)?;
-        Ok(Summary { format: format.to_string(), files: survey.files, bytes: survey.bytes, access: access.to_owned() })
+        Ok(Summary { format: format.to_string(), files: survey.files, bytes: survey.bytes, access: access.clone() })
     };
     // The mode never changes a value.
     let mut deciding = options.clone();
@@ -57,6 +57,19 @@ pub fn open_sources(sources: &[PathBuf], listed: bool, options: &Options) -> Res
         dataset = dataset.renamed(fields.iter().map(|(new, stored)| (new.as_str(), stored.as_str())))?;
     }
     Ok((dataset, opened.warnings))
+}
+
+/// What reading one sample takes.
+fn access(Opened { access, packing, source, .. }: &Opened) -> String {
+    let factor = packing.waste(source.count(), 0);
+    if factor < 3.0 {
+        return (*access).to_owned();
+    }
+    let megabytes = packing.bytes as f64 / 1e6;
+    format!(
+        "{access}; some fields are unpacked {factor:.0} samples at a time, so unless their {megabytes:.1} MB fit in \
+         memory, use shuffle=\"blocks\""
+    )
 }
 
 fn decoder(dataset: &Dataset, picture: &Picture, options: &Options) -> Result<Decode> {

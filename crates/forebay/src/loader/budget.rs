@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use forebay_core::Packing;
 use forebay_core::storage::BlockCache;
+use forebay_core::{Packing, limits};
 
 use super::LoaderOptions;
 use crate::Dataset;
@@ -14,7 +14,6 @@ const STREAMING: u64 = 64 << 20;
 /// Unpacking the data this many times is worth a warning.
 const WASTEFUL: f64 = 3.0;
 
-#[derive(Default)]
 pub struct Budget {
     /// The bytes of the loader's own block cache, if it is to have one.
     pub blocks: Option<u64>,
@@ -41,7 +40,9 @@ impl Budget {
     pub fn new(dataset: &Dataset, options: &LoaderOptions, layout: Option<&Layout>) -> Self {
         let packing @ Packing { bytes, widest } = dataset.lineage.packing;
         if bytes == 0 {
-            return Self { batches: options.memory, ..Self::default() };
+            // A page here and there may still have to be decoded.
+            let blocks = options.memory.map(|memory| STREAMING.max(memory as u64 / 4));
+            return Self { blocks, batches: options.memory, warning: None };
         }
         let is_random = options.shuffle || options.weights.is_some() || options.is_sampled || !lies_in_order(dataset);
         let needed =
@@ -49,9 +50,11 @@ impl Budget {
         let allowed =
             options.memory.map(|memory| (memory as u64 / 4 * 3).min(bytes.saturating_mul(2).saturating_add(1 << 20)));
         let enough = needed.map(|needed| needed.saturating_add(widest).saturating_mul(2).max(STREAMING));
+        let capacity = allowed.into_iter().chain(enough).min().unwrap_or_else(|| limits::memory_share() / 4);
         // The blocks of one sample always fit, as one batch does.
-        let blocks = allowed.into_iter().chain(enough).min().map(|blocks| blocks.max(widest.saturating_mul(2)));
-        let capacity = blocks.unwrap_or_else(BlockCache::usual_capacity);
+        let capacity = capacity.max(widest.saturating_mul(2));
+        let fits_anyway = options.memory.is_none() && bytes <= capacity.min(BlockCache::shared_capacity() / 2);
+        let blocks = (!fits_anyway).then_some(capacity);
 
         let megabytes = |bytes: u64| bytes.div_ceil(1_000_000);
         let advice = |needed: u64| format!("memory=\"{}MB\"", megabytes(needed / 3 * 4 + needed / 16));

@@ -176,8 +176,11 @@ impl Job {
     pub fn work(&self, cx: &mut Context) -> bool {
         let Some(mut claim) = self.has_work().then(|| self.grid.claim(self.run_rows())).flatten() else { return false };
         let (mut harvest, rows, start) = (Harvest::default(), claim.rows(), Instant::now());
-        // Worked out together, the indices overlap in the processor.
-        let indices: SmallVec<[u64; 64]> = rows.clone().map(|row| self.index(row)).collect();
+        let mut indices = SmallVec::<[u64; 64]>::from_elem(0, rows.len());
+        match &self.indices {
+            Some(chosen) => indices.copy_from_slice(&chosen[rows.clone()]),
+            None => self.epoch.order.fill(self.position + rows.start as u64, &mut indices),
+        }
         let source = &*self.epoch.setup.dataset.source;
         for (i, (row, &index)) in rows.clone().zip(&indices).enumerate() {
             if self.cancelled.load(Ordering::Relaxed) {

@@ -61,25 +61,32 @@ impl Permutation {
 
     #[inline]
     pub fn at(&self, position: u64) -> u64 {
+        self.at_each([position])[0]
+    }
+
+    /// Several at once, whose long chains of products then overlap in the processor.
+    #[inline]
+    fn at_each<const N: usize>(&self, positions: [u64; N]) -> [u64; N] {
         let (len, (tall, wide), keys) = match self {
-            Self::Table(table) => return table[position as usize].into(),
+            Self::Table(table) => return positions.map(|position| table[position as usize].into()),
             Self::Network { len, sides, keys } => (*len, *sides, keys),
         };
         let add = |digit: u64, other: u64, key: u64, base: u64| {
             let sum = digit + scale(mix(other ^ key), base);
-            if sum >= base { sum - base } else { sum }
+            sum.min(sum.wrapping_sub(base))
         };
-        let (mut high, mut low) = (position / wide, position % wide);
-        // The few values past `len` go round again, which keeps this a permutation.
-        loop {
-            for [first, second] in keys.as_chunks().0 {
-                high = add(high, low, *first, tall);
-                low = add(low, high, *second, wide);
-            }
-            if high * wide + low < len {
-                return high * wide + low;
-            }
+        let mut digits = positions.map(|position| (position / wide, position % wide));
+        for [first, second] in keys.as_chunks().0 {
+            digits.iter_mut().for_each(|(high, low)| *high = add(*high, *low, *first, tall));
+            digits.iter_mut().for_each(|(high, low)| *low = add(*low, *high, *second, wide));
         }
+        // The few values past `len` go round again, which keeps this a permutation.
+        digits.map(|(high, low)| high * wide + low).map(|index| if index < len { index } else { self.again(index) })
+    }
+
+    #[cold]
+    fn again(&self, index: u64) -> u64 {
+        self.at(index)
     }
 }
 
@@ -112,6 +119,20 @@ pub enum Order {
 }
 
 impl Order {
+    /// Fills `indices` with the samples from position `first` on.
+    pub fn fill(&self, first: u64, indices: &mut [u64]) {
+        indices.iter_mut().zip(first..).for_each(|(index, position)| *index = position);
+        let rest = match self {
+            Self::Shuffled(permutation) => {
+                let (groups, rest) = indices.as_chunks_mut::<4>();
+                groups.iter_mut().for_each(|group| *group = permutation.at_each(*group));
+                rest
+            }
+            _ => indices,
+        };
+        rest.iter_mut().for_each(|index| *index = self.at(*index));
+    }
+
     #[inline]
     pub fn at(&self, position: u64) -> u64 {
         match self {

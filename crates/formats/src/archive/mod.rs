@@ -58,9 +58,8 @@ pub fn open(given: &Shards, options: &Options) -> Result<Opened> {
     let sections: Vec<Region> = if spans.total() < KEPT_FROM || matches!(options.labels, Labels::File(_)) {
         build().map(|sections: Vec<Vec<u8>>| sections.into_iter().map(Region::passing).collect())?
     } else {
-        let Options { format, root, labels, classes, rows, .. } = options;
-        let settings = format!("{:?}", (given.are_all, format, root, labels, classes, rows, options.describes_bytes()));
-        Kept::of(("members", settings), shards.iter().map(|shard| &shard.stream.file))?.get_or_build(build)?
+        Kept::of(("members", given.are_all, options.for_plan()), shards.iter().map(|shard| &shard.stream.file))?
+            .get_or_build(build)?
     };
     let [plan, table, columns @ ..] = &sections[..] else { return Err(kept::unsound()) };
     let (plan, columns): (Plan, _) = (kept::from_json(plan)?, Column::from_sections(columns)?);

@@ -109,10 +109,11 @@ impl<'a> Examples<'a> {
         let form = match hint {
             Hint::Known(Form::Integer) if self.count(|cell| integer(cell).is_ok()) == 0 => Form::Text,
             Hint::Known(form) => form,
+            Hint::Guess(Form::Text) if self.count(|cell| str::from_utf8(cell).is_err()) == 0 => Form::Text,
             Hint::Guess(_) if self.are_pictures() => Form::Picture,
             Hint::Guess(_) if self.mostly(|cell| npy::header_len(cell).is_ok()) => Form::Npy,
             Hint::Guess(_) if self.mostly(crate::zip::recognises) => Form::Npz,
-            Hint::Guess(Form::Text) if self.count(|cell| str::from_utf8(cell).is_err()) > 0 => Form::Bytes,
+            Hint::Guess(Form::Text) => Form::Bytes,
             Hint::Guess(form) => form,
         };
         let field = match form {

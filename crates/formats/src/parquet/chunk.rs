@@ -15,7 +15,7 @@ use super::pages::{self, Page};
 const LEAST_RUN: u64 = 128 << 10;
 /// Where only decoding tells which rows of lists a page holds, a smaller chunk is one run, and a larger has runs of a
 /// quarter of this.
-const WHOLE_CHUNK: u64 = 16 << 20;
+pub const WHOLE_CHUNK: u64 = 16 << 20;
 
 /// What the footer says of a chunk.
 pub struct Chunk {

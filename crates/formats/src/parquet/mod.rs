@@ -134,9 +134,9 @@ impl Column {
     fn into_stored(self, file: &Region) -> Result<Stored> {
         let (mut field, rows) = (self.leaf.field(), self.groups.total());
         let sizes = self.chunks.iter().map(|chunk| Chunk::decoded_bytes(&self.leaf, chunk.levels, chunk.unpacked));
-        let bytes = sizes.fold(0, u64::saturating_add);
+        let bytes = sizes.clone().fold(0, u64::saturating_add);
         let first = self.chunks.iter().find(|chunk| chunk.rows > 0);
-        let mut packing = Packing { bytes, widest: bytes.min(4 << 20) };
+        let mut packing = Packing { bytes, widest: sizes.max().unwrap_or(0).min(chunk::WHOLE_CHUNK) };
         if let Some(chunk) = first.filter(|_| self.leaf.lists.is_empty()) {
             let runs = chunk.runs(&self.leaf, || Ok(file.clone())).ok();
             packing.widest = runs.and_then(|runs| runs.runs.iter().map(|run| run.bytes).max()).unwrap_or(0);

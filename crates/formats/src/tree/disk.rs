@@ -10,6 +10,7 @@ use forebay_core::storage::{FileList, Mode, Names, Region, StoredFile};
 use forebay_core::{Context, Error, Packing, Result, Survey, parallel};
 
 use super::family::{self, Family};
+use super::remembered::{Loose, Remembered};
 use super::{Container, Members, Tree, packed, plan};
 use crate::labels::may_hold_labels;
 use crate::opened::Opened;
@@ -25,6 +26,8 @@ pub struct Disk {
     /// For each shard, its first file, and the bytes of each name that lead to the shard.
     shards: Vec<(usize, usize)>,
     empty_folders: Vec<Vec<u8>>,
+    /// Every folder that was read, relative to `root`.
+    folders: Names,
     listed: bool,
     is_whole_folder: bool,
     /// Files from here on were not asked for, but may hold labels.
@@ -39,9 +42,29 @@ struct Folder {
     above: Vec<(u64, u64)>,
 }
 
+/// Opens the samples in `found`.
+pub fn open(found: &[Found], named: Named, options: &Options) -> Result<Opened> {
+    let is_whole_folder = named == Named::Alone && found[0].is_folder;
+    let remembered = is_whole_folder.then(|| Remembered::of(&found[0].path, options)).flatten();
+    match remembered.as_ref().and_then(Remembered::recall) {
+        Some(loose) => open_loose(&found[0].path, loose, options),
+        None => Disk::list(found, named)?.open(remembered, options),
+    }
+}
+
+fn open_loose(root: &Path, Loose { plan, names, columns }: Loose, options: &Options) -> Result<Opened> {
+    let members = Arc::new(FileList::open(root.to_owned(), names, options.mode)?);
+    plan.assemble(
+        members,
+        columns,
+        (Format::Folder, "each file of a sample is opened and read", Packing::default()),
+        options,
+    )
+}
+
 impl Disk {
     /// Lists what is in `found`. Each folder is a shard, unless a glob matched it for the files directly in it.
-    pub fn list(found: &[Found], named: Named) -> Result<Self> {
+    fn list(found: &[Found], named: Named) -> Result<Self> {
         let folder_of = |found: &Found| match found.path.parent() {
             Some(parent) if !found.is_folder => parent.to_owned(),
             _ => found.path.clone(),
@@ -57,6 +80,7 @@ impl Disk {
             names: Names::default(),
             shards: vec![],
             empty_folders: vec![],
+            folders: Names::default(),
             listed,
             is_whole_folder: named == Named::Alone && all_folders,
             beside_from: usize::MAX,
@@ -85,8 +109,7 @@ impl Disk {
         Ok(disk)
     }
 
-    /// Opens the samples.
-    pub fn open(&self, options: &Options) -> Result<Opened> {
+    fn open(&self, remembered: Option<Remembered>, options: &Options) -> Result<Opened> {
         let mut warnings = Vec::new();
         let family = family::choose(self, options, &mut warnings)?;
         if let Family::Files(format, files) = &family {
@@ -109,9 +132,17 @@ impl Disk {
         }
         let (plan, files, columns) = plan::of_family(self, family, warnings, options)?;
         let names = files.iter().map(|file| file.map_or(&[][..], |file| self.names.get(file))).collect();
-        let members = Arc::new(FileList::open(self.root.clone(), names, options.mode)?);
-        let access = "each file of a sample is opened and read";
-        plan.assemble(members, columns, (Format::Folder, access, Packing::default()), options)
+        let loose = Loose { plan, names, columns };
+        if let Some(remembered) = remembered {
+            remembered.keep(&loose, || {
+                let mut is_sample = vec![false; self.count()];
+                files.iter().flatten().for_each(|&file| is_sample[file] = true);
+                let others =
+                    self.names.iter().zip(is_sample).filter(|(name, is_sample)| !is_sample && may_hold_labels(name));
+                self.folders.iter().chain(others.map(|(name, _)| name)).collect()
+            });
+        }
+        open_loose(&self.root, loose, options)
     }
 
     /// Whether the user named one folder, and no choice from it.
@@ -132,6 +163,7 @@ impl Disk {
             let read = parallel::map(&level, |folder| self.read(folder))?;
             let mut next = Vec::new();
             for (folder, (files, folders)) in level.iter().zip(read) {
+                self.folders.push(&[&folder.name]);
                 files.iter().for_each(|file| self.names.push(&[&folder.name, file]));
                 if files.is_empty() && folders.is_empty() && folder.name.len() > lead {
                     self.empty_folders.push(folder.name[lead..].to_vec());

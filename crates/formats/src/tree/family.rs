@@ -31,7 +31,7 @@ pub enum Family {
 struct Sorted {
     families: BTreeMap<Format, Vec<usize>>,
     others: Vec<usize>,
-    /// What to say if the other pictures are left out.
+    /// What to say of those that are left out.
     warnings: Vec<String>,
 }
 
@@ -52,9 +52,20 @@ pub fn choose(tree: &dyn Tree, options: &Options, warnings: &mut Vec<String>) ->
     };
     let holds_shards = on_disk && most_packed >= most_loose.max(1);
     if told.is_none() && !holds_shards {
-        // An archive or a table among the samples is no more than a note.
+        // A few archives or tables among many samples are not the dataset.
         let packed = sorted.families.extract_if(.., |format, _| format.is_packed());
-        sorted.others.extend(packed.flat_map(|(_, files)| files));
+        for (format, files) in packed.collect::<Vec<_>>() {
+            let (count, first) = (files.len(), tree.path(files[0]));
+            let advice = if on_disk {
+                format!("format=\"{format}\" opens them")
+            } else {
+                "Unpack the archive to open them".to_owned()
+            };
+            sorted
+                .warnings
+                .push(format!("{count} {format} files are left out, such as {}. {advice}.", first.display()));
+            sorted.others.extend(files);
+        }
     }
 
     // An archive of files that have no format of their own still has a sample for each key.

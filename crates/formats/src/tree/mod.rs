@@ -6,11 +6,12 @@ mod family;
 mod keys;
 mod packed;
 mod plan;
+mod remembered;
 mod samples;
 
 use std::path::PathBuf;
 
-pub use disk::Disk;
+pub use disk::open as open_on_disk;
 use forebay_core::storage::{FileList, Lead, Region};
 use forebay_core::{Block, Context, Result, Survey};
 pub use keys::role_of;

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use forebay_core::{Error, Kind, Result, listed};
 
+use super::Tree;
 use super::classes::{Layout, is_split, sort_naturally};
-use super::{Disk, Tree};
+use super::disk::Disk;
 use crate::column::Column;
 use crate::paths::split_folder;
 use crate::shards::Shards;
