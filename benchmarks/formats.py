@@ -11,13 +11,11 @@ Each run is a fresh process with a warm page cache, as in loading.py. The data t
 
 from __future__ import annotations
 
-import argparse
 import io
 import os
 import shutil
 import statistics
 import tarfile
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -27,7 +25,7 @@ from typing import Any
 import forebay as fb
 import numpy as np
 from forebay import vision as V
-from measuring import Epoch, in_fresh_process, in_turns, prepared, private_megabytes
+from measuring import Epoch, chosen, in_fresh_process, in_turns, prepared, private_megabytes
 from numpy.typing import NDArray
 from workloads import write_pictures
 
@@ -166,23 +164,14 @@ def index(data: Path) -> Iterator[str]:
         shutil.rmtree(cache, ignore_errors=True)
         (first, _, samples), *again = (in_fresh_process(open_once, folder / f"{layout}.tar") for _ in range(6))
         seconds, megabytes = (statistics.median(run[column] for run in again) for column in (0, 1))
-        yield f"| {layout} | {first:.1f} s | {seconds:.3f} s | {size(cache) / samples:.0f} bytes a sample | {megabytes:.0f} MB |"
+        kept = f"{size(cache) / samples:.0f} bytes a sample"
+        yield f"| {layout} | {first:.1f} s | {seconds:.3f} s | {kept} | {megabytes:.0f} MB |"
 
 
 def main() -> None:
     parts = {part.__name__: part for part in (choice, blocks, index)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
-    parser.add_argument("--data", type=Path, help="keep the generated data in this folder")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.parts) - set(parts):
-        parser.error(f"there is no part {unknown.pop()}")
-    with tempfile.TemporaryDirectory() as scratch:
-        os.environ["FOREBAY_CACHE_DIR"] = str(Path(scratch, "cache"))
-        for name in arguments.parts or parts:
-            for line in parts[name](arguments.data or Path(scratch)):
-                print(line, flush=True)
-            print()
+    for name, data in chosen(__doc__, parts):
+        print(*parts[name](data), "", sep="\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -8,12 +8,10 @@ every byte read. Loaders take turns, three times, and the medians are shown. The
 
 from __future__ import annotations
 
-import argparse
-import tempfile
 from functools import partial
 from pathlib import Path
 
-from measuring import Epoch, in_turns, prepared
+from measuring import Epoch, chosen, in_turns, prepared
 from workloads import WORKLOADS
 
 
@@ -34,19 +32,14 @@ def compare(name: str, data: Path) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
-    parser.add_argument("--data", type=Path, help="keep the generated data in this folder")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.workloads) - set(WORKLOADS):
-        parser.error(f"there is no workload {unknown.pop()}")
-    print(
-        "| workload | samples/s | speed beside others | first batch | private memory | one batch |\n" + "|---" * 6 + "|"
+    header = (
+        "| workload | samples/s | speed beside others | first batch | private memory | one batch |\n"
+        + "|---" * 6
+        + "|\n"
     )
-    with tempfile.TemporaryDirectory() as scratch:
-        data = arguments.data or Path(scratch)
-        for name in arguments.workloads or WORKLOADS:
-            print(compare(name, data), flush=True)
+    for name, data in chosen(__doc__, WORKLOADS):
+        print(header + compare(name, data), flush=True)
+        header = ""
 
 
 if __name__ == "__main__":

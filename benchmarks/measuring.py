@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import argparse
 import multiprocessing
+import os
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -68,3 +70,17 @@ def prepared(folder: Path, write: Callable[[Path], None]) -> Path:
         write(draft)
         draft.rename(folder)
     return folder
+
+
+def chosen(description: str | None, names: Collection[str]) -> Iterator[tuple[str, Path]]:
+    """Each of `names` that the command line asks for, with the folder for its data."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(names))
+    parser.add_argument("--data", type=Path, help="keep the generated data in this folder")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(names):
+        parser.error(f"there is no {unknown.pop()}")
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["FOREBAY_CACHE_DIR"] = str(Path(scratch, "cache"))
+        for name in arguments.names or names:
+            yield name, arguments.data or Path(scratch)

@@ -125,3 +125,11 @@ def flip_byte(path, at):
 
 def cut(path, size):
     path.write_bytes(path.read_bytes()[:size])
+
+
+def listed(value):
+    """Arrays as lists, with NaN as None, which is how pyarrow gives a null."""
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    if isinstance(value, list):
+        return [listed(inner) for inner in value]
+    return None if value != value else value

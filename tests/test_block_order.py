@@ -48,6 +48,12 @@ def test_an_epoch_is_a_permutation_that_stays_in_few_blocks_at_a_time(folder, na
     assert order(loader) != seen
 
 
+@pytest.mark.parametrize("name", ["a.h5", "a.tar", "a.parquet", "a.tfrecord"])
+def test_threads_that_unpack_ahead_deliver_in_order(folder, name):
+    firsts = [batch["wide"][:, -1].copy() for batch in fb.DataLoader(fb.open(folder / name), 300, num_workers=5)]
+    assert np.concatenate(firsts).tolist() == list(range(COUNT))
+
+
 def test_the_order_depends_on_no_setting_of_the_machine(folder):
     ds = fb.open(folder / "a.h5").select("x")
     expected = order(blocks(ds))

@@ -139,7 +139,8 @@ FILL = """
     import sys, numpy as np, forebay as fb
     calls = []
     ds = fb.from_arrays(x=np.arange(3000)).map(lambda x: calls.append(x) or np.full(3000, x), on="x")
-    loader = fb.DataLoader(ds.cache(sys.argv[1], key="k"), 10, shuffle=True, rank=int(sys.argv[2]), world_size=int(sys.argv[3]))
+    rank, world_size = map(int, sys.argv[2:])
+    loader = fb.DataLoader(ds.cache(sys.argv[1], key="k"), 10, shuffle=True, rank=rank, world_size=world_size)
     calls.clear()
     for batch in loader:
         assert (batch["x"] == batch["x"][:, :1]).all()
@@ -201,3 +202,22 @@ def test_records_beyond_the_first_mapping(place):
     cached = fb.from_arrays(x=x).cache(**place)
     for _ in range(2):
         assert_same(cached.array("x"), x)
+
+
+@pytest.mark.parametrize(("key", "calls"), [("v1", 0), (None, 40)])
+def test_ranks_share_the_memory_if_they_can_tell_that_it_is_theirs(monkeypatch, key, calls):
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    other_rank = f"""
+        import sys
+        sys.path.insert(0, {os.path.dirname(__file__)!r})
+        from test_cache import Counted, read
+        counted = Counted()
+        assert read(counted.ds.cache(key={key!r})) == list(range(40))
+        print(len(counted.calls))
+    """
+    cached = Counted().ds.cache(key=key)
+    read(cached)
+    assert int(run_python(other_rank)) == calls
+    # Once all who held it are gone, so is the cache.
+    del cached
+    assert int(run_python(other_rank)) == 40

@@ -33,6 +33,22 @@ def test_info(run, pictures):
     assert "cat, dog" in run("info", pictures)
 
 
+def test_convert(run, pictures, tmp_path):
+    out = tmp_path / "out"
+    flags = "--format", "hdf5", "--encode", "raw", "--compression", "gzip", "--shard-size", "4", "--color", "gray"
+    report = run("convert", pictures, out, *flags, "--verify", "--json")
+    assert [report[key] for key in ("format", "samples", "shards", "verified")] == ["hdf5", 6, 2, True]
+    assert report["bytes"] == sum(shard.stat().st_size for shard in out.iterdir())
+    info = run("info", out, "--json")
+    assert (info["classes"], info["fields"]["image"]["shape"]) == (["cat", "dog"], [4, 6])
+    assert 'shuffle="blocks"' in info["random_access"]
+    assert "overwrite" in run("convert", pictures, out, *flags, status=2)
+    assert "6 samples" in run("convert", out, tmp_path / "a.tgz", "--input-format", "hdf5")
+    assert "6 samples" in run("convert", pictures, tmp_path / "a.tgz", "--format", "folder", "--overwrite")
+    assert "All 6 samples are fine" in run("check", tmp_path / "a.tgz")
+    assert run("show", tmp_path / "a.tgz", "-o", tmp_path / "sheet.png", "--json")["field"] == "image"
+
+
 def test_the_options_of_open_are_flags(run, tmp_path, pictures):
     np.zeros(24, "f2").tofile(tmp_path / "a.bin")
     report = run(

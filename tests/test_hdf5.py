@@ -141,6 +141,17 @@ def test_groups_links_and_lone_values(tmp_path):
         fb.open(path, root="test")
 
 
+def test_a_virtual_dataset_is_named_and_can_be_left_out(tmp_path):
+    path = write(tmp_path / "a.h5", **{"g/y": np.arange(4)})
+    with h5py.File(path, "a") as file:
+        layout = h5py.VirtualLayout((4,), "i8")
+        layout[:] = h5py.VirtualSource(".", "g/y", (4,))
+        file.create_virtual_dataset("v", layout)
+    with pytest.raises(fb.FormatError, match=r"'v'.*virtual.*fields="):
+        fb.open(path)
+    assert fb.open(path, fields=["g/y"])[3] == {"g/y": 3}
+
+
 def test_a_mapped_dataset_is_lent_as_a_view(tmp_path):
     ds = fb.open(write(tmp_path / "a.h5", x=X), mode="mmap")
     assert np.shares_memory(ds.array("x"), ds[3]["x"])

@@ -2,7 +2,6 @@
 
 import io
 import json
-import math
 from decimal import Decimal
 
 import forebay as fb
@@ -10,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from helpers import assert_same, cut, encoded, flat, flip_byte, npy, numbers, photo
+from helpers import assert_same, cut, encoded, flat, flip_byte, listed, npy, numbers, photo
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -35,14 +34,6 @@ def write(path, columns, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     pq.write_table(columns if isinstance(columns, pa.Table) else pa.table(columns), path, **options)
     return path
-
-
-def listed(value):
-    """As pyarrow gives it, except that a null in a list of floats is NaN."""
-    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
-    if isinstance(value, list):
-        return [listed(inner) for inner in value]
-    return None if isinstance(value, float) and math.isnan(value) else value
 
 
 @pytest.mark.parametrize("nulls", [False, True])

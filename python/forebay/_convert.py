@@ -55,7 +55,7 @@ def convert(
         verify: Whether the output is read back and compared before it appears.
     """
     ds = ds_or_source if isinstance(ds_or_source, Dataset) else _open.open(ds_or_source, mode="lazy")
-    options = {"format": format, "encode": encode, "compression": compression, "overwrite": bool(overwrite)}
+    options = {"format": format, "encode": str(encode), "compression": compression, "overwrite": bool(overwrite)}
     run(ds, destination, options, shard_size=shard_size, executor=executor, verify=verify)
 
 

@@ -209,9 +209,10 @@ class Dataset:
 
         Args:
             path: A folder for a mapped file, which the processes of a host share, and which is rebuilt when the source
-                or the steps change. Without one the cache is in RAM.
+                or the steps change. Without one the cache is in RAM, where the ranks of a host share it too.
             max_bytes: The most to keep, as in "8GB". The other samples are worked out each time.
-            key: Names what the callables so far do. On disk it is needed after one, and must change when they do.
+            key: Names what the callables so far do. It must change when they do. After one, a cache needs it to
+                be on disk or to be shared.
         """
         folder = None if path is None else _arguments.absolute(path)
         most = None if max_bytes is None else _arguments.byte_size("max_bytes", max_bytes)

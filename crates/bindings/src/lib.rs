@@ -36,6 +36,18 @@ mod _native {
     #[pymodule_export]
     const IS_DEBUG_BUILD: bool = cfg!(debug_assertions);
 
+    /// A library's panic on a damaged file reaches the user as an error, so only our own are printed too.
+    #[pymodule_init]
+    fn init(_module: &Bound<'_, PyModule>) -> PyResult<()> {
+        let usual = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            if panic.location().is_none_or(|place| place.file().starts_with("crates/")) {
+                usual(panic);
+            }
+        }));
+        Ok(())
+    }
+
     /// The threads that a loader uses unless told.
     #[pyfunction]
     fn cores() -> usize {

@@ -85,6 +85,8 @@ pub struct Context {
     pub crew: Option<Arc<dyn Crew>>,
     /// Where decompressed blocks are kept, if not in the process's own cache.
     pub blocks: Option<Arc<BlockCache>>,
+    /// How many blocks may be unpacked before they are needed, where samples are read in their stored order.
+    pub blocks_ahead: usize,
     /// Where scratch memory is shared, if it is.
     pub desks: Option<Arc<Desks>>,
     pub(crate) recent: Recent,

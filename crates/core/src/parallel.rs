@@ -14,7 +14,8 @@ pub fn cores() -> usize {
     if allowed * ranks <= online() { allowed } else { (allowed / ranks).max(1) }
 }
 
-pub(crate) fn ranks_on_host() -> usize {
+/// The ranks that `torchrun` or Open MPI started on this host.
+pub fn ranks_on_host() -> usize {
     let count = |name| std::env::var(name).ok()?.parse::<usize>().ok();
     count("LOCAL_WORLD_SIZE").or_else(|| count("OMPI_COMM_WORLD_LOCAL_SIZE")).unwrap_or(1).max(1)
 }

@@ -1,7 +1,7 @@
 //! The crate as a Rust program uses it.
 
 use forebay::vision::{Resize, ToTensor};
-use forebay::{DType, ErrorKind, Loader, LoaderOptions, Options, PerField};
+use forebay::{ConvertOptions, DType, ErrorKind, Loader, LoaderOptions, Options, PerField};
 
 #[test]
 fn a_shuffled_epoch_has_every_row_once() -> forebay::Result<()> {
@@ -35,5 +35,17 @@ fn pictures_become_tensors_and_a_bad_one_is_named() -> forebay::Result<()> {
     let error = dataset.get(1).unwrap_err();
     assert_eq!((error.kind(), error.index()), (ErrorKind::Sample, Some(1)));
     assert!(error.path().unwrap().ends_with("1.ppm"));
+    Ok(())
+}
+
+#[test]
+fn a_converted_dataset_has_the_same_values() -> forebay::Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("0.ppm"), b"P6\n1 1\n255\nabc").unwrap();
+    let (dataset, out) = (forebay::open(folder.path())?.cache(Default::default())?, folder.path().join("out.parquet"));
+    forebay::convert(&dataset, &out, &ConvertOptions::default())?;
+
+    assert_eq!(forebay::open(&out)?.get(0)?[0].1.as_array().map(|image| image.bytes()), Some(&b"abc"[..]));
+    assert_eq!(forebay::convert(&dataset, &out, &ConvertOptions::default()).unwrap_err().kind(), ErrorKind::Exists);
     Ok(())
 }

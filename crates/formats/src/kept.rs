@@ -10,7 +10,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use forebay_core::storage::{Mode, Region, StoredFile};
+use forebay_core::storage::{Mode, Region, StoredFile, cache_folder};
 use forebay_core::{Error, Result, Survey, checksum};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -28,12 +28,6 @@ pub struct Kept {
     digest: u128,
 }
 
-fn folder() -> Option<PathBuf> {
-    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let usual = || variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
-    Some(variable("FOREBAY_CACHE_DIR").or_else(|| Some(usual()?.join("forebay")))?.join("indexes"))
-}
-
 impl Kept {
     /// The index of `files` that `what` names.
     pub fn of<'a>(what: impl Hash, files: impl IntoIterator<Item = &'a StoredFile>) -> Result<Self> {
@@ -44,7 +38,7 @@ impl Kept {
             let (bytes, len) = (file.for_scanning()?, PROBE.min(file.size()));
             survey.content((bytes.get(0, len)?, bytes.get(file.size() - len, len)?));
         }
-        let path = folder().map(|folder| folder.join(format!("{:032x}", survey.recipe())));
+        let path = cache_folder().map(|folder| folder.join(format!("indexes/{:032x}", survey.recipe())));
         Ok(Self { path, digest: survey.digest() })
     }
 

@@ -46,7 +46,11 @@ impl BlockCache {
 
     /// Memory for a block, with anything in it.
     pub fn buffer(cx: &Context, len: usize) -> Result<Buffer> {
-        cx.blocks.as_deref().unwrap_or_else(|| Self::shared()).buffers.take(len)
+        Self::of(cx).buffers.take(len)
+    }
+
+    fn of(cx: &Context) -> &Self {
+        cx.blocks.as_deref().unwrap_or_else(|| Self::shared())
     }
 
     fn shared() -> &'static Self {
@@ -83,6 +87,29 @@ impl<T: Any + Send + Sync> Blocks<T> {
             Ok((Arc::new(block) as _, bytes + OVERHEAD))
         })?;
         Ok(block.downcast().unwrap_or_else(|_| unreachable!("an owner's blocks are of one type")))
+    }
+
+    /// As [`get`](Self::get). While another thread loads that block, this one loads those that `next` says follow it,
+    /// since samples that are read in order would otherwise have all threads wait for one.
+    #[inline]
+    pub fn get_in_turn(
+        &self,
+        number: u64,
+        next: impl Fn(u64) -> Option<u64>,
+        cx: &mut Context,
+        load: impl Fn(u64, &mut Context) -> Result<(T, u64)>,
+    ) -> Result<Arc<T>> {
+        let is_ready = |number, cx: &Context| BlockCache::of(cx).cache().is_ready((self.owner, number));
+        let mut later = number;
+        for _ in 0..cx.blocks_ahead {
+            let Some(following) = (is_ready(number, cx) == Some(false)).then(|| next(later)).flatten() else { break };
+            later = following;
+            // A bad block fails when it is needed.
+            if is_ready(later, cx).is_none() && self.get(later, cx, |cx| load(later, cx)).is_err() {
+                break;
+            }
+        }
+        self.get(number, cx, |cx| load(number, cx))
     }
 }
 

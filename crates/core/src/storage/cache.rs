@@ -82,6 +82,11 @@ impl<T: Clone> Cache<T> {
         Ok(value)
     }
 
+    /// `None` if there is nothing under `key`, and else whether it has finished loading.
+    pub fn is_ready(&self, key: Key) -> Option<bool> {
+        lock(self.shard(key)).get(&key).map(|entry| matches!(entry.state, State::Ready(_)))
+    }
+
     fn trim(&self, newest: Key) {
         let oldest = |shard: &Shard<T>| {
             let entries = lock(shard);

@@ -9,7 +9,7 @@ mod names;
 mod open;
 mod region;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 pub use blocks::{BlockCache, Blocks};
@@ -66,6 +66,13 @@ impl FromStr for Mode {
             _ => Err(Error::usage(format!("mode={name:?} is unknown. Use \"auto\", \"lazy\", \"mmap\" or \"eager\"."))),
         }
     }
+}
+
+/// Forebay's own place in the user's cache folder, which may not exist yet.
+pub fn cache_folder() -> Option<PathBuf> {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let usual = || variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+    variable("FOREBAY_CACHE_DIR").or_else(|| Some(usual()?.join("forebay")))
 }
 
 /// Filesystems on a network that change a folder's times whenever a name in it changes.

@@ -17,6 +17,8 @@ const WASTEFUL: f64 = 3.0;
 pub struct Budget {
     /// The bytes of the loader's own block cache, if it is to have one.
     pub blocks: Option<u64>,
+    /// How many blocks may be unpacked before they are needed.
+    pub blocks_ahead: usize,
     /// The bytes that batches in flight may take.
     pub batches: Option<usize>,
     pub warning: Option<String>,
@@ -37,19 +39,25 @@ fn lies_in_order(dataset: &Dataset) -> bool {
 }
 
 impl Budget {
-    pub fn new(dataset: &Dataset, options: &LoaderOptions, layout: Option<&Layout>) -> Self {
+    pub fn new(dataset: &Dataset, options: &LoaderOptions, layout: Option<&Layout>, threads: usize) -> Self {
         let packing @ Packing { bytes, widest } = dataset.lineage.packing;
         if bytes == 0 {
             // A page here and there may still have to be decoded.
             let blocks = options.memory.map(|memory| STREAMING.max(memory as u64 / 4));
-            return Self { blocks, batches: options.memory, warning: None };
+            return Self { blocks, blocks_ahead: 0, batches: options.memory, warning: None };
         }
         let is_random = options.shuffle || options.weights.is_some() || options.is_sampled || !lies_in_order(dataset);
         let needed =
             layout.map(Layout::window_bytes).or((!is_random).then_some(widest)).map(|needed| needed.min(bytes));
         let allowed =
             options.memory.map(|memory| (memory as u64 / 4 * 3).min(bytes.saturating_mul(2).saturating_add(1 << 20)));
-        let enough = needed.map(|needed| needed.saturating_add(widest).saturating_mul(2).max(STREAMING));
+        let ahead = if is_random || layout.is_some() {
+            0
+        } else {
+            (threads as u64).saturating_sub(1).min((1 << 30) / widest.max(1))
+        };
+        let enough = needed
+            .map(|needed| needed.saturating_add(widest.saturating_mul(ahead + 1)).saturating_mul(2).max(STREAMING));
         let capacity = allowed.into_iter().chain(enough).min().unwrap_or_else(|| limits::memory_share() / 4);
         // The blocks of one sample always fit, as one batch does.
         let capacity = capacity.max(widest.saturating_mul(2));
@@ -82,6 +90,7 @@ impl Budget {
         });
         Self {
             blocks,
+            blocks_ahead: ahead.min((capacity / widest.max(1) / 2).saturating_sub(1)) as usize,
             batches: options.memory.map(|memory| memory.saturating_sub(blocks.unwrap_or(0) as usize).max(memory / 4)),
             warning,
         }

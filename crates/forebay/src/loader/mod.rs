@@ -48,6 +48,7 @@ struct Setup {
     threads: usize,
     buffers: Arc<BufferPool>,
     blocks: Option<Arc<BlockCache>>,
+    blocks_ahead: usize,
     /// The bytes that batches in flight may take.
     memory: Option<usize>,
     /// The recent cost of one sample, in nanoseconds; zero until known.
@@ -79,10 +80,13 @@ impl Loader {
         options.check(&dataset)?;
         let by_blocks = options.shuffle_blocks && options.weights.is_none();
         let layout = by_blocks.then(|| Layout::of(&*dataset.source).map(Arc::new)).transpose()?;
-        let Budget { blocks, batches, warning } = Budget::new(&dataset, &options, layout.as_deref());
+        let threads = options.num_workers.unwrap_or_else(parallel::cores);
+        let Budget { blocks, blocks_ahead, batches, warning } =
+            Budget::new(&dataset, &options, layout.as_deref(), threads);
         let sums = options.weights.take().map(|weights| order::running_sums(weights, dataset.len())).transpose()?;
         let setup = Setup {
-            threads: options.num_workers.unwrap_or_else(parallel::cores),
+            threads,
+            blocks_ahead,
             buffers: Arc::default(),
             blocks: blocks.map(|bytes| Arc::new(BlockCache::new(bytes))),
             memory: batches,

@@ -56,7 +56,7 @@ impl Stats {
         let remedy = match self.bottleneck() {
             None if self.batches == 0 => return "No batch has been delivered yet.".to_owned(),
             None => return "The loader keeps up: there is nothing to change.".to_owned(),
-            Some(Stage::Decode) => format!("decoding. {threads}, or store the pictures at the size that training needs."),
+            Some(Stage::Decode) => format!("decoding. {threads}, put cache() after the steps that are not random, or convert the data to the size and form that training needs."),
             Some(Stage::Steps) => format!("native steps. {threads}, or crop and resize before the other steps."),
             Some(Stage::Callable) => {
                 "Python callables, which hold the GIL, so more threads help little. Replace them with native steps, \

@@ -111,7 +111,7 @@ impl Drop for Workers {
 fn context(board: &Arc<Board>, setup: &Setup) -> Context {
     let mut cx = Context::default();
     cx.crew = Some(board.clone());
-    cx.blocks = setup.blocks.clone();
+    (cx.blocks, cx.blocks_ahead) = (setup.blocks.clone(), setup.blocks_ahead);
     cx.desks = board.desks.clone();
     cx
 }

@@ -171,14 +171,19 @@ impl Chunks {
     /// The band that holds `row`, and where that row is in it.
     pub fn band(&self, row: u64, file: &Region, cx: &mut Context) -> Result<(Arc<Region>, u64)> {
         let (band, within) = (row / self.chunk[0] as u64, row % self.chunk[0] as u64);
-        let unpack = |cx: &mut Context| {
+        let next = |band: u64| Some(band + 1).filter(|&next| next < self.grid[0] as u64);
+        let unpack = |band, cx: &mut Context| {
             let mut bytes = BlockCache::buffer(cx, self.band_rows() * self.row_bytes)?;
             self.unpack(band, file, &mut bytes)?;
             let len = bytes.len() as u64;
             Ok((Region::passing(bytes), len))
         };
         // A band of one row serves no other sample.
-        let bytes = if self.chunk[0] == 1 { Arc::new(unpack(cx)?.0) } else { self.bands.get(band, cx, unpack)? };
+        let bytes = if self.chunk[0] == 1 {
+            Arc::new(unpack(band, cx)?.0)
+        } else {
+            self.bands.get_in_turn(band, next, cx, unpack)?
+        };
         Ok((bytes, within * self.row_bytes as u64))
     }
 

@@ -7,6 +7,7 @@ mod series;
 mod types;
 mod write;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -39,8 +40,9 @@ pub fn recognises(head: &[u8], file: &Region) -> bool {
 }
 
 fn unreadable(error: hdf5_reader::error::Error) -> Error {
+    let error = error.to_string().replace("unsupported layout class 3", "it is a virtual dataset");
     Error::format(format!(
-        "it cannot be read ({error}). If h5py reads it, copy it with h5repack; if not, it is damaged."
+        "it cannot be read ({error}). If h5py reads it, write its data again with h5py; if not, it is damaged."
     ))
 }
 
@@ -140,7 +142,7 @@ impl Opener {
                     .push(format!("{prefix}{} is a link to {filename}, and is left out. Open that file.", link.name));
             }
         }
-        let (groups, datasets) = group.member_names().map_err(unreadable)?;
+        let (groups, datasets) = self.members(group, prefix)?;
         for own in datasets {
             let name = format!("{prefix}{own}");
             if !self.wants(&name) {
@@ -161,6 +163,20 @@ impl Opener {
             }
         }
         Ok(())
+    }
+
+    /// The names of the groups and the datasets in `group`.
+    fn members(&self, group: &Group, prefix: &str) -> Result<(Vec<String>, Vec<String>)> {
+        match (group.member_names(), &self.options.fields) {
+            (Ok(names), _) => Ok(names),
+            // One member that cannot be parsed spoils the list, but the others can still be asked for by name.
+            (Err(_), Some(fields)) => {
+                let names = fields.iter().filter_map(|(_, stored)| stored.strip_prefix(prefix)?.split('/').next());
+                let names: BTreeSet<_> = names.map(str::to_owned).collect();
+                Ok(names.into_iter().partition(|name| group.group(name).is_ok()))
+            }
+            (Err(error), None) => Err(unreadable(error).advise("To open only the other datasets, pass fields=.")),
+        }
     }
 
     fn add_dataset(&mut self, dataset: &Dataset, name: &str) -> Result<()> {

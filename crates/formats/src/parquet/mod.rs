@@ -161,11 +161,37 @@ impl Column {
             .then_some(shape)
     }
 
+    #[inline]
+    fn runs(&self, group: usize) -> Result<&Runs> {
+        self.chunks[group].runs(&self.leaf, || self.file.for_scanning())
+    }
+
+    /// The block after `number`, if that has to be decoded too.
+    fn next_block(&self, number: u64) -> Option<u64> {
+        let (group, run) = block_place(number);
+        let (group, run) = if run + 1 < self.runs(group).ok()?.runs.len() { (group, run + 1) } else { (group + 1, 0) };
+        let runs = (group < self.chunks.len()).then(|| self.runs(group).ok())??;
+        (run < runs.runs.len() && !runs.is_in_place()).then(|| block_number(group, run))
+    }
+
+    fn decode(&self, number: u64, file: &Region) -> Result<(Decoded, u64)> {
+        let (group, run) = block_place(number);
+        let Runs { dictionary, pages, runs, .. } = self.runs(group)?;
+        let decoded = Decoded::new(
+            &self.leaf,
+            self.chunks[group].codec,
+            file,
+            (dictionary.as_ref(), &pages[runs[run].pages.clone()]),
+        )?;
+        let bytes = decoded.bytes;
+        Ok((decoded, bytes))
+    }
+
     /// The row group of `row`, its runs, the run that holds the row, and its place in that.
     #[inline]
     fn locate(&self, row: u64) -> Result<(usize, &Runs, usize, u64)> {
         let (group, row) = self.groups.locate(row);
-        let runs = self.chunks[group].runs(&self.leaf, || self.file.for_scanning())?;
+        let runs = self.runs(group)?;
         let (run, row) = runs.rows.locate(row);
         Ok((group, runs, run, row))
     }
@@ -175,6 +201,10 @@ fn block_number(group: usize, run: usize) -> u64 {
     (group as u64) << 32 | run as u64
 }
 
+fn block_place(number: u64) -> (usize, usize) {
+    ((number >> 32) as usize, number as u32 as usize)
+}
+
 impl Series for Column {
     fn deliver(&self, row: u64, field: usize, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
         let (group, runs, run, row) = self.locate(row)?;
@@ -182,12 +212,9 @@ impl Series for Column {
             if let Some((offset, len)) = runs.places(run, &self.leaf, file)?.map(|places| places.of(row)) {
                 return self.leaf.deliver_value(Blob::Stored(file, offset, len), field, out, cx);
             }
-            let decoded = self.decoded.get(block_number(group, run), cx, |_| {
-                let pages = (runs.dictionary.as_ref(), &runs.pages[runs.runs[run].pages.clone()]);
-                let decoded = Decoded::new(&self.leaf, self.chunks[group].codec, file, pages)?;
-                let bytes = decoded.bytes;
-                Ok((decoded, bytes))
-            })?;
+            let next = |number| self.next_block(number);
+            let decoded =
+                self.decoded.get_in_turn(block_number(group, run), next, cx, |number, _| self.decode(number, file))?;
             decoded.deliver(&self.leaf, row as usize, field, out, cx)
         })
     }

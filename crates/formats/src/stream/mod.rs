@@ -97,7 +97,9 @@ impl Stream {
                 return Err(kept::unsound());
             }
             let (span, within) = checkpoints.spans.locate(position);
-            let block = self.blocks.get(span as u64, cx, |cx| {
+            let next = |span: u64| Some(span + 1).filter(|&next| next < checkpoints.spans.parts() as u64);
+            let block = self.blocks.get_in_turn(span as u64, next, cx, |span, cx| {
+                let span = span as usize;
                 let range = checkpoints.spans.range(span);
                 let mut bytes = BlockCache::buffer(cx, (range.end - range.start) as usize)?;
                 checkpoints.inflate(span, &self.file.region()?, &mut bytes)?;

@@ -34,9 +34,9 @@ pub fn role_of(suffix: &[u8]) -> (Cow<'_, [u8]>, Form) {
         if suffix.iter().any(u8::is_ascii_uppercase) { suffix.to_ascii_lowercase().into() } else { suffix.into() };
     let dot = suffix.iter().rposition(|&byte| byte == b'.');
     let form = match &suffix[dot.map_or(0, |dot| dot + 1)..] {
-        b"cls" | b"cls2" | b"class" | b"index" | b"inx" => Form::Integer,
-        b"txt" | b"text" | b"transcript" | b"caption" => Form::Text,
-        b"json" | b"jsn" => Form::Json,
+        b"cls" => Form::Integer,
+        b"txt" => Form::Text,
+        b"json" => Form::Json,
         b"npy" => Form::Npy,
         extension if Format::of_extension(extension) == Some(Format::Folder) || extension == b"gif" => Form::Picture,
         _ => Form::Bytes,

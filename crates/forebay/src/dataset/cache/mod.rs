@@ -1,14 +1,15 @@
 //! Keeping samples as they are at some point in the steps.
 
+mod ranks;
 mod record;
 mod store;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use forebay_core::storage::{Lead, Region, is_local};
-use forebay_core::{Context, Error, Field, Output, Result, Schema, Source, Survey, limits};
+use forebay_core::storage::{Lead, Region, cache_folder, is_local};
+use forebay_core::{Context, Error, Field, Output, Result, Schema, Source, Survey, limits, parallel};
 use record::Record;
 use store::Store;
 
@@ -20,7 +21,7 @@ use super::Dataset;
 pub struct CacheOptions {
     /// The folder for a file that processes share and that outlasts them. Without one, the cache is in memory.
     pub path: Option<PathBuf>,
-    /// The most that is kept. By default half of this rank's share of the memory, and no bound on disk.
+    /// The most that is kept. By default half of the memory, and no bound on disk.
     pub max_bytes: Option<u64>,
     /// Names what the callables before it do.
     pub key: Option<String>,
@@ -43,37 +44,57 @@ impl Dataset {
                 "a cache after a random step would repeat its first draws for ever. Put cache() before it.",
             ));
         }
-        if options.path.is_some() && options.key.is_none() && self.lineage.has_callable && self.survey()?.is_opaque {
-            return Err(Error::usage(
-                "a cache on disk cannot tell when a callable before it changes. Pass key=, such as \"v1\", \
-                 and change it with the callable.",
-            ));
-        }
         let decoded = |field: &Field| {
             let mut field = field.clone();
             field.encoded = None;
             field
         };
         let schema = Schema::new(self.schema()?.iter().map(decoded).collect())?;
-        let store = match &options.path {
-            None => Store::in_memory(self.len(), options.max_bytes.unwrap_or(limits::memory_share() / 2))
-                .map_err(|error| Error::unwritable(error, "the cache in memory".as_ref()))?,
-            Some(folder) => {
-                let mut survey = self.survey()?;
-                survey.step(&options.key);
-                survey.content((self.len(), format!("{schema:?}")));
-                // Only the processes of one host see each other's writes at once.
-                let existing = folder.ancestors().find(|folder| folder.exists()).unwrap_or(".".as_ref());
-                survey.step((!is_local(existing)).then(|| rustix::system::uname().nodename().to_owned()));
-                let name = format!("{:016x}.forebay-cache", survey.recipe() as u64);
-                Store::in_file((folder, &name), survey.digest(), self.len(), options.max_bytes.unwrap_or(u64::MAX))
-                    .map_err(|error| Error::unwritable(error, folder))?
-            }
-        };
+        let store = self.store(&options, &schema)?;
         let mut cached =
             self.with(Cached { source: self.source.clone(), store, options, has_failed: false.into(), schema });
         cached.lineage.is_cached = true;
         Ok(cached)
+    }
+
+    fn store(&self, options: &CacheOptions, schema: &Schema) -> Result<Store> {
+        let ranks = parallel::ranks_on_host() as u64;
+        // Other processes can use it only if they can tell that it holds their samples.
+        let mut survey = (options.path.is_some() || ranks > 1).then(|| self.survey()).transpose()?;
+        survey = survey.filter(|survey| !survey.is_opaque || options.key.is_some());
+        if let Some(survey) = &mut survey {
+            survey.step(&options.key);
+            survey.content((self.len(), format!("{schema:?}")));
+        }
+        // Only the processes of one host see each other's writes at once.
+        let name = |survey: &Survey, folder: &Path| {
+            let (mut survey, existing) = (survey.clone(), folder.ancestors().find(|folder| folder.exists()));
+            survey.step(
+                (!is_local(existing.unwrap_or(".".as_ref()))).then(|| rustix::system::uname().nodename().to_owned()),
+            );
+            format!("{:016x}.forebay-cache", survey.recipe() as u64)
+        };
+        match (&options.path, survey) {
+            (Some(_), None) => Err(Error::usage(
+                "a cache on disk cannot tell when a callable before it changes. Pass key=, such as \"v1\", \
+                 and change it with the callable.",
+            )),
+            (Some(folder), Some(survey)) => {
+                let most = options.max_bytes.unwrap_or(u64::MAX);
+                Store::in_file((folder, &name(&survey, folder)), survey.digest(), self.len(), most)
+                    .map_err(|error| Error::unwritable(error, folder))
+            }
+            (None, survey) => {
+                let note = |(survey, folder): (Survey, PathBuf)| {
+                    (folder.join("ranks").join(name(&survey, &folder)), survey.digest())
+                };
+                let shared = survey.zip(cache_folder()).map(note);
+                let most =
+                    options.max_bytes.unwrap_or(limits::memory_share() / 2 * if shared.is_some() { ranks } else { 1 });
+                Store::in_memory(self.len(), most, shared)
+                    .map_err(|error| Error::unwritable(error, "the cache in memory".as_ref()))
+            }
+        }
     }
 }
 

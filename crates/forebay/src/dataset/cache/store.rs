@@ -8,7 +8,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{FileExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -53,13 +53,17 @@ fn segment(offset: u64) -> (usize, std::ops::Range<u64>) {
 }
 
 impl Store {
-    /// A store in memory, which forked processes share.
-    pub fn in_memory(count: u64, most_bytes: u64) -> io::Result<Self> {
-        #[cfg(target_os = "linux")]
-        let file = File::from(rustix::fs::memfd_create("forebay-cache", rustix::fs::MemfdFlags::CLOEXEC)?);
-        #[cfg(not(target_os = "linux"))]
-        let file = tempfile::tempfile()?;
-        file.set_len(start(count))?;
+    /// A store in memory, which forked processes share. So do all that name the same note and the same digest.
+    pub fn in_memory(count: u64, most_bytes: u64, shared: Option<(PathBuf, u128)>) -> io::Result<Self> {
+        let name = format!("forebay-cache-{:032x}", shared.as_ref().map_or(0, |(_, digest)| *digest));
+        let create = || {
+            #[cfg(target_os = "linux")]
+            let file = File::from(rustix::fs::memfd_create(&name, rustix::fs::MemfdFlags::CLOEXEC)?);
+            #[cfg(not(target_os = "linux"))]
+            let file = tempfile::tempfile()?;
+            file.set_len(start(count)).map(|()| file)
+        };
+        let file = shared.map_or_else(create, |(note, _)| super::ranks::share(&note, &name, create))?;
         Self::new(file, count, most_bytes, None)
     }
 
