@@ -90,6 +90,15 @@ def test_to_tensor_and_normalize_are_exact(dtype):
     assert_same(apply(NOISE[..., 0], V.ToTensor()), T.ToTensor()(NOISE[..., 0].copy()))
 
 
+@pytest.mark.parametrize("width", [640, 648, 651])
+def test_large_tensors_are_exact_too(width):
+    """From 2 MiB on, aligned rows are written past the processor's caches."""
+    pixels = np.random.default_rng(0).integers(0, 256, (3, 300, width, 3), np.uint8)
+    ds = fb.from_arrays(image=pixels).map(V.RandomVerticalFlip(1), V.ToTensor(), V.Normalize(MEAN, STD))
+    expected = [T.Normalize(MEAN, STD)(T.ToTensor()(picture)).flip(1) for picture in pixels]
+    assert_same(next(iter(fb.DataLoader(ds, 3)))["image"], torch.stack(expected))
+
+
 def test_fusing_changes_no_value(tmp_path):
     """Each order of three steps, against the same with a callable between them, which forces each to finish."""
     source = fb.open(save(tmp_path / "a.jpg", photo(61, 83)))

@@ -111,6 +111,7 @@ impl Picture {
         if !finisher.is_complete() {
             return Err(Error::damaged("the picture has fewer rows than its header says"));
         }
+        drop(finisher);
         self.erasures.iter().for_each(|erasure| erasure.apply(&self.frame(), to));
         Ok(())
     }

@@ -8,6 +8,10 @@ use smallvec::SmallVec;
 
 use crate::geometry::Size;
 
+/// A result of this size has left the processor's caches by the time that its batch is read.
+#[cfg(target_arch = "x86_64")]
+const STREAMED: usize = 2 << 20;
+
 /// A value for each channel, or one for all.
 pub type PerChannel = SmallVec<[f64; 4]>;
 
@@ -115,9 +119,10 @@ impl<'a> Finisher<'a> {
         let done = 0;
         #[cfg(target_arch = "x86_64")]
         let done = tables.formula.map_or(0, |formula| {
+            let streams = self.to.len() >= STREAMED;
             let mut planes = self.to.chunks_exact_mut(plane_bytes);
             let lines = std::array::from_fn(|_| planes.next().map_or(&mut [][..], |plane| &mut plane[line.clone()]));
-            formula.apply(row, lines)
+            formula.apply(row, lines, streams)
         });
         let lines =
             self.to.chunks_exact_mut(plane_bytes).map(|plane| &mut plane[line.start + done * element..line.end]);
@@ -126,6 +131,15 @@ impl<'a> Finisher<'a> {
             1 => look_up(row, tables, lines, |bits| [bits as u8]),
             2 => look_up(row, tables, lines, |bits| (bits as u16).to_ne_bytes()),
             _ => look_up(row, tables, lines, u32::to_ne_bytes),
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+impl Drop for Finisher<'_> {
+    fn drop(&mut self) {
+        if self.to.len() >= STREAMED {
+            avx2::fence();
         }
     }
 }
