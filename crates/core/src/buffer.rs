@@ -2,6 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
 use memmap2::MmapMut;
 
@@ -12,6 +13,8 @@ use crate::{Error, ErrorKind, Result, limits};
 const HUGE: usize = 4 << 20;
 /// Below this size the allocator reuses memory as well as a pool would.
 const POOLED: usize = 64 << 10;
+/// Fresh memory of this size takes many milliseconds to fault in, so one that is about to come back is worth a wait.
+const AWAITED: usize = 32 << 20;
 
 enum Block {
     /// Counted in `u128`s, which aligns it for every element type.
@@ -119,11 +122,16 @@ impl BufferPool {
         if len < POOLED {
             return Buffer::zeroed(len);
         }
-        let reused = {
+        let reuse = || {
             let idle = &mut lock(self.0.get()).idle;
             idle.iter().rposition(|pages| (len..=len.saturating_mul(2)).contains(&pages.len())).map(|i| idle.remove(i))
         };
-        let pages = reused.map_or_else(|| pages(len), Ok)?;
+        // A loop lets go of its last batch just after it takes the next, which is also when a new one is begun.
+        let after_a_wait = || {
+            std::thread::sleep(Duration::from_millis(1));
+            reuse()
+        };
+        let pages = reuse().or_else(|| (len >= AWAITED).then(after_a_wait)?).map_or_else(|| pages(len), Ok)?;
         Ok(Buffer { block: Block::Pages(pages), len, home: Arc::downgrade(self) })
     }
 
