@@ -174,6 +174,7 @@ def test_rows_of_one_file_are_labelled_by_line(tmp_path):
         (lines("{},cat\n").replace("cat", "cat.", 1), "also written"),
         (lines("{},{}\n").replace(",2", ",inf"), "no number"),
         ('{"img1.png": 1,', "not valid JSON"),
+        ("// labels\n[1,\n2,\n3,\n4]", "not valid JSON"),
     ],
 )
 def test_what_cannot_be_right_is_an_error(folder, text, cause):

@@ -71,7 +71,10 @@ pub fn may_hold_labels(name: &[u8]) -> bool {
 
 fn read_table(bytes: &[u8], samples: &Samples) -> Result<Table> {
     let text = text::decode(bytes);
-    if text.trim_start().starts_with(['{', '[']) { json::parse(&text) } else { delimited::parse(&text, &samples.names) }
+    // JSON under a comment or a code fence is refused as JSON, so that its lines are never taken for labels.
+    let is_content = |line: &&str| !line.is_empty() && !line.starts_with("//") && !line.starts_with("```");
+    let is_json = text.lines().map(str::trim).find(is_content).is_some_and(|line| line.starts_with(['{', '[']));
+    if is_json { json::parse(&text) } else { delimited::parse(&text, &samples.names) }
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
