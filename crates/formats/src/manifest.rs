@@ -96,8 +96,7 @@ impl Entry {
 
     /// The bytes of each value, where all take as many, and else zero.
     pub(crate) fn row_bytes(&self) -> usize {
-        let count: usize = self.shape.iter().map(|axis| axis.unwrap_or(0)).product();
-        self.dtype().filter(|_| matches!(self.form, Form::Native | Form::Raw)).map_or(0, |dtype| dtype.size() * count)
+        self.fixed().map_or(0, |(dtype, shape)| dtype.size() * shape.iter().product::<usize>())
     }
 
     /// The type and the shape of a row in a format of arrays, unless the values are cells.

@@ -162,10 +162,13 @@ impl Conversion {
     }
 
     fn shards(&self, are_finished: bool) -> Result<Vec<u64>> {
-        let (target, folder) = (self.plan.target()?, staging::finished(&self.staging.folder));
-        let is_finished =
-            |shard| folder.join(forebay_formats::write::shard_name(target, shard, self.plan.shards())).exists();
-        Ok((0..self.plan.shards()).filter(|&shard| is_finished(shard) == are_finished).collect())
+        let (folder, mut shards) = (staging::finished(&self.staging.folder), Vec::new());
+        for shard in 0..self.plan.shards() {
+            if folder.join(self.plan.name(shard)?).exists() == are_finished {
+                shards.push(shard);
+            }
+        }
+        Ok(shards)
     }
 
     /// The shards that are still to be written, each with its number of samples.

@@ -77,7 +77,8 @@ fn read_table(bytes: &[u8], samples: &Samples) -> Result<Table> {
     if is_json { json::parse(&text) } else { delimited::parse(&text, &samples.names) }
 }
 
-fn read(path: &Path) -> Result<Vec<u8>> {
+/// The bytes of a label file.
+pub fn read(path: &Path) -> Result<Vec<u8>> {
     std::fs::read(path).map_err(|error| Error::io(error, path))
 }
 

@@ -71,8 +71,10 @@ impl Write for Writer {
         if self.compression == Compression::None {
             self.file.write_all(&self.pending)?;
         } else {
-            self.crc.update(&self.pending);
-            self.adler.update(&self.pending);
+            match self.compression {
+                Compression::Gzip => self.crc.update(&self.pending),
+                _ => self.adler.update(&self.pending),
+            }
             let pieces = parallel::map(self.pending.chunks(PIECE), deflate).map_err(io::Error::other)?;
             pieces.iter().try_for_each(|piece| self.file.write_all(piece))?;
         }

@@ -15,7 +15,7 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use crate::column::{Column, WithColumns};
-use crate::labels::decode_text;
+use crate::labels::{self, decode_text};
 use crate::manifest::Form;
 use crate::opened::{Lines, Opened, Picture};
 use crate::tree::{Role, Samples};
@@ -83,7 +83,7 @@ fn listed(text: &str) -> Result<Vec<([String; 2], Vec<i64>)>> {
 fn read<T>(files: &LabelFiles, parse: fn(&str) -> Result<Vec<T>>) -> Result<Vec<T>> {
     let mut all = Vec::new();
     for path in &files.paths {
-        let bytes = std::fs::read(path).map_err(|error| Error::io(error, path))?;
+        let bytes = labels::read(path)?;
         all.extend(parse(&decode_text(&bytes)).map_err(|error| error.in_file(path))?);
     }
     if all.is_empty() { Err(Error::damaged("no frame is labelled")) } else { Ok(all) }

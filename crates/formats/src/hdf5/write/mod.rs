@@ -30,7 +30,8 @@ enum Data {
 }
 
 struct Column {
-    entry: Entry,
+    /// Zero for cells of varying length.
+    row_bytes: usize,
     data: Data,
     flags: Flags,
 }
@@ -99,7 +100,7 @@ pub fn create(path: &Path, compression: Compression, manifest: &Manifest) -> io:
                 Data::Contiguous(start, Strip::new(start, strips))
             }
         };
-        Column { entry: entry.clone(), data, flags: Flags::default() }
+        Column { row_bytes: entry.row_bytes(), data, flags: Flags::default() }
     };
     let columns = manifest.fields.iter().map(column).collect();
     let tail = Tail { file: File::create(path)?, strip: Strip::new(end, strips), collection: Default::default() };
@@ -120,9 +121,9 @@ fn compress(chunk: &[u8], compression: Compression) -> Option<Vec<u8>> {
 impl Writer {
     /// Writes the chunks that are full; at the end, the others too.
     fn write_chunks(&mut self, is_end: bool) -> io::Result<()> {
-        for Column { entry, data, .. } in &mut self.columns {
+        for Column { row_bytes, data, .. } in &mut self.columns {
             let Data::Chunked(rows, pending, children) = data else { continue };
-            let (bytes, compression) = (*rows * entry.row_bytes(), self.compression);
+            let (bytes, compression) = (*rows * *row_bytes, self.compression);
             if is_end {
                 pending.resize(pending.len().next_multiple_of(bytes), 0);
             }
@@ -145,9 +146,9 @@ impl Writer {
 impl Sink for Writer {
     fn append(&mut self, rows: Vec<Row>) -> io::Result<()> {
         for (column, cell) in rows.iter().flat_map(|row| row.iter().enumerate()) {
-            let (Column { entry, data, flags }, cell) = (&mut self.columns[column], cell.as_deref());
+            let (Column { row_bytes, data, flags }, cell) = (&mut self.columns[column], cell.as_deref());
             flags.push(cell.is_none());
-            match (data, entry.row_bytes()) {
+            match (data, *row_bytes) {
                 (Data::Contiguous(_, strip), 0) => {
                     let reference =
                         cell.filter(|cell| !cell.is_empty()).map_or(Ok([0; 16]), |cell| self.tail.add_cell(cell))?;
