@@ -38,6 +38,7 @@ wheel: $(VENV)/build.stamp
 bench: install $(VENV)/test.stamp
 	python benchmarks/loading.py
 	python benchmarks/formats.py
+	python benchmarks/recordings.py
 
 $(VENV)/bin/uv:
 	$(PYTHON) -m venv $(VENV)

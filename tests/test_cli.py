@@ -3,8 +3,10 @@ import os
 import subprocess
 import sys
 
+import forebay as fb
 import numpy as np
 import pytest
+from eeg import write_edf
 from forebay.cli import main
 from helpers import numbered, photo, save
 from PIL import Image
@@ -118,3 +120,53 @@ def test_bench_without_data_or_torch_leaves_nothing_behind(run, tmp_path, monkey
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     text = run("bench", "--seconds", "0.1", "--mode", "lazy", "--batch-size", "2")
     assert "samples/s" in text and "PyTorch is not installed" in text and not os.listdir(tmp_path)
+
+
+@pytest.fixture
+def recordings(tmp_path):
+    write_edf(tmp_path / "eeg/a.edf", ["EEG C3-REF", "EEG C4-REF", "EKG"], 20, 200)
+    write_edf(tmp_path / "eeg/b.edf", ["EEG C4-REF", "EEG C3-REF"], 10, 100)
+    return tmp_path / "eeg"
+
+
+WINDOWS = "--pick", "C3,C4", "--filter", "1,40", "--resample", "100", "--window", "2", "--stride", "1"
+
+
+def test_info_and_check_on_recordings_and_windows(run, recordings):
+    report = run("info", recordings, "--json")
+    assert (report["format"], report["samples"]) == ("edf", 2)
+    assert report["recordings"] == {
+        "count": 2,
+        "seconds": 30,
+        "rates": [200, 100],
+        "channel_counts": [3, 2],
+        "common_channels": ["EEG C3-REF", "EEG C4-REF"],
+    }
+    assert run("info", recordings, *WINDOWS, "--json")["fields"]["signal"]["shape"] == [2, 200]
+    assert "Resample" in run("info", recordings, "--window", "2", status=1)
+    assert run("check", recordings, *WINDOWS, "--json") == {"samples": 28, "bad": []}
+    assert run("check", recordings, "--json") == {"samples": 2, "bad": []}
+
+
+@pytest.mark.parametrize("flags", [(), WINDOWS])
+def test_show_draws_traces(run, recordings, tmp_path, flags):
+    report = run("show", recordings, *flags, "-o", tmp_path / "sheet.png", "--json")
+    assert len(report["samples"]) == (24 if flags else 2)
+    assert 0.02 < (np.asarray(Image.open(tmp_path / "sheet.png").convert("L")) < 128).mean() < 0.7
+
+
+@pytest.mark.parametrize("flags", [(), WINDOWS])
+@pytest.mark.parametrize("extension", ["h5", "safetensors", "parquet", "tar"])
+def test_convert_recordings_and_windows(run, recordings, tmp_path, flags, extension):
+    out = tmp_path / f"out.{extension}"
+    assert run("convert", recordings, out, *flags, "--verify", "--json")["verified"]
+    ds, S = fb.open(recordings), fb.signal
+    ds = ds.map(S.Pick(["C3", "C4"]), S.Filter(1, 40), S.Resample(100)).windows(2, 1) if flags else ds
+    np.testing.assert_equal(list(fb.open(out)), list(ds))
+
+
+@pytest.mark.parametrize("flags", [(), WINDOWS])
+def test_bench_on_recordings_and_windows(run, recordings, flags):
+    report = run("bench", recordings, *flags, "--seconds", "0.5", "--json")
+    assert report["samples"] == (28 if flags else 2)
+    assert all(row["samples_per_second"] > 0 for row in report["rows"])

@@ -1,18 +1,21 @@
-"""Changed bytes in any packed format give an error or data: never a panic, an abort or a hang."""
+"""Changed bytes in any packed format or recording give an error or data: never a panic, an abort or a hang."""
 
 import pickle
 
 import forebay as fb
 import h5py
 import lmdb
+import mne
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from eeg import gapped_edf, raw, write_edf
 from helpers import photo, run_python
 
 SCRIPT = """
-    import os, random, resource, sys, forebay as fb
+    import os, random, resource, sys, warnings, forebay as fb
+    warnings.simplefilter("ignore")
     resource.setrlimit(resource.RLIMIT_AS, (16 << 30, 16 << 30))
     os.environ["FOREBAY_MAX_BUFFER_BYTES"] = str(200 << 20)
     path, rng, failures = sys.argv[1], random.Random(int(sys.argv[3])), 0
@@ -27,6 +30,9 @@ SCRIPT = """
         try:
             ds = fb.open(path, mode=rng.choice(["lazy", "mmap"]))
             errors = ds._native.check(0, min(len(ds), 30))
+            if hasattr(ds, "recordings") and not errors:
+                windows = ds.map(fb.signal.Resample(50)).windows(7, unit="samples", skip_bad=True)
+                errors = windows._native.check(0, min(len(windows), 30))
         except fb.ForebayError as error:
             errors = [error]
         failures += bool(errors)
@@ -83,3 +89,24 @@ def write(kind, folder):
 @pytest.mark.parametrize("kind", KINDS)
 def test_changed_bytes(tmp_path, kind):
     assert int(run_python(SCRIPT, write(kind, tmp_path), 400, 0)) > 20
+
+
+def write_recording(name, folder):
+    path, made = folder / name, raw(2, 60, annotations=[(0.1, 0.2, "a")])
+    if name == "gaps.edf":
+        gapped_edf(path)
+    elif name == "rates.bdf":
+        write_edf(path, ["C3", "C4"], 2, [20, 10], annotations=[(1, 0.5, "a")])
+    elif name == "a-epo.fif":
+        mne.make_fixed_length_epochs(made, 0.2).save(path)
+    elif "fif" in name:
+        made.save(path, buffer_size_sec=0.2)
+    else:
+        made.export(path.with_suffix(".vhdr"))
+    return path
+
+
+@pytest.mark.filterwarnings("ignore:Encountered data in")
+@pytest.mark.parametrize("name", ["gaps.edf", "rates.bdf", "a_raw.fif", "a_raw.fif.gz", "a-epo.fif", "a.vhdr"])
+def test_changed_bytes_of_a_recording(tmp_path, name):
+    assert int(run_python(SCRIPT, write_recording(name, tmp_path), 1500, 0)) > 20

@@ -1,9 +1,13 @@
 """The examples in the docs run."""
 
+import datetime
 import re
 from pathlib import Path
 
+import edfio
+import numpy as np
 import pytest
+from eeg import write_edf
 from helpers import photo, save
 
 ROOT = Path(__file__).parents[1]
@@ -14,9 +18,27 @@ EXAMPLES = [
 ]
 
 
-@pytest.mark.parametrize("code", EXAMPLES)
-def test_example(code, tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def data(tmp_path, monkeypatch):
     for name in ("cat", "dog"):
         save(tmp_path / "imagenet/train" / name / "0.jpg", photo(60, 80))
+    for seed, folder in enumerate(["train/normal", "train/abnormal", "eval/normal"]):
+        path = tmp_path / "tuab/v3.0.1/edf" / folder / f"01_tcp_ar/aaaaaaa{'abc'[seed]}_s001_t000.edf"
+        names, start = ["EEG C3-REF", "EEG C4-REF", "EEG CZ-REF"], datetime.date(2013, 1, 1)
+        write_edf(path, names, 20, 250, seed, recording=edfio.Recording(startdate=start))
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("code", EXAMPLES)
+def test_example(code):
     exec(code, {})
+
+
+def test_the_two_eeg_scripts_give_the_same_windows():
+    theirs, ours = {}, {}
+    for example, names in zip((own for own in EXAMPLES if own.id == "eeg.md"), (theirs, ours), strict=True):
+        exec(example.values[0], names)
+    assert len(ours["windows"]) == len(theirs["windows"]) == 10
+    for (signal, label), (expected, target, _) in zip(ours["windows"], theirs["windows"], strict=True):
+        np.testing.assert_allclose(signal, expected, atol=1e-10)
+        assert label == target

@@ -53,7 +53,8 @@ def test_rank_world_size_and_seed_come_from_torch_distributed(tmp_path):
     assert run_python(script, tmp_path / "store") == str(order(fb.DataLoader(counting(12), shuffle=True, seed=40)))
 
 
-def test_the_example_classifier_learns(monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", ["classifier.py"])
-    runpy.run_path(str(Path(__file__).parents[1] / "examples" / "classifier.py"), run_name="__main__")
+@pytest.mark.parametrize("name", ["classifier.py", "eeg.py"])
+def test_the_example_learns(monkeypatch, capsys, name):
+    monkeypatch.setattr(sys, "argv", [name])
+    runpy.run_path(str(Path(__file__).parents[1] / "examples" / name), run_name="__main__")
     assert float(capsys.readouterr().out.split("accuracy ")[-1].split("%")[0]) > 85

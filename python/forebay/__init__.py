@@ -6,11 +6,12 @@ Importing it imports neither NumPy nor PyTorch; each is loaded when first needed
 import atexit as _atexit
 import warnings as _warnings
 
-from . import _native, vision
+from . import _native, signal, vision
 from ._convert import convert
 from ._dataset import Dataset, Field
 from ._errors import ForebayError, FormatError, LimitError, SampleError, ShapeError
 from ._loader import DataLoader
+from ._mne import from_mne
 from ._open import concat, from_arrays, open
 
 __version__ = _native.VERSION
@@ -26,7 +27,9 @@ __all__ = [
     "concat",
     "convert",
     "from_arrays",
+    "from_mne",
     "open",
+    "signal",
     "vision",
 ]
 

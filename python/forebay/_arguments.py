@@ -5,7 +5,8 @@ from __future__ import annotations
 import operator
 import os
 import re
-from typing import SupportsIndex
+from collections.abc import Iterable
+from typing import Any, SupportsIndex
 
 from ._errors import UsageError
 
@@ -21,6 +22,16 @@ def count(name: str, value: SupportsIndex, least: int = 0) -> int:
     if not least <= number < 2**63:
         raise UsageError(f"{name} must be at least {least} and below 2**63, not {number}.")
     return number
+
+
+def items(value: Any) -> list[Any]:
+    """One value or several, as a list."""
+    return list(value) if isinstance(value, Iterable) and getattr(value, "ndim", None) != 0 else [value]
+
+
+def floats(value: float | Iterable[float]) -> list[float]:
+    """One number or several, as a list."""
+    return [float(item) for item in ([value] if isinstance(value, str) else items(value))]
 
 
 def seed(value: SupportsIndex) -> int:

@@ -6,12 +6,13 @@ import copy
 import operator
 import os
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, overload
 
-from . import _arguments, _native
-from ._errors import FormatError, UsageError
+from . import _arguments, _native, _windows
+from ._errors import AbsentError, FormatError, UsageError
+from ._recordings import Recording, Recordings
 from ._steps import Call, Step
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class Field(NamedTuple):
 
 
 class Dataset:
-    """Samples by index. Made by `open`, `from_arrays` and `concat`.
+    """Samples by index. Made by `open`, `from_arrays`, `from_mne` and `concat`.
 
     A dataset never changes. Its methods return views, and copy no stored data. It can be pickled, is safe across
     `fork`, and works as a map-style dataset of PyTorch.
@@ -80,6 +81,14 @@ class Dataset:
     def classes(self) -> list[str] | None:
         """The names that the numbers in `label` stand for, if they have names."""
         return self._native.classes()
+
+    @property
+    def recordings(self) -> Sequence[Recording]:
+        """What describes each recording. For windows, these are the recordings that the field `recording` numbers."""
+        try:
+            return Recordings(self._native.recordings())
+        except UsageError as error:
+            raise AbsentError(*error.args) from None
 
     def _present(self, fields: dict[str, Any]) -> Any:
         """A sample or batch as users get it. In a tuple, fields that a callable or a loader added come last."""
@@ -201,6 +210,71 @@ class Dataset:
         )
         mapped._call = call
         return mapped
+
+    def windows(
+        self,
+        size: float,
+        stride: float | None = None,
+        *,
+        unit: str = "seconds",
+        start: float = 0,
+        stop: float | None = None,
+        last: str = "drop",
+        reject: float | None = None,
+        skip_bad: bool = False,
+    ) -> Dataset:
+        """Cuts recordings into windows, none of which crosses a gap.
+
+        Each has `signal`, `recording`, `start` and `stop` (in samples), and the fields of its recording.
+
+        Args:
+            size: The length of a window.
+            stride: From the start of one to that of the next; by default `size`.
+            unit: "seconds" or "samples", for all lengths and positions.
+            start: Where the first window of each recording starts.
+            stop: Where the last ends at the latest, counted from the start of the recording.
+            last: "drop" leaves the samples after the last whole stride; "overlap" gives them one more window.
+            reject: Drops windows in which an EEG channel spans more than this from peak to peak. It reads them all.
+            skip_bad: Drops windows that touch an annotation whose text begins with "bad".
+        """
+        return self._cut(
+            _windows.arguments(size, stride, unit, last, reject, skip_bad) | {"start": start, "stop": stop}
+        )
+
+    def event_windows(
+        self,
+        events: Mapping[str, int] | Iterable[str] | None = None,
+        *,
+        size: float | None = None,
+        stride: float | None = None,
+        start_offset: float = 0,
+        stop_offset: float = 0,
+        unit: str = "seconds",
+        last: str = "overlap",
+        overlapping: str = "raise",
+        reject: float | None = None,
+        skip_bad: bool = False,
+    ) -> Dataset:
+        """Cuts the trials that annotations mark into windows, which also have a `label`. See `windows`.
+
+        Args:
+            events: The label of each annotation text, or the texts in the order of their labels. By default all texts
+                but "bad" and "edge" ones, numbered as they first occur; `classes` then has them.
+            size: The length of a window. By default a window is a trial.
+            start_offset: From the start of an annotation to that of its trial; negative for earlier.
+            stop_offset: From the end of an annotation to that of its trial.
+            overlapping: "keep" allows a window to start no later than one of an earlier trial.
+        """
+        trials = _windows.events(events, start_offset, stop_offset, overlapping)
+        return self._cut(_windows.arguments(size, stride, unit, last, reject, skip_bad) | {"events": trials})
+
+    def _cut(self, arguments: dict[str, Any]) -> Dataset:
+        native, layout = _native.windows(self._native, arguments), self._layout
+        if layout is not None:
+            # A tuple keeps its length, but for the label of an event.
+            layout = (*layout, "label") if arguments["events"] and "label" not in layout else layout
+            native = native.select(list(dict.fromkeys(layout)))
+        return Dataset(native, (Dataset._cut, (self, arguments)), layout)
 
     def cache(
         self, path: str | os.PathLike[str] | None = None, *, max_bytes: int | str | None = None, key: str | None = None

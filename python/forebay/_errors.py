@@ -56,6 +56,10 @@ class FieldError(UsageError, KeyError):
         return str(self.args[0])  # KeyError would put it in quotes
 
 
+class AbsentError(UsageError, AttributeError):
+    """A dataset of this kind has no such property."""
+
+
 class ExistsError(UsageError, FileExistsError):
     """A destination is taken."""
 

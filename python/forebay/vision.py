@@ -7,7 +7,7 @@ neighbour, and all other steps leave them alone.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from . import _arguments, _native
@@ -33,12 +33,8 @@ _Numbers = float | Sequence[float]
 _PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}
 
 
-def _items(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, Iterable) and getattr(value, "ndim", None) != 0 else [value]
-
-
 def _counts(name: str, value: _Size, lengths: tuple[int, ...], least: int) -> list[int]:
-    counts = [_arguments.count(name, item, least) for item in _items(value)]
+    counts = [_arguments.count(name, item, least) for item in _arguments.items(value)]
     if len(counts) not in lengths:
         raise UsageError(f"{name} takes {' or '.join(map(str, lengths))} integers, not {value!r}.")
     return counts
@@ -49,12 +45,8 @@ def _size(size: _Size) -> tuple[int, int]:
     return sides[0], sides[-1]
 
 
-def _floats(value: _Numbers) -> list[float]:
-    return [float(item) for item in _items(value)]
-
-
 def _range(name: str, value: _Numbers) -> tuple[float, float]:
-    ends = _floats(value)
+    ends = _arguments.floats(value)
     if len(ends) != 2:
         raise UsageError(f"{name} must be (low, high), not {value!r}.")
     return ends[0], ends[1]
@@ -118,7 +110,7 @@ class RandomCrop(Step):
     def _build(self) -> _native.Step:
         sides = (_counts("padding", 0 if self.padding is None else self.padding, (1, 2, 4), 0) * 4)[:4]
         return _native.Step.random_crop(
-            _size(self.size), sides, bool(self.pad_if_needed), _floats(self.fill), self.padding_mode
+            _size(self.size), sides, bool(self.pad_if_needed), _arguments.floats(self.fill), self.padding_mode
         )
 
 
@@ -182,7 +174,7 @@ class ColorJitter(Step):
         self._build()
 
     def _range(self, name: str, centre: float) -> tuple[float, float] | None:
-        given = _floats(0 if getattr(self, name) is None else getattr(self, name))
+        given = _arguments.floats(0 if getattr(self, name) is None else getattr(self, name))
         if len(given) == 1:
             given = [max(centre - given[0], 0) if centre else -given[0], centre + given[0]]
         return None if given == [centre, centre] else _range(name, given)
@@ -223,7 +215,7 @@ class RandomErasing(Step):
     def _build(self) -> _native.Step:
         if isinstance(self.value, str) and self.value != "random":
             raise UsageError(f'value={self.value!r} is unknown. Use numbers or "random".')
-        value = None if isinstance(self.value, str) else _floats(self.value)
+        value = None if isinstance(self.value, str) else _arguments.floats(self.value)
         return _native.Step.random_erasing(self.p, _range("scale", self.scale), _range("ratio", self.ratio), value)
 
 
@@ -248,4 +240,4 @@ class Normalize(Step):
         self._build()
 
     def _build(self) -> _native.Step:
-        return _native.Step.normalize(_floats(self.mean), _floats(self.std))
+        return _native.Step.normalize(_arguments.floats(self.mean), _arguments.floats(self.std))

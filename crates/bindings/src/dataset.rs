@@ -4,13 +4,12 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use forebay::{CacheOptions, Cell, Shares};
-use forebay_core::Context;
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList};
 
-use crate::errors::{OrRaise, exception, interrupt, warn};
-use crate::steps::Step;
+use crate::errors::{OrRaise, detached, exception, interrupt};
+use crate::steps::{Native, Step};
 use crate::{arrays, callable, values};
 
 /// Whatever may call a callable lets go of the GIL first, since other threads may need it to finish.
@@ -78,10 +77,11 @@ impl Dataset {
     }
 
     fn get<'py>(&self, py: Python<'py>, index: i128) -> PyResult<Bound<'py, PyList>> {
-        let mut cx = Context::default();
-        let values = py.detach(|| self.0.values(index, &mut cx)).or_raise(py)?;
-        warn(py, cx.warnings)?;
-        values::list(py, values)
+        values::list(py, detached(py, |cx| self.0.values(index, cx))?)
+    }
+
+    fn recordings(&self, py: Python<'_>) -> PyResult<Self> {
+        self.0.recordings().cloned().map(Self).or_raise(py)
     }
 
     fn slice(&self, py: Python<'_>, start: u64, step: i64, count: u64) -> PyResult<Self> {
@@ -126,7 +126,10 @@ impl Dataset {
     }
 
     fn map_step(&self, py: Python<'_>, step: &Step, on: Option<Vec<String>>) -> PyResult<Self> {
-        self.derive(py, |dataset| dataset.map_step(step.0.clone(), on.as_deref()))
+        self.derive(py, |dataset| match &step.0 {
+            Native::Vision(step) => dataset.map_step(step.clone(), on.as_deref()),
+            Native::Signal(step) => dataset.map_signal_on(step.clone(), on.as_deref()),
+        })
     }
 
     fn map_callable(

@@ -1,6 +1,7 @@
 //! Errors and warnings on their way between Rust and Python.
 
 use forebay::{Error, ErrorKind};
+use forebay_core::Context;
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 
@@ -34,6 +35,13 @@ pub fn carried(py: Python<'_>, raised: PyErr) -> Error {
 pub fn interrupt() -> forebay::Result<()> {
     let raised = Python::attach(|py| py.check_signals());
     raised.map_err(|raised| Error::new(ErrorKind::Interrupted, "interrupted.").caused_by(raised))
+}
+
+/// Does `work` without the GIL, and passes on its warnings.
+pub fn detached<T: Send>(py: Python<'_>, work: impl FnOnce(&mut Context) -> forebay::Result<T> + Send) -> PyResult<T> {
+    let mut cx = Context::default();
+    let result = py.detach(|| work(&mut cx)).or_raise(py)?;
+    warn(py, cx.warnings).map(|()| result)
 }
 
 pub fn warn(py: Python<'_>, warnings: impl IntoIterator<Item = impl AsRef<str>>) -> PyResult<()> {

@@ -9,6 +9,7 @@ mod loader;
 mod nested;
 mod open;
 mod pictures;
+mod signal;
 mod steps;
 mod values;
 
@@ -27,7 +28,9 @@ mod _native {
     #[pymodule_export]
     use crate::open::{from_arrays, open};
     #[pymodule_export]
-    use crate::pictures::{contact_sheet, example_jpeg};
+    use crate::pictures::{contact_sheet, example_jpeg, trace_sheet};
+    #[pymodule_export]
+    use crate::signal::{Recording, from_signals, windows};
     #[pymodule_export]
     use crate::steps::Step;
 

@@ -1,23 +1,33 @@
-//! Native steps. Their arguments come in the plain form that `forebay.vision` puts them in.
+//! Native steps. Their arguments come in the plain form that `forebay.vision` and `forebay.signal` put them in.
 
 use std::sync::Arc;
 
 use forebay::vision::{self, Interpolation, PaddingMode};
-use forebay::{Error, Result};
+use forebay::{Error, Result, signal};
 use pyo3::prelude::*;
 
 use crate::errors::OrRaise;
 use crate::open::dtype;
 
 #[pyclass(frozen, module = "forebay._native")]
-pub struct Step(pub Arc<dyn forebay_core::Step>);
+pub struct Step(pub Native);
+
+pub enum Native {
+    Vision(Arc<dyn forebay_core::Step>),
+    Signal(signal::Step),
+}
 
 type Size = (usize, usize);
 type Range = (f64, f64);
 
 fn step(py: Python<'_>, step: impl forebay_core::Step + 'static) -> PyResult<Step> {
     step.check().or_raise(py)?;
-    Ok(Step(Arc::new(step)))
+    Ok(Step(Native::Vision(Arc::new(step))))
+}
+
+fn signal_step(py: Python<'_>, step: signal::Step) -> PyResult<Step> {
+    step.check().or_raise(py)?;
+    Ok(Step(Native::Signal(step)))
 }
 
 fn choice<T: Copy>(what: &str, name: &str, choices: &[(&str, T)]) -> Result<T> {
@@ -133,5 +143,50 @@ impl Step {
     #[staticmethod]
     fn normalize(py: Python<'_>, mean: Vec<f64>, std: Vec<f64>) -> PyResult<Self> {
         step(py, vision::Normalize { mean, std })
+    }
+
+    #[staticmethod]
+    fn pick(py: Python<'_>, channels: Vec<String>) -> PyResult<Self> {
+        signal_step(py, signal::Step::Pick(channels))
+    }
+
+    #[staticmethod]
+    fn reference(py: Python<'_>, channels: Vec<String>) -> PyResult<Self> {
+        signal_step(py, signal::Step::Reference(channels))
+    }
+
+    #[staticmethod]
+    fn filter(py: Python<'_>, low: Option<f64>, high: Option<f64>) -> PyResult<Self> {
+        signal_step(py, signal::Step::Filter(low, high))
+    }
+
+    #[staticmethod]
+    fn notch(py: Python<'_>, freqs: Vec<f64>) -> PyResult<Self> {
+        signal_step(py, signal::Step::Notch(freqs))
+    }
+
+    #[staticmethod]
+    fn resample(py: Python<'_>, sfreq: f64) -> PyResult<Self> {
+        signal_step(py, signal::Step::Resample(sfreq))
+    }
+
+    #[staticmethod]
+    fn scale(py: Python<'_>, factor: f64) -> PyResult<Self> {
+        signal_step(py, signal::Step::Scale(factor))
+    }
+
+    #[staticmethod]
+    fn clip(py: Python<'_>, low: f64, high: f64) -> PyResult<Self> {
+        signal_step(py, signal::Step::Clip(low, high))
+    }
+
+    #[staticmethod]
+    fn standardize(py: Python<'_>) -> PyResult<Self> {
+        signal_step(py, signal::Step::Standardize)
+    }
+
+    #[staticmethod]
+    fn moving_standardize(py: Python<'_>, factor: f64, init_block_size: u64, eps: f64) -> PyResult<Self> {
+        signal_step(py, signal::Step::MovingStandardize { factor, init_block_size, eps })
     }
 }

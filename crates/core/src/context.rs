@@ -120,7 +120,8 @@ impl Context {
         Seated(self, desks).0.with_own_scratch(work)
     }
 
-    fn with_own_scratch<T: Any + Send + Default, U>(&mut self, work: impl FnOnce(&mut T, &mut Self) -> U) -> U {
+    /// As [`with_scratch`](Self::with_scratch), for work that also reads, and so must not hold a desk.
+    pub fn with_own_scratch<T: Any + Send + Default, U>(&mut self, work: impl FnOnce(&mut T, &mut Self) -> U) -> U {
         let found = self.scratch.iter().position(|kept| kept.is::<T>());
         let mut scratch: Box<T> = found.and_then(|i| self.scratch.swap_remove(i).downcast().ok()).unwrap_or_default();
         let result = work(&mut scratch, self);

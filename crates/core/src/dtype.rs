@@ -69,6 +69,11 @@ impl DType {
         matches!(self, Self::F16 | Self::Bf16 | Self::F32 | Self::F64)
     }
 
+    /// Whether its elements can be [read as floats](Self::read_float).
+    pub fn is_real(self) -> bool {
+        self.is_integer() || self.is_float()
+    }
+
     /// Reverses the byte order of every element in `bytes`.
     pub fn swap_bytes(self, bytes: &mut [u8]) {
         fn swap<const N: usize>(bytes: &mut [u8]) {

@@ -66,6 +66,9 @@ pub struct Field {
     /// Whether it holds positions in a picture, which no longer hold once pixels move.
     #[doc(hidden)]
     pub is_coordinates: bool,
+    /// Whether it holds a recording or a window of one, whose channels and rate the source knows.
+    #[doc(hidden)]
+    pub is_signal: bool,
     /// For a picture that is just as it was decoded, what it was decoded to.
     #[doc(hidden)]
     pub encoded: Option<Color>,
@@ -75,7 +78,16 @@ impl Field {
     /// A field that holds no numbers.
     pub fn new(name: impl Into<String>, kind: Kind) -> Self {
         let (name, shape) = (name.into(), Vec::new());
-        Self { name, kind, dtype: None, shape, channels_first: false, is_coordinates: false, encoded: None }
+        Self {
+            name,
+            kind,
+            dtype: None,
+            shape,
+            channels_first: false,
+            is_coordinates: false,
+            is_signal: false,
+            encoded: None,
+        }
     }
 
     /// A field of arrays of one shape.
@@ -109,6 +121,7 @@ impl Field {
             self.shape.iter_mut().zip(&other.shape).filter(|(a, b)| *a != *b).for_each(|(axis, _)| *axis = None);
             self.encoded = self.encoded.filter(|_| self.encoded == other.encoded);
             self.is_coordinates |= other.is_coordinates;
+            self.is_signal |= other.is_signal;
         }
         alike
     }

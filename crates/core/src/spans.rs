@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 /// Parts that lie end to end, such as the samples of shards. A part may be empty.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub struct Spans {
     /// Where each part starts, and then where the last ends.
     starts: Vec<u64>,
@@ -34,6 +34,12 @@ impl Spans {
     #[inline]
     pub fn range(&self, part: usize) -> Range<u64> {
         self.starts[part]..self.starts[part + 1]
+    }
+
+    /// The number of indices in `part`.
+    #[inline]
+    pub fn length(&self, part: usize) -> u64 {
+        self.starts[part + 1] - self.starts[part]
     }
 
     /// The part that holds `index`, which is below the total, and its place within that part.

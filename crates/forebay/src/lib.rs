@@ -33,6 +33,11 @@ pub use forebay_core::{Array, Color, DType, Error, ErrorKind, Field, Kind, Neste
 pub use forebay_formats::{Classes, Format, Labels, Options, PerField};
 pub use loader::{Batch, Batches, Collate, Column, Loader, LoaderOptions, Sampler, State, Stats};
 
+/// Steps for recordings, and the ways to cut them into windows.
+pub mod signal {
+    pub use forebay_signal::{Events, Step, Windows};
+}
+
 /// Steps for pictures, with torchvision's names and meanings.
 pub mod vision {
     pub use forebay_vision::{

@@ -49,6 +49,17 @@ impl Column {
         Self::numbers(name, DType::I64, &[], &cells)
     }
 
+    /// `float64` scalars.
+    pub fn floats(name: &str, cells: &[Option<f64>]) -> Self {
+        Self::numbers(name, DType::F64, &[], &cells.iter().map(|cell| cell.map(f64::to_ne_bytes)).collect::<Vec<_>>())
+    }
+
+    /// `bool` scalars.
+    pub fn flags(name: &str, cells: impl IntoIterator<Item = Option<bool>>) -> Self {
+        let cells: Vec<_> = cells.into_iter().map(|cell| cell.map(|flag| [u8::from(flag)])).collect();
+        Self::numbers(name, DType::Bool, &[], &cells)
+    }
+
     /// Text or JSON.
     pub fn strings<S: AsRef<str>>(name: &str, kind: Kind, cells: &[Option<S>]) -> Self {
         let (mut bytes, mut bounds) = (Vec::new(), vec![0]);

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use forebay_core::storage::Region;
 use forebay_core::{Codec, Error, Result, listed};
 
-use crate::{hdf5, lmdb, npy, npz, parquet, pt, safetensors, stream, tar, tfrecord, zip};
+use crate::{brainvision, edf, fif, hdf5, lmdb, npy, npz, parquet, pt, safetensors, stream, tar, tfrecord, zip};
 
 /// A way to store samples.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -40,6 +40,14 @@ pub enum Format {
     TfRecord,
     /// TuSimple's lane labels and their frames.
     TuSimple,
+    /// EDF and BDF recordings, with their "+" variants.
+    Edf,
+    /// MNE's raw data and epochs.
+    Fif,
+    /// BrainVision recordings.
+    BrainVision,
+    /// The EDF files of the Temple University Hospital corpora.
+    Tuh,
 }
 
 struct Row {
@@ -62,10 +70,14 @@ const fn row(
 
 const PICTURES: &[&str] = &["jpg", "jpeg", "jpe", "jfif", "png", "webp", "tif", "tiff", "bmp", "ppm", "pgm"];
 
-/// Formats that a checksum proves come first, since their first bytes can be anything.
+/// Formats that a checksum proves come first, since their first bytes can be anything. The first three may be
+/// compressed as a whole.
 const TABLE: &[Row] = &[
     row((Format::Tar, "tar"), &["tar", "tgz"], |head, _| tar::recognises(head)),
     row((Format::TfRecord, "tfrecord"), &["tfrecord", "tfrecords", "tfrec"], |head, _| tfrecord::recognises(head)),
+    row((Format::Fif, "fif"), &["fif"], |head, _| fif::recognises(head)),
+    row((Format::Edf, "edf"), &["edf", "bdf"], |head, _| edf::recognises(head)),
+    row((Format::BrainVision, "brainvision"), &["vhdr"], |head, _| brainvision::recognises(head)),
     row((Format::Folder, "folder"), PICTURES, |head, _| Codec::sniff(head).is_some()),
     row((Format::Npy, "npy"), &["npy"], npy::recognises),
     row((Format::Pt, "pt"), &["pt", "pth"], pt::recognises),
@@ -78,6 +90,7 @@ const TABLE: &[Row] = &[
     row((Format::Bin, "bin"), &["bin", "raw"], |_, _| false),
     row((Format::WebDataset, "webdataset"), &[], |_, _| false),
     row((Format::TuSimple, "tusimple"), &[], |_, _| false),
+    row((Format::Tuh, "tuh"), &[], |_, _| false),
 ];
 
 impl Format {
@@ -101,13 +114,19 @@ impl Format {
         self.is_archive() || matches!(self, Self::Hdf5 | Self::Lmdb | Self::Parquet | Self::TfRecord)
     }
 
+    /// Whether its files are recordings of signals.
+    #[doc(hidden)]
+    pub fn is_recording(self) -> bool {
+        matches!(self, Self::Edf | Self::Fif | Self::BrainVision | Self::Tuh)
+    }
+
     /// The format that a file's content shows.
     pub(crate) fn of_content(file: &Region) -> Result<Option<Self>> {
         let head = file.head(HEAD)?;
         let plain = TABLE.iter().find(|row| (row.recognises)(&head, file));
         let within_gzip = || {
             let head = stream::inflated_head(file, HEAD as usize)?;
-            TABLE.iter().take(2).find(|row| (row.recognises)(&head, file))
+            TABLE.iter().take(3).find(|row| (row.recognises)(&head, file))
         };
         Ok(plain.or_else(within_gzip).map(|row| row.format))
     }
@@ -130,11 +149,14 @@ impl Format {
             [0xFD, b'7', b'z', b'X', b'Z', ..] => "xz",
             [0x28, 0xB5, 0x2F, 0xFD, ..] => "zstd",
             [0x1F, 0x8B, 8, ..] => {
-                return Error::format("this gzip file holds no TAR or TFRecord, or is damaged. Decompress it first.");
+                return Error::format(
+                    "this gzip file holds no TAR, TFRecord or FIF, or is damaged. Decompress it first.",
+                );
             }
             _ => {
-                let known = "a picture, an archive, a tensor file, or an HDF5, LMDB, Parquet or TFRecord file";
-                let advice = "If it holds headerless numbers, pass dtype= and shape=.";
+                let known = "a picture, an archive, a tensor file, an EDF, FIF or BrainVision recording, or an HDF5, LMDB, Parquet or TFRecord file";
+                let advice =
+                    "If it holds headerless numbers, pass dtype= and shape=. For other EEG formats, use fb.from_mne.";
                 return Error::format(format!("this is not {known}. {advice}"));
             }
         };

@@ -2,7 +2,11 @@
 //! knows nothing of threads, order or pixels.
 
 // The formats.
+mod bids;
 mod bin;
+mod brainvision;
+mod edf;
+mod fif;
 mod hdf5;
 mod lmdb;
 mod npy;
@@ -12,6 +16,7 @@ mod pt;
 mod safetensors;
 mod tar;
 mod tfrecord;
+mod tuh;
 mod tusimple;
 mod zip;
 
@@ -29,6 +34,7 @@ mod options;
 mod paths;
 mod pickle;
 mod protobuf;
+mod recording;
 mod shards;
 mod stream;
 mod table;
@@ -41,4 +47,5 @@ pub use npy::parse_element;
 pub use open::open;
 pub use opened::{Lines, Opened, Picture};
 pub use options::{Classes, Labels, Options, PerField};
+pub use recording::from_signals;
 pub use tensor::{Element, MemoryArray, from_arrays};

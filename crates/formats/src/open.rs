@@ -36,6 +36,9 @@ fn dispatch(found: &mut [Found], named: Named, options: &mut Options) -> Result<
         return tree::open_on_disk(found, named, options);
     }
     let format = format_of(&found[0].path, options)?;
+    if format.is_recording() {
+        return tree::open_recording(found, format, options);
+    }
     if format.is_packed() || (format != Format::Folder && options.rows != Some(false)) {
         return Shards::lone(&found[0].path, format).open(options);
     }
@@ -51,19 +54,32 @@ fn format_of(path: &Path, options: &Options) -> Result<Format> {
         (Some(Format::Npz), Some(Format::Zip)) if npz::holds_samples(&file) => by_name,
         (by_content, _) => by_content,
     };
-    let unknown = || Format::unknown(&file);
+    let unknown = || match path.with_extension("vhdr") {
+        header if header.is_file() => {
+            Error::format(format!("this is part of a BrainVision recording. Open its header, {}.", header.display()))
+        }
+        _ => Format::unknown(&file),
+    };
     match options.format {
         Some(Format::WebDataset) if crate::zip::recognises(&file.head(4)?) => Ok(Format::Zip),
         Some(Format::WebDataset) => Ok(Format::Tar),
         Some(Format::Folder) => by_content.or(by_name).ok_or_else(unknown),
         // For an archive it may name the format of the members.
-        Some(format) if !format.is_packed() && format != Format::Bin && by_content == Some(Format::Tar) => {
+        Some(format)
+            if !format.is_packed()
+                && !format.is_recording()
+                && format != Format::Bin
+                && by_content == Some(Format::Tar) =>
+        {
             Ok(Format::Tar)
         }
         Some(Format::Npy | Format::Safetensors) if by_content == Some(Format::Zip) => Ok(Format::Zip),
         Some(format) => Ok(format),
         // Headerless numbers can begin like a picture by chance.
-        None if options.describes_bytes() && by_name == Some(Format::Bin) && by_content == Some(Format::Folder) => {
+        None if options.describes_bytes()
+            && by_name == Some(Format::Bin)
+            && by_content.is_some_and(|format| format == Format::Folder || format.is_recording()) =>
+        {
             Ok(Format::Bin)
         }
         None => by_content.or(by_name).or(options.describes_bytes().then_some(Format::Bin)).ok_or_else(unknown),

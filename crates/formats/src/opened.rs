@@ -31,6 +31,8 @@ pub struct Opened {
     pub pictures: Vec<Picture>,
     /// Lines that are still to be drawn.
     pub lines: Option<Lines>,
+    /// Whether some recordings have channels that are still to be brought to one rate.
+    pub has_mixed_rates: bool,
     /// Stored fields that `fields=` left out.
     pub left_out: Vec<String>,
     /// The fields whose bytes `dtype=` and `shape=` described.
@@ -63,6 +65,7 @@ impl Opened {
             classes: None,
             pictures: Vec::new(),
             lines: None,
+            has_mixed_rates: false,
             left_out: Vec::new(),
             described: Vec::new(),
             access,

@@ -19,6 +19,6 @@ pub use codec::{Decode, Encode, encode_jpeg, encode_png};
 pub use example::example_picture;
 pub use geometry::{Interpolation, PaddingMode};
 pub use lines::DrawLines;
-pub use sheet::contact_sheet;
+pub use sheet::{contact_sheet, trace_sheet};
 pub use steps::*;
 pub use targets::codecs_for;

@@ -65,7 +65,7 @@ fn as_rgb(array: Array, cell: usize) -> Result<Raster> {
     // The size, the channels, and the elements from one pixel and from one channel to the next.
     let (size, channels, steps) = match *shape {
         [] => return Err(refused()),
-        [len] => return Raster::filled(rgb((cell, cell)), |to| trace(len, level, cell, to)),
+        [len] => return Raster::filled(rgb((cell, cell)), |to| trace(len, level, (cell, cell), (to, cell))),
         [height, width] => ((height, width), 1, (1, 0)),
         [height, width, channels @ ..=4] => ((height, width), channels, (channels, 1)),
         [channels, height, width, ..] => ((height, width), channels, (1, height * width)),
@@ -76,13 +76,36 @@ fn as_rgb(array: Array, cell: usize) -> Result<Raster> {
     })
 }
 
-/// Draws, in each column, the range of the values that fall into it.
-fn trace(len: usize, level: impl Fn(usize) -> f64, cell: usize, to: &mut [u8]) {
-    to.fill(255);
-    for x in 0..cell {
-        let rows = (x * len / cell..=((x + 1) * len / cell).min(len - 1))
-            .map(|i| ((1.0 - level(i)) * (cell - 1) as f64) as usize);
-        let (top, bottom) = rows.fold((cell, 0), |(top, bottom), y| (top.min(y), bottom.max(y)));
-        (top..=bottom.min(cell - 1)).for_each(|y| to[(y * cell + x) * 3..][..3].copy_from_slice(&[20, 70, 140]));
+/// Draws `float32` (channels, times) in a grid of `columns`, each channel in a lane that its values fill.
+pub fn trace_sheet(signals: &[Array], columns: usize) -> Result<Array> {
+    const WIDTH: usize = 480;
+    let channels = signals.iter().map(|signal| signal.shape()[0]).max().unwrap_or(0).max(1);
+    let (columns, lane) = (columns.clamp(1, signals.len().max(1)), (360 / channels).clamp(8, 60));
+    let pitch = (channels * lane + 2 * GAP, WIDTH + 2 * GAP);
+    let (height, width) = (signals.len().div_ceil(columns) * pitch.0, columns * pitch.1);
+    Array::filled(DType::U8, &[height, width, 3], |sheet| {
+        sheet.fill(PAPER);
+        for (i, signal) in signals.iter().enumerate() {
+            let (top, left) = (i / columns * pitch.0 + GAP, i % columns * pitch.1 + GAP);
+            let rows = signal.as_slice::<f32>().unwrap_or_default().chunks_exact(signal.shape()[1].max(1));
+            for (channel, values) in rows.enumerate() {
+                let (low, high) = values.iter().fold((f32::MAX, f32::MIN), |(low, high), &x| (low.min(x), high.max(x)));
+                let level = |i: usize| if high > low { f64::from((values[i] - low) / (high - low)) } else { 0.5 };
+                let corner = &mut sheet[((top + channel * lane) * width + left) * 3..];
+                trace(values.len(), level, (lane, WIDTH), (corner, width));
+            }
+        }
+        Ok(())
+    })
+}
+
+/// Draws, in each column, the range of the values that fall into it. The rows of `to` are `pitch` pixels apart.
+fn trace(len: usize, level: impl Fn(usize) -> f64, (height, width): (usize, usize), (to, pitch): (&mut [u8], usize)) {
+    (0..height).for_each(|y| to[y * pitch * 3..][..width * 3].fill(255));
+    for x in 0..width {
+        let rows = (x * len / width..=((x + 1) * len / width).min(len - 1))
+            .map(|i| ((1.0 - level(i)) * (height - 1) as f64) as usize);
+        let (top, bottom) = rows.fold((height, 0), |(top, bottom), y| (top.min(y), bottom.max(y)));
+        (top..=bottom.min(height - 1)).for_each(|y| to[(y * pitch + x) * 3..][..3].copy_from_slice(&[20, 70, 140]));
     }
 }

@@ -78,12 +78,18 @@ def _verdict(rows: list[dict[str, Any]], cores: int) -> str:
     return verdict
 
 
-def compare(source: str | list[str], options: dict[str, Any], batch_size: int | None, seconds: float) -> dict[str, Any]:
+def compare(
+    source: str | list[str],
+    options: dict[str, Any],
+    prepare: Callable[[Dataset], Dataset],
+    batch_size: int | None,
+    seconds: float,
+) -> dict[str, Any]:
     """Measures each row in turn, several times, and returns the report."""
 
     def open_in(mode: str) -> Dataset:
         given: dict[str, Any] = {**options, "mode": mode}
-        return _open.open(source, **given)
+        return prepare(_open.open(source, **given))
 
     stored = open_in("lazy")
     if not len(stored):

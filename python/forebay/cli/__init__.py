@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from .. import __version__
 from .._errors import ForebayError, UsageError
 from . import _bench, _check, _convert, _info, _show
-from ._common import Report, add_open_flags, printable
+from ._common import Report, add_open_flags, add_signal_flags, printable
 
 _COMMANDS = {"info": _info, "show": _show, "check": _check, "convert": _convert, "bench": _bench}
 
@@ -28,6 +28,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--json", action="store_true", help="print the report as JSON")
         module.add_flags(command)
         add_open_flags(command, "--input-format" if module is _convert else "--format")
+        add_signal_flags(command)
     return parser
 
 

@@ -6,10 +6,11 @@ import argparse
 import contextlib
 import json
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from .. import _report
-from ._common import Report, open_options, positive, source
+from ._common import Report, open_options, positive, prepared, source
 
 
 def _seconds(text: str) -> float:
@@ -33,7 +34,8 @@ def run(arguments: argparse.Namespace) -> Report:
         else:
             data = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="forebay-example-"))
             _example.write(Path(data))
-        report = _compare.compare(data, open_options(arguments), arguments.batch_size, arguments.seconds)
+        prepare = partial(prepared, arguments=arguments)
+        report = _compare.compare(data, open_options(arguments), prepare, arguments.batch_size, arguments.seconds)
     if arguments.out:
         arguments.out.mkdir(parents=True, exist_ok=True)
         (arguments.out / "bench.json").write_text(json.dumps(report, indent=2) + "\n")

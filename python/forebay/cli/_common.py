@@ -7,9 +7,10 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .. import _open
+from .. import _open, signal
 from .._dataset import Dataset
 from .._errors import UsageError
+from .._steps import Step
 
 
 class Report(NamedTuple):
@@ -46,6 +47,30 @@ def add_open_flags(parser: argparse.ArgumentParser, format_flag: str) -> None:
     flags.add_argument("--no-classes", dest="classes", action="store_const", const=False, help="folders are no classes")
 
 
+def _band(text: str) -> list[float | None]:
+    low, high = text.split(",")
+    return [float(edge) if edge.strip() else None for edge in (low, high)]
+
+
+def add_signal_flags(parser: argparse.ArgumentParser) -> None:
+    flags = parser.add_argument_group("for recordings, applied in this order")
+    flags.add_argument("--pick", metavar="NAME,...", type=lambda text: text.split(","), help="the channels to keep")
+    flags.add_argument("--filter", metavar="LOW,HIGH", type=_band, help="the band to pass; one edge may be empty")
+    flags.add_argument("--resample", metavar="HZ", type=float, help="the new rate")
+    flags.add_argument("--window", metavar="SECONDS", type=float, help="cut into windows of this length")
+    flags.add_argument("--stride", metavar="SECONDS", type=float, help="from window to window (default: their length)")
+
+
+def prepared(ds: Dataset, arguments: argparse.Namespace) -> Dataset:
+    """`ds` after what the flags for recordings ask for."""
+    steps: list[Step] = [signal.Pick(arguments.pick)] if arguments.pick else []
+    steps += [signal.Filter(*arguments.filter)] if arguments.filter else []
+    steps += [] if arguments.resample is None else [signal.Resample(arguments.resample)]
+    if arguments.window is None and arguments.stride is not None:
+        raise UsageError("--stride needs --window.")
+    return ds.map(*steps) if arguments.window is None else ds.map(*steps).windows(arguments.window, arguments.stride)
+
+
 def _shape(text: str) -> list[int]:
     try:
         return [int(axis) for axis in re.split(r"[,x ]+", text.strip("()[], ")) if axis]
@@ -80,4 +105,4 @@ def source(arguments: argparse.Namespace) -> str | list[str]:
 
 
 def open_data(arguments: argparse.Namespace, **defaults: Any) -> Dataset:
-    return _open.open(source(arguments), **defaults | open_options(arguments))
+    return prepared(_open.open(source(arguments), **defaults | open_options(arguments)), arguments)

@@ -9,7 +9,7 @@ from .. import _convert, _report
 from ._common import Report, open_data
 
 # These can only be meant for DATA, as in the other commands.
-_ONLY_READ = ("folder", "npy", "npz", "pt", "bin", "tusimple")
+_ONLY_READ = ("folder", "npy", "npz", "pt", "bin", "tusimple", "edf", "fif", "brainvision", "tuh")
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

@@ -1,4 +1,4 @@
-"""Draws a contact sheet of samples from all over the dataset."""
+"""Draws a contact sheet, or traces, of samples from all over the dataset."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from .._errors import FormatError, UsageError
 from ._common import Report, open_data, positive
 
 _CELL = 160
+# Of a recording, this much is drawn.
+_SECONDS = 10.0
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -54,8 +56,13 @@ def run(arguments: argparse.Namespace) -> Report:
     if _is_sample(ds, output):
         raise UsageError(f"{output} is one of the samples. Choose another name.")
     field, count = arguments.field or _field(ds), min(arguments.count, len(ds))
-    indices, columns = [i * len(ds) // count for i in range(count)], math.ceil(math.sqrt(1.5 * count))
-    output.write_bytes(_native.contact_sheet(ds.select(field)._native, indices, columns, _CELL))
+    indices, drawn = [i * len(ds) // count for i in range(count)], ds.select(field)._native
+    if hasattr(ds, "recordings") and len(ds.schema[field].shape) == 2:
+        columns = math.ceil(math.sqrt(0.6 * count))
+        output.write_bytes(_native.trace_sheet(drawn, indices, columns, arguments.window or _SECONDS))
+    else:
+        columns = math.ceil(math.sqrt(1.5 * count))
+        output.write_bytes(_native.contact_sheet(drawn, indices, columns, _CELL))
 
     samples = [_describe(ds, index) for index in indices]
     rows = [[str(value if value is not None else "") for value in sample.values()] for sample in samples]

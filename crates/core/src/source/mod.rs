@@ -6,12 +6,14 @@ mod joined;
 mod selected;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 pub use blob::Blob;
 pub use block::{Block, Packing};
 pub use joined::Joined;
-pub use selected::Selected;
+pub use selected::{Renumbered, Selected};
 
+use crate::signal::Signal;
 use crate::storage::{Lead, Region};
 use crate::{Array, Context, DType, Result, Schema, Survey, Value, byte_len};
 
@@ -29,7 +31,7 @@ pub trait Source: Send + Sync {
     /// Tells `survey` whatever decides the values.
     fn survey(&self, survey: &mut Survey) -> Result<()>;
 
-    /// The source that sample `index` is made from, and its index there. The next three ask it, unless overridden.
+    /// The source that sample `index` is made from, and its index there. The next four ask it, unless overridden.
     fn below(&self, _index: u64) -> Option<(&dyn Source, u64)> {
         None
     }
@@ -49,6 +51,12 @@ pub trait Source: Send + Sync {
     /// The block that sample `index` lies in. A source that reorders samples must correct its run.
     fn block(&self, index: u64) -> Result<Block> {
         self.below(index).map_or(Ok(Block::plain(index, 4096)), |(source, index)| source.block(index))
+    }
+
+    /// The [signal field](crate::Field::is_signal) of sample `index`, for reading in parts. A source that changes
+    /// that field must override this.
+    fn signal(&self, index: u64, cx: &mut Context) -> Result<Option<Arc<dyn Signal>>> {
+        self.below(index).map_or(Ok(None), |(source, index)| source.signal(index, cx))
     }
 
     /// All of `field` as one view, if that is how it is stored.

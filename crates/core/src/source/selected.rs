@@ -37,9 +37,12 @@ impl Selected {
     }
 }
 
-struct Renumbered<'a> {
-    out: &'a mut dyn Output,
-    places: &'a [Option<usize>],
+/// An output that takes some of a source's fields, at other positions.
+pub struct Renumbered<'a> {
+    /// Where they go.
+    pub out: &'a mut dyn Output,
+    /// For each field of the source, its place there.
+    pub places: &'a [Option<usize>],
 }
 
 impl Output for Renumbered<'_> {

@@ -37,7 +37,7 @@ impl Dataset {
         is_random: bool,
         function: impl Fn(Sample, Key) -> Result<Sample> + Send + Sync + 'static,
     ) -> Self {
-        self.called(Work::Whole(Box::new(function)), is_random)
+        self.called(Work::Whole(Box::new(function)), is_random).with_computed_signals()
     }
 
     /// Replaces the value of each field in `on`. All get the same key.
@@ -48,7 +48,10 @@ impl Dataset {
         is_random: bool,
         function: impl Fn(Value, Key) -> Result<Value> + Send + Sync + 'static,
     ) -> Result<Self> {
-        Ok(self.called(Work::Each(positions(self.schema()?, on)?, Box::new(function)), is_random))
+        let (schema, targets) = (self.schema()?, positions(self.schema()?, on)?);
+        let changes_signal = targets.iter().any(|&target| schema[target].is_signal);
+        let called = self.called(Work::Each(targets, Box::new(function)), is_random);
+        Ok(if changes_signal { called.with_computed_signals() } else { called })
     }
 
     fn called(&self, work: Work, is_random: bool) -> Self {
@@ -107,6 +110,12 @@ impl Called {
             let is_untouched = matches!(&self.work, Work::Each(targets, _) if !targets.contains(&position));
             (field.encoded, field.is_coordinates) =
                 (field.encoded.filter(|_| is_untouched), before[position].is_coordinates);
+            if before[position].is_signal && field.shape.len() == 2 {
+                // Recordings can differ in what the few examples share.
+                let kept = field.shape.iter_mut().zip(&given[position].shape).zip(&before[position].shape);
+                kept.filter(|((axis, given), _)| *axis == *given).for_each(|((axis, _), before)| *axis = *before);
+                field.is_signal = true;
+            }
             field
         };
         Ok(self.call(values, cx)?.iter().map(describe).collect())

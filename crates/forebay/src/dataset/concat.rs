@@ -44,10 +44,12 @@ pub fn concat(datasets: &[Dataset]) -> Result<Dataset> {
             random_steps: lineage.random_steps.max(own.random_steps),
             has_callable: lineage.has_callable || own.has_callable,
             is_cached: lineage.is_cached || own.is_cached,
+            signals: lineage.signals,
             packing: lineage.packing.then(own.packing),
             opened_with: lineage.opened_with.into_iter().chain(own.opened_with.iter().cloned()).collect(),
         };
         parts.push(part.source);
     }
+    lineage.signals = Dataset::joined_signals(datasets)?;
     Ok(Dataset { source: Arc::new(Joined::new(parts, Schema::new(fields)?)), lineage })
 }

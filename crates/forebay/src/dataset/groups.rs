@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use forebay_core::{DType, Error, Field, Kind, Result, Value};
 
-use super::subset::Indices;
+use super::subset::{Gathered, Indices};
 use super::{Dataset, Interrupt};
 use crate::order::{Permutation, Purpose};
 
@@ -116,7 +116,7 @@ impl Dataset {
             cells.iter().map(|cell| cell.stored_in(field)).collect::<Result<BTreeSet<_>>>()
         };
         let allowed = conditions.iter().map(stored).collect::<Result<Vec<_>>>()?;
-        let (mut kept, mut index) = (Vec::new(), 0);
+        let (mut kept, mut index) = (Gathered::default(), 0);
         self.scan(&conditions.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>(), interrupt, |values| {
             let meets = |all, (value, allowed): (&&Value, &BTreeSet<Cell>)| {
                 Ok::<_, Error>(all && allowed.contains(&Cell::of(value)?))
@@ -127,7 +127,7 @@ impl Dataset {
             index += 1;
             Ok(())
         })?;
-        Ok(self.subset(Indices::Listed(kept)))
+        Ok(self.subset(kept.finish()))
     }
 
     /// Deals the samples out at random. With `by`, all that share a value of that field land in one part.
@@ -147,7 +147,7 @@ impl Dataset {
             return Ok(counts.into_iter().map(part).collect());
         };
 
-        let (mut groups, mut index) = (BTreeMap::<Cell, Vec<u64>>::new(), 0);
+        let (mut groups, mut index) = (BTreeMap::<Cell, Gathered>::new(), 0);
         self.scan(&[by], interrupt, |values| {
             groups.entry(Cell::of(values[0])?).or_default().push(index);
             index += 1;
@@ -166,18 +166,16 @@ impl Dataset {
         // part after it.
         let (mut goal, mut dealt) = (0, 0);
         let deal = |count: u64| {
-            let mut indices = Vec::new();
+            let (mut indices, before) = (Gathered::default(), dealt);
             (goal, parts_left) = (goal + count, parts_left - usize::from(count > 0));
             while count > 0
                 && groups.len() > parts_left
-                && let Some(group) =
-                    groups.pop_if(|group| indices.is_empty() || 2 * dealt + group.len() as u64 <= 2 * goal)
+                && let Some(group) = groups.pop_if(|group| dealt == before || 2 * dealt + group.count() <= 2 * goal)
             {
-                dealt += group.len() as u64;
-                indices.extend(group);
+                dealt += group.count();
+                indices.add(group);
             }
-            indices.sort_unstable();
-            self.subset(Indices::Listed(indices))
+            self.subset(indices.finish())
         };
         Ok(counts.into_iter().map(deal).collect())
     }

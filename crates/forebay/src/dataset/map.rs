@@ -26,7 +26,8 @@ impl Dataset {
         let mut results: Vec<_> = targets.iter().map(|&target| schema[target].clone()).collect();
         step.describe(&mut results)?;
         results.iter_mut().for_each(|field| field.encoded = step.decodes_to());
-        let moves_pixels = step.moves_pixels();
+        let (moves_pixels, changes_signal) =
+            (step.moves_pixels(), targets.iter().any(|&target| schema[target].is_signal));
         let mut fields = schema.to_vec();
         targets.iter().zip(&results).for_each(|(&target, result)| fields[target] = result.clone());
         let (is_random, stream) = (step.is_random(), self.lineage.random_steps);
@@ -39,6 +40,9 @@ impl Dataset {
             schema: Schema::new(fields)?,
         });
         mapped.lineage.random_steps += u64::from(is_random);
+        if changes_signal {
+            mapped = mapped.with_computed_signals();
+        }
         // Positions in a picture would no longer hold.
         let kept = schema.iter().filter(|field| !(moves_pixels && field.is_coordinates));
         mapped.select(&kept.map(|field| &field.name).collect::<Vec<_>>())

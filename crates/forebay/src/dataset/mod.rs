@@ -8,6 +8,7 @@ mod groups;
 mod map;
 mod open;
 mod scan;
+mod signal;
 mod subset;
 
 use std::path::PathBuf;
@@ -53,6 +54,7 @@ pub(crate) struct Lineage {
     pub has_callable: bool,
     is_cached: bool,
     pub packing: Packing,
+    signals: signal::Signals,
     /// The options that its files were opened with, as text.
     opened_with: Vec<String>,
 }

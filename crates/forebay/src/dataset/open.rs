@@ -8,6 +8,7 @@ use forebay_core::{Color, Context, Error, Result, Survey, Value};
 use forebay_formats::{Lines, Opened, Options, PerField, Picture};
 use forebay_vision::{Decode, DrawLines};
 
+use super::signal::Signals;
 use super::{Dataset, Lineage, Summary};
 
 /// Pictures whose type depends on the file are described from this many.
@@ -39,6 +40,7 @@ pub fn open_sources(sources: &[PathBuf], listed: bool, options: &Options) -> Res
         classes: opened.classes.map(Into::into),
         summarise: Some(Arc::new(summarise)),
         packing: opened.packing,
+        signals: if format.is_recording() { Signals::Recordings } else { Signals::None },
         opened_with: vec![format!("{deciding:?}")],
         ..Lineage::default()
     };
@@ -46,6 +48,9 @@ pub fn open_sources(sources: &[PathBuf], listed: bool, options: &Options) -> Res
 
     if opened.pictures.is_empty() && !matches!(options.color, PerField::Unset) {
         return Err(Error::usage("color= is for encoded pictures, and there are none here. Leave it out."));
+    }
+    if opened.has_mixed_rates {
+        dataset = dataset.map_signal(forebay_signal::Step::OneRate)?;
     }
     if let Some(Lines { name, over, size, thickness }) = opened.lines {
         dataset = dataset.map_on(DrawLines { size, thickness }, &[name].into_iter().chain(over).collect::<Vec<_>>())?;

@@ -70,7 +70,11 @@ impl Dataset {
             let (mut out, mut cx) = (Discard(Vec::new()), Context::default());
             cx.blocks = Some(BlockCache::new(self.lineage.packing.widest.saturating_mul(4)).into());
             let read = |index| {
-                guarded(|| self.source.read(index, &mut out, &mut cx)).err().map(|error| self.blame(error, index))
+                guarded(|| {
+                    self.source.read(index, &mut out, &mut cx).and_then(|()| self.check_annotations(index, &mut cx))
+                })
+                .err()
+                .map(|error| self.blame(error, index))
             };
             Ok((start..indices.end.min(start + run)).filter_map(read).collect::<Vec<_>>())
         })?;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use forebay_core::{Array, Block, Context, Output, Result, Schema, Source, Survey};
+use forebay_core::{Array, Block, Context, Output, Result, Schema, Source, Spans, Survey};
 
 use super::Dataset;
 use crate::order::Permutation;
@@ -17,8 +17,43 @@ pub(super) enum Indices {
         count: u64,
     },
     Listed(Vec<u64>),
+    /// Runs of neighbours: their lengths, and the first index of each.
+    Runs(Spans, Vec<u64>),
     /// Those at some positions of a permutation.
     Permuted(Permutation, Range<u64>),
+}
+
+/// Indices that are being gathered, as runs of neighbours. All windows of a recording so take the memory of one.
+#[derive(Default)]
+pub(super) struct Gathered(Vec<Range<u64>>);
+
+impl Gathered {
+    pub fn push(&mut self, index: u64) {
+        match self.0.last_mut() {
+            Some(last) if last.end == index => last.end += 1,
+            _ => self.0.push(index..index + 1),
+        }
+    }
+
+    pub fn count(&self) -> u64 {
+        self.0.iter().map(|run| run.end - run.start).sum()
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
+    /// The indices in rising order, in the form that takes less memory.
+    pub fn finish(mut self) -> Indices {
+        self.0.sort_unstable_by_key(|run| run.start);
+        if self.count() <= 2 * self.0.len() as u64 {
+            return Indices::Listed(self.0.into_iter().flatten().collect());
+        }
+        Indices::Runs(
+            Spans::of(self.0.iter().map(|run| run.end - run.start)),
+            self.0.iter().map(|run| run.start).collect(),
+        )
+    }
 }
 
 struct Subset {
@@ -58,6 +93,10 @@ impl Subset {
         match &self.indices {
             Indices::Stepped { start, step, .. } => start.wrapping_add_signed(index as i64 * step),
             Indices::Listed(indices) => indices[index as usize],
+            Indices::Runs(spans, firsts) => {
+                let (run, within) = spans.locate(index);
+                firsts[run] + within
+            }
             Indices::Permuted(permutation, positions) => permutation.at(positions.start + index),
         }
     }
@@ -68,6 +107,7 @@ impl Source for Subset {
         match &self.indices {
             Indices::Stepped { count, .. } => *count,
             Indices::Listed(indices) => indices.len() as u64,
+            Indices::Runs(spans, _) => spans.total(),
             Indices::Permuted(_, positions) => positions.end - positions.start,
         }
     }

@@ -10,7 +10,7 @@ use super::names::{Fit, looks_like_file};
 use super::table::{Row, Table, is_file_word, label_rank};
 
 /// A header is looked for in this many rows.
-const TOP: usize = 20;
+pub const TOP: usize = 20;
 
 /// A table with one row for each sample, in the samples' order.
 pub struct Matched {
@@ -41,7 +41,7 @@ fn worded_header(table: &Table) -> Option<usize> {
 }
 
 /// The column whose cells name the samples, and how many it names.
-fn name_column(table: &Table, samples: &Samples) -> Option<(usize, usize)> {
+pub fn name_column(table: &Table, samples: &Samples) -> Option<(usize, usize)> {
     let header =
         table.header.clone().or_else(|| Some(table.rows[worded_header(table)?].texts().map(Into::into).collect()));
     let named = |column: usize| {
@@ -141,9 +141,7 @@ fn rows_among(
     if let Some(at) = worded_header(&table).or_else(|| unworded_header(&table, name_column, samples)) {
         table.take_header(at);
     }
-    // Files that were joined repeat their header.
-    let header = table.header.clone().filter(|header| header.len() > 1);
-    table.rows.retain(|row| header.as_ref().is_none_or(|header| !row.texts().eq(header.iter().map(String::as_str))));
+    table.drop_repeated_headers();
     let order = match name_column {
         Some(column) => by_name(&table, column, samples, &own, path, warnings)?,
         None => by_line(&mut table, samples, &own)?,

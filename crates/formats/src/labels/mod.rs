@@ -4,6 +4,7 @@ mod delimited;
 mod json;
 mod matching;
 mod names;
+mod people;
 mod table;
 mod text;
 mod typing;
@@ -12,8 +13,10 @@ use std::path::{Path, PathBuf};
 
 use forebay_core::{Error, Result, listed};
 use names::NameIndex;
+pub use people::People;
 use table::Table;
 pub use text::decode as decode_text;
+pub use typing::{column, is_blank};
 
 use crate::column::{Column, WithColumns};
 use crate::paths::{natural, split_extension, split_folder};
@@ -69,12 +72,23 @@ pub fn may_hold_labels(name: &[u8]) -> bool {
         .any(|known| known.as_bytes().eq_ignore_ascii_case(extension))
 }
 
-fn read_table(bytes: &[u8], samples: &Samples) -> Result<Table> {
+fn read_table(bytes: &[u8], names: &NameIndex) -> Result<Table> {
     let text = text::decode(bytes);
     // JSON under a comment or a code fence is refused as JSON, so that its lines are never taken for labels.
     let is_content = |line: &&str| !line.is_empty() && !line.starts_with("//") && !line.starts_with("```");
     let is_json = text.lines().map(str::trim).find(is_content).is_some_and(|line| line.starts_with(['{', '[']));
-    if is_json { json::parse(&text) } else { delimited::parse(&text, &samples.names) }
+    if is_json { json::parse(&text) } else { delimited::parse(&text, names) }
+}
+
+/// The table in `bytes`, if a row near its top names a column with one of `words`. That row is its header.
+pub fn headed(bytes: &[u8], words: &[&str]) -> Result<Option<Table>> {
+    let mut table = read_table(bytes, &NameIndex::default())?;
+    let is_header = |row: &table::Row| row.texts().any(|cell| words.contains(&&*table::letters(&cell)));
+    if let Some(at) = table.rows.iter().take(matching::TOP).position(is_header).filter(|_| table.header.is_none()) {
+        table.take_header(at);
+        table.drop_repeated_headers();
+    }
+    Ok(table.column(words).map(|_| table))
 }
 
 /// The bytes of a label file.
@@ -102,7 +116,7 @@ fn of_named_file(
     warnings: &mut Vec<String>,
 ) -> Result<Labelled> {
     let mut labelled = || {
-        let matched = matching::rows_of(read_table(bytes, samples)?, samples, path, warnings)?;
+        let matched = matching::rows_of(read_table(bytes, &samples.names)?, samples, path, warnings)?;
         let labelled = typing::columns(&matched, samples, options)?;
         if labelled.columns.is_empty() {
             return Err(Error::format("the file has no labels, only names. Add a column of labels."));
@@ -167,7 +181,7 @@ pub fn of_tree(
         let name = String::from_utf8_lossy(split_folder(tree.name(file)).1).to_lowercase();
         let named_so = ["label", "target"].iter().any(|word| name.contains(word)) || name == "dataset.json";
         let bytes = tree.peek(file)?;
-        match read_table(&bytes.get(0, bytes.size())?, &samples) {
+        match read_table(&bytes.get(0, bytes.size())?, &samples.names) {
             Ok(table) if matching::holds_labels(&table, &samples, named_so) => {
                 found.push((tree.shard(file), path, table))
             }

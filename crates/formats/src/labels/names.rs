@@ -40,15 +40,18 @@ pub struct NameIndex {
 
 /// Whether a cell ends in the extension of a sample file.
 pub fn looks_like_file(cell: &str) -> bool {
-    Format::of_extension(split_extension(cell.trim().as_bytes()).1).is_some_and(|format| !format.is_packed())
+    let cell = cell.trim();
+    cell.ends_with(".fif.gz")
+        || Format::of_extension(split_extension(cell.as_bytes()).1).is_some_and(|format| !format.is_packed())
 }
 
 /// A name without what typing and spreadsheets lose: letter case, and the zeros before a number.
-fn loose(name: &str) -> String {
+pub fn loose(name: &str) -> String {
     if name.bytes().all(|byte| byte.is_ascii_digit()) { name.trim_start_matches('0').to_owned() } else { fold(name) }
 }
 
 fn stem(name: &str) -> &str {
+    let name = name.strip_suffix(".gz").filter(|name| name.ends_with(".fif")).unwrap_or(name);
     name.rsplit_once('.').map_or(name, |(stem, _)| stem)
 }
 

@@ -70,9 +70,30 @@ impl Table {
         self.header = Some(self.rows[at].texts().map(|name| name.trim_start_matches(['#', ' ']).to_owned()).collect());
         self.rows.drain(..=at);
     }
+
+    /// Files that were joined repeat their header.
+    pub fn drop_repeated_headers(&mut self) {
+        if let Some(header) = self.header.as_ref().filter(|header| header.len() > 1) {
+            self.rows.retain(|row| !row.texts().eq(header.iter().map(String::as_str)));
+        }
+    }
+
+    /// The column that is named by the earliest of `words` that names one.
+    pub fn column(&self, words: &[&str]) -> Option<usize> {
+        words.iter().find_map(|word| self.header.as_ref()?.iter().position(|name| letters(name) == letters(word)))
+    }
+
+    /// The finite number in a cell.
+    pub fn number(&self, cell: &str) -> Option<f64> {
+        cell.replace(',', if self.decimal_comma { "." } else { "," })
+            .parse()
+            .ok()
+            .filter(|number: &f64| number.is_finite())
+    }
 }
 
-fn letters(name: &str) -> String {
+/// A column's name in lower case, without blanks and punctuation.
+pub fn letters(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 

@@ -7,7 +7,7 @@ use forebay_core::{DType, Error, Kind, Result};
 use serde_json::Value as Json;
 
 use super::matching::Matched;
-use super::table::{Table, label_rank};
+use super::table::{Row, Table, label_rank};
 use super::text::fold;
 use super::{Labelled, Samples};
 use crate::column::Column;
@@ -26,8 +26,24 @@ struct Cells<'t> {
     texts: Vec<Option<Cow<'t, str>>>,
 }
 
-/// Turns every column but the names into a field.
-pub fn columns(Matched { table, name_column }: &Matched, samples: &Samples, options: &Options) -> Result<Labelled> {
+/// Whether a cell says that there is no value, as BIDS writes it.
+pub fn is_blank(cell: &str) -> bool {
+    cell.is_empty() || cell.eq_ignore_ascii_case("n/a")
+}
+
+/// A field with these values, typed as a column of a label file is.
+pub fn column(name: &str, cells: Vec<Json>) -> Column {
+    let rows = cells.into_iter().map(|cell| Row { line: 0, cells: vec![cell] }).collect();
+    Cells::of(&Table { rows, typed: true, ..Table::default() }, 0).batchable_field(name)
+}
+
+/// Turns every column but the names into a field, none of which is taken for the label.
+pub fn described(matched: &Matched) -> Result<Vec<Column>> {
+    Ok(titled(matched)?.iter().map(|(name, cells)| cells.batchable_field(name)).collect())
+}
+
+/// Every column but the names, with its title.
+fn titled(Matched { table, name_column }: &Matched) -> Result<Vec<(String, Cells<'_>)>> {
     let title = |column: usize| match &table.header {
         Some(header) => header.get(column).cloned().filter(|name| !name.is_empty()),
         None => Some(format!("column{}", column + 1)),
@@ -41,11 +57,13 @@ pub fn columns(Matched { table, name_column }: &Matched, samples: &Samples, opti
         )));
     }
     let width = table.header.as_ref().map_or(table.width(), Vec::len);
-    let kept: Vec<_> = (0..width)
-        .filter(|&c| Some(c) != *name_column)
-        .filter_map(|c| Some((title(c)?, Cells::of(table, c))))
-        .collect();
-    let label = match &table.header {
+    Ok((0..width).filter(|&c| Some(c) != *name_column).filter_map(|c| Some((title(c)?, Cells::of(table, c)))).collect())
+}
+
+/// Turns every column but the names into a field.
+pub fn columns(matched: &Matched, samples: &Samples, options: &Options) -> Result<Labelled> {
+    let kept = titled(matched)?;
+    let label = match &matched.table.header {
         None => Some(0),
         Some(_) => (0..kept.len()).filter_map(|i| Some((label_rank(&kept[i].0)?, i))).min().map(|(_, i)| i),
     };
@@ -128,6 +146,13 @@ impl<'t> Cells<'t> {
         self.whole_numbers().is_some() || (words && distinct < self.texts.len())
     }
 
+    /// As [`field`](Self::field), but whole numbers of which some are missing are floats, which a batch can hold.
+    fn batchable_field(&self, name: &str) -> Column {
+        let column = self.field(name);
+        let lacks = |floats: &Vec<Option<f64>>| column.field.dtype == Some(DType::I64) && floats.contains(&None);
+        self.floats().filter(lacks).map_or(column, |floats| Column::floats(name, &floats))
+    }
+
     fn field(&self, name: &str) -> Column {
         if self.values().any(|value| value.is_array() || value.is_object()) {
             let json: Vec<_> = self.values().map(|value| (!value.is_null()).then(|| value.to_string())).collect();
@@ -145,9 +170,9 @@ impl<'t> Cells<'t> {
         } else if let Some(integers) = self.parsed(|text| text.parse().ok()) {
             Column::integers(name, integers)
         } else if let Some(floats) = self.floats() {
-            Column::numbers(name, DType::F64, &[], &floats.iter().map(|x| x.map(f64::to_ne_bytes)).collect::<Vec<_>>())
+            Column::floats(name, &floats)
         } else if let Some(flags) = self.flags() {
-            Column::numbers(name, DType::Bool, &[], &flags.iter().map(|x| x.map(|x| [u8::from(x)])).collect::<Vec<_>>())
+            Column::flags(name, flags)
         } else {
             Column::strings(name, Kind::Text, &self.texts)
         }

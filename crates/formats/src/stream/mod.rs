@@ -57,7 +57,7 @@ impl Stream {
 
     pub fn packing(&self) -> Packing {
         let Some(Checkpoints { spans, .. }) = &self.checkpoints else { return Packing::default() };
-        let widest = (0..spans.parts()).map(|span| spans.range(span)).map(|range| range.end - range.start).max();
+        let widest = (0..spans.parts()).map(|span| spans.length(span)).max();
         Packing { bytes: spans.total(), widest: widest.unwrap_or(0) }
     }
 
@@ -66,7 +66,7 @@ impl Stream {
         match &self.checkpoints {
             Some(Checkpoints { spans, .. }) if offset < spans.total() => {
                 let (span, _) = spans.locate(offset);
-                Block { id: span as u64, run: 1, bytes: spans.range(span).end - spans.range(span).start }
+                Block { id: span as u64, run: 1, bytes: spans.length(span) }
             }
             _ => Block::at(offset),
         }
@@ -100,10 +100,10 @@ impl Stream {
             let next = |span: u64| Some(span + 1).filter(|&next| next < checkpoints.spans.parts() as u64);
             let block = self.blocks.get_in_turn(span as u64, next, cx, |span, cx| {
                 let span = span as usize;
-                let range = checkpoints.spans.range(span);
-                let mut bytes = BlockCache::buffer(cx, (range.end - range.start) as usize)?;
+                let len = checkpoints.spans.length(span);
+                let mut bytes = BlockCache::buffer(cx, len as usize)?;
                 checkpoints.inflate(span, &self.file.region()?, &mut bytes)?;
-                Ok((Region::passing(bytes), range.end - range.start))
+                Ok((Region::passing(bytes), len))
             })?;
             if joined.is_empty() && within + len <= block.size() {
                 return work(&block, within, cx);

@@ -169,7 +169,13 @@ fn parse(file: &Region, format: Format, options: &Options, rows: bool, known: Op
     };
     // Content counts for more than a name, but is only looked at again where the name misleads.
     let mut layout = parse_as(format).or_else(|error| match Format::of_content(file)? {
-        Some(other) if other != format && other != Format::Folder && !other.is_packed() && format != Format::Bin => {
+        Some(other)
+            if other != format
+                && other != Format::Folder
+                && !other.is_packed()
+                && !other.is_recording()
+                && format != Format::Bin =>
+        {
             parse_as(other)
         }
         _ => Err(error),

@@ -15,7 +15,7 @@ use super::{Container, Members, Tree, packed, plan};
 use crate::labels::may_hold_labels;
 use crate::opened::Opened;
 use crate::paths::{Found, Named, is_hidden};
-use crate::{Format, Options, safetensors};
+use crate::{Format, Options, recording, safetensors};
 
 /// The files below some folders, or that were named.
 pub struct Disk {
@@ -50,6 +50,11 @@ pub fn open(found: &[Found], named: Named, options: &Options) -> Result<Opened> 
         Some(loose) => open_loose(&found[0].path, loose, options),
         None => Disk::list(found, named)?.open(remembered, options),
     }
+}
+
+/// Opens the one recording in `found`.
+pub fn open_recording(found: &[Found], format: Format, options: &Options) -> Result<Opened> {
+    recording::open(&Disk::list(found, Named::Alone)?, (format, vec![0]), options)
 }
 
 fn open_loose(root: &Path, Loose { plan, names, columns }: Loose, options: &Options) -> Result<Opened> {
@@ -115,9 +120,11 @@ impl Disk {
         if let Family::Files(format, files) = &family {
             let is_noted = || self.peek(files[0]).is_ok_and(|file| safetensors::is_noted(&file));
             let has_rows = options.rows.unwrap_or_else(|| *format == Format::Safetensors && is_noted());
-            if format.is_packed() || (has_rows && *format != Format::Folder) {
-                let mut opened =
-                    packed::shards(self, (*format, files.clone()), options, &mut warnings)?.open(options)?;
+            if format.is_recording() || format.is_packed() || (has_rows && *format != Format::Folder) {
+                let mut opened = match (*format, files.clone()) {
+                    files if format.is_recording() => recording::open(self, files, options)?,
+                    files => packed::shards(self, files, options, &mut warnings)?.open(options)?,
+                };
                 opened.warnings.extend(warnings);
                 return Ok(opened);
             }

@@ -40,6 +40,9 @@ pub fn choose(tree: &dyn Tree, options: &Options, warnings: &mut Vec<String>) ->
     // What the user said of the archives says nothing of their members.
     let told = options.format.filter(|format| on_disk || !format.is_archive());
     let mut sorted = sort(tree, options);
+    if let Some(recordings) = take_recordings(tree, &mut sorted, told)? {
+        return Ok(recordings);
+    }
     let (packed, loose): (Vec<_>, Vec<_>) = sorted.families.iter().partition(|(format, _)| format.is_packed());
     let most = |families: &[(&Format, &Vec<usize>)]| families.iter().map(|(_, files)| files.len()).max().unwrap_or(0);
     let (most_packed, most_loose) = (most(&packed), most(&loose));
@@ -108,11 +111,55 @@ pub fn choose(tree: &dyn Tree, options: &Options, warnings: &mut Vec<String>) ->
         files = (0..tree.count()).filter(|&file| !is_bookkeeping(tree.name(file))).collect();
     }
     if files.is_empty() {
-        return Err(Error::format(format!("there is no {format} file here. Leave out format= to see what there is.")));
+        return Err(none_of(format));
     }
     files.sort_unstable();
     files.dedup();
     Ok(Family::Files(format, files))
+}
+
+/// The recordings, if they are the samples. Otherwise they count as other files.
+fn take_recordings(tree: &dyn Tree, sorted: &mut Sorted, told: Option<Format>) -> Result<Option<Family>> {
+    let mut recordings: BTreeMap<_, _> = sorted.families.extract_if(.., |format, _| format.is_recording()).collect();
+    let count: usize = recordings.values().map(Vec::len).sum();
+    // A BIDS dataset can have any number of stimuli and results beside them.
+    let is_bids = || (0..tree.count()).any(|file| tree.name(file) == b"dataset_description.json");
+    let are_most = || count > 0 && (sorted.families.values().all(|files| files.len() < count) || is_bids());
+    let (on_disk, is_told) = (tree.container() == Container::Disk, told.is_some_and(Format::is_recording));
+    if is_told && !on_disk {
+        return Err(Error::format("recordings are not read from an archive. Unpack it first."));
+    }
+    if !on_disk || !told.map_or_else(are_most, Format::is_recording) {
+        for (format, files) in recordings {
+            let (count, first) = (files.len(), tree.path(files[0]));
+            let warning = format!(
+                "{count} recordings are left out, such as {}. format=\"{format}\" opens them.",
+                first.display()
+            );
+            sorted.warnings.extend((on_disk && told.is_none()).then_some(warning));
+            sorted.others.extend(files);
+        }
+        return Ok(None);
+    }
+    let told = told.map(|format| if format == Format::Tuh { Format::Edf } else { format });
+    if tree.is_listed() {
+        // A shell's `*` also lists the other files of a BrainVision recording, and tables.
+        let is_companion = |&file: &usize| {
+            let extension = split_extension(tree.name(file)).1.to_ascii_lowercase();
+            is_one_of(&extension, &NOTES)
+                || (recordings.contains_key(&Format::BrainVision) && is_one_of(&extension, &["eeg", "dat", "vmrk"]))
+        };
+        let files: Vec<_> = (0..tree.count()).filter(|file| !is_companion(file)).collect();
+        recordings = [(told.or(recordings.keys().next().copied()).unwrap_or(Format::Edf), files)].into();
+    }
+    let format = told.map_or_else(|| only(tree, &recordings, &[]), Ok)?;
+    let mut files = recordings.remove(&format).filter(|files| !files.is_empty()).ok_or_else(|| none_of(format))?;
+    files.sort_unstable();
+    Ok(Some(Family::Files(format, files)))
+}
+
+fn none_of(format: Format) -> Error {
+    Error::format(format!("there is no {format} file here. Leave out format= to see what there is."))
 }
 
 fn sort(tree: &dyn Tree, options: &Options) -> Sorted {
@@ -121,6 +168,7 @@ fn sort(tree: &dyn Tree, options: &Options) -> Sorted {
         by_extension.entry(split_extension(tree.name(file)).1.to_ascii_lowercase()).or_default().push(file);
     }
     let content = |file| tree.peek(file).and_then(|bytes| Format::of_content(&bytes)).ok().flatten();
+    let is_packed_fif = |&file: &usize| tree.name(file).to_ascii_lowercase().ends_with(b".fif.gz");
     let Sorted { mut families, mut others, mut warnings } = Sorted::default();
     for (extension, files) in by_extension {
         let format = match Format::of_extension(&extension) {
@@ -134,6 +182,13 @@ fn sort(tree: &dyn Tree, options: &Options) -> Sorted {
                 let extension = String::from_utf8_lossy(&extension);
                 warnings.push(format!("{count} .{extension} files are left out, such as {}.", first.display()));
                 None
+            }
+            // Each may be anything, and one that is a damaged recording must fail, not vanish.
+            None if extension == b"gz" && files.iter().any(is_packed_fif) => {
+                let (fif, rest): (Vec<_>, Vec<_>) = files.into_iter().partition(is_packed_fif);
+                families.entry(Format::Fif).or_default().extend(fif);
+                others.extend(rest);
+                continue;
             }
             None if extension.is_empty() => {
                 for file in files {
@@ -164,7 +219,7 @@ fn only(tree: &dyn Tree, families: &BTreeMap<Format, Vec<usize>>, others: &[usiz
         [] => {
             let names = listed(others.iter().map(|&file| String::from_utf8_lossy(tree.name(file))), 3);
             Err(Error::format(format!(
-                "there are no pictures, tensor files or shards here, only {names}. For headerless numbers, pass dtype= \
+                "there are no pictures, tensor files, recordings or shards here, only {names}. For headerless numbers, pass dtype= \
                  and shape=; for the files as they are, format=\"webdataset\"."
             )))
         }

@@ -133,7 +133,9 @@ impl Census {
             key_count += sizes.len();
         }
         let usual: Vec<_> = census.suffixes.iter().filter(|suffix| suffix.is_usual).collect();
-        let is_tensor = |suffix: &&Suffix| Format::of_extension(suffix.role.name.as_bytes()).is_some();
+        let is_tensor = |suffix: &&Suffix| {
+            Format::of_extension(suffix.role.name.as_bytes()).is_some_and(|format| !format.is_recording())
+        };
         let mut sharing = vec![0u8; key_count];
         for &(_, suffix, key) in &census.files {
             sharing[key] = sharing[key].saturating_add(u8::from(census.suffixes[suffix].is_usual));

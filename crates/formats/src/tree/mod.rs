@@ -11,11 +11,12 @@ mod samples;
 
 use std::path::PathBuf;
 
-pub use disk::open as open_on_disk;
+pub use classes::{Layout, sort_naturally};
+pub use disk::{open as open_on_disk, open_recording};
 use forebay_core::storage::{FileList, Lead, Region};
 use forebay_core::{Block, Context, Result, Survey};
 pub use keys::role_of;
-pub use plan::{Plan, noted_plan, plan};
+pub use plan::{Plan, labelled, noted_plan, plan};
 pub use samples::{Role, Samples};
 
 use crate::Format;

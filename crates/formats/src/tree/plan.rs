@@ -12,6 +12,7 @@ use super::keys::{self, Grouped};
 use super::{Container, Members, Role, Samples, Tree};
 use crate::cells::{self, Hint};
 use crate::column::{Column, WithColumns};
+use crate::labels::Labelled;
 use crate::manifest::{Form, Manifest};
 use crate::opened::{Opened, Part};
 use crate::{Classes, Format, Labels, Options, labels, tensor};
@@ -86,6 +87,30 @@ pub fn noted_plan<'a>(tree: &dyn Tree, notes: impl Iterator<Item = (&'a Manifest
     Ok((plan, files, Vec::new()))
 }
 
+/// What a label file or class folders give, and whether the label is the folders'. Drops from `files` those that lie
+/// beside class folders.
+pub fn labelled(
+    tree: &dyn Tree,
+    layout: &Layout,
+    files: &mut Vec<usize>,
+    options: &Options,
+    warnings: &mut Vec<String>,
+) -> Result<(Labelled, bool)> {
+    let by_folder = layout.has_folders && options.classes != Classes::Ignore;
+    let mut labelled = labels::of_tree(tree, files, (layout.wrapper, by_folder), options, warnings)?;
+    if labelled.has_label() || labels::says_unlabelled(tree, layout.wrapper, options) {
+        return Ok((labelled, false));
+    }
+    let count = files.len();
+    let from_folders = layout.label(tree, files, options, warnings)?;
+    if files.len() != count && !labelled.columns.is_empty() {
+        labelled = labels::of_tree(tree, files, (layout.wrapper, true), options, &mut Vec::new())?;
+    }
+    let Some((column, classes)) = from_folders else { return Ok((labelled, false)) };
+    labelled.columns.insert(0, column);
+    Ok((Labelled { classes: Some(classes), ..labelled }, true))
+}
+
 impl Plan {
     fn take_roles(&mut self, tree: &dyn Tree, Grouped { roles, files, strays }: Grouped) -> Vec<Option<usize>> {
         if let Some(&first) = strays.first() {
@@ -100,7 +125,7 @@ impl Plan {
         files
     }
 
-    /// The columns that a label file or class folders give. Drops from `files` those that lie beside class folders.
+    /// The columns of what is [`labelled`].
     fn label(
         &mut self,
         tree: &dyn Tree,
@@ -108,20 +133,8 @@ impl Plan {
         files: &mut Vec<usize>,
         options: &Options,
     ) -> Result<Vec<Column>> {
-        let by_folder = layout.has_folders && options.classes != Classes::Ignore;
-        let mut labelled = labels::of_tree(tree, files, (layout.wrapper, by_folder), options, &mut self.warnings)?;
-        if !labelled.has_label() && !labels::says_unlabelled(tree, layout.wrapper, options) {
-            let count = files.len();
-            let from_folders = layout.label(tree, files, options, &mut self.warnings)?;
-            if files.len() != count && !labelled.columns.is_empty() {
-                labelled = labels::of_tree(tree, files, (layout.wrapper, true), options, &mut Vec::new())?;
-            }
-            if let Some((column, classes)) = from_folders {
-                labelled.columns.insert(0, column);
-                (labelled.classes, self.labels_by_folder) = (Some(classes), true);
-            }
-        }
-        self.classes = labelled.classes;
+        let (labelled, by_folder) = labelled(tree, layout, files, options, &mut self.warnings)?;
+        (self.classes, self.labels_by_folder) = (labelled.classes, by_folder);
         Ok(labelled.columns)
     }
 

@@ -54,7 +54,7 @@ impl Dataset {
         let mut cached =
             self.with(Cached { source: self.source.clone(), store, options, has_failed: false.into(), schema });
         cached.lineage.is_cached = true;
-        Ok(cached)
+        Ok(cached.with_computed_signals())
     }
 
     fn store(&self, options: &CacheOptions, schema: &Schema) -> Result<Store> {

@@ -1,0 +1,71 @@
+//! From stored numbers to physical values.
+
+use forebay_core::signal::Floats;
+use multiversion::multiversion;
+
+/// How one number is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encoding {
+    I16Le,
+    I16Be,
+    U16Le,
+    U16Be,
+    I24Le,
+    I32Le,
+    I32Be,
+    F32Le,
+    F32Be,
+    F64Be,
+}
+
+impl Encoding {
+    /// The bytes of one number.
+    #[inline]
+    pub fn size(self) -> usize {
+        match self {
+            Self::I16Le | Self::I16Be | Self::U16Le | Self::U16Be => 2,
+            Self::I24Le => 3,
+            Self::I32Le | Self::I32Be | Self::F32Le | Self::F32Be => 4,
+            Self::F64Be => 8,
+        }
+    }
+}
+
+/// A value is `(number * gain + offset) * unit`. In double precision and in that order, it is MNE's to the bit.
+#[derive(Clone, Copy)]
+pub struct Calibration {
+    pub gain: f64,
+    pub offset: f64,
+    pub unit: f64,
+    /// Whether only the low 17 bits of the value count, as in an EDF's trigger channel.
+    pub is_masked: bool,
+}
+
+impl Calibration {
+    pub fn times(gain: f64) -> Self {
+        Self { gain, offset: 0.0, unit: 1.0, is_masked: false }
+    }
+
+    #[inline(always)]
+    fn write<const N: usize>(self, bytes: &[u8], number: impl Fn([u8; N]) -> f64, to: Floats) {
+        let values = bytes.as_chunks().0.iter().map(|&bytes| (number(bytes) * self.gain + self.offset) * self.unit);
+        if self.is_masked { to.fill(values.map(|value| (value as i64 & 0x1_FFFF) as f64)) } else { to.fill(values) }
+    }
+}
+
+/// Writes the values of the numbers in `bytes`.
+#[multiversion(targets("x86_64+avx2"))]
+pub fn decode(bytes: &[u8], encoding: Encoding, calibration: Calibration, to: Floats) {
+    match encoding {
+        Encoding::I16Le => calibration.write(bytes, |bytes| i16::from_le_bytes(bytes).into(), to),
+        Encoding::I16Be => calibration.write(bytes, |bytes| i16::from_be_bytes(bytes).into(), to),
+        Encoding::U16Le => calibration.write(bytes, |bytes| u16::from_le_bytes(bytes).into(), to),
+        Encoding::U16Be => calibration.write(bytes, |bytes| u16::from_be_bytes(bytes).into(), to),
+        Encoding::I24Le => calibration.write(bytes, |[a, b, c]| (i32::from_le_bytes([0, a, b, c]) >> 8).into(), to),
+        Encoding::I32Le => calibration.write(bytes, |bytes| i32::from_le_bytes(bytes).into(), to),
+        Encoding::I32Be => calibration.write(bytes, |bytes| i32::from_be_bytes(bytes).into(), to),
+        Encoding::F32Le => calibration.write(bytes, |bytes| f32::from_le_bytes(bytes).into(), to),
+        Encoding::F32Be => calibration.write(bytes, |bytes| f32::from_be_bytes(bytes).into(), to),
+        Encoding::F64Be => calibration.write(bytes, f64::from_be_bytes, to),
+    }
+}

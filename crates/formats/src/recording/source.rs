@@ -1,0 +1,86 @@
+//! Recordings as samples.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use forebay_core::signal::{Signal, Trace};
+use forebay_core::{Block, Context, DType, Error, Field, Output, Packing, Result, Schema, Source, Spans, Survey};
+use serde_json::Value as Json;
+
+use crate::column::WithColumns;
+use crate::labels;
+
+type Signals = Vec<Arc<dyn Signal>>;
+
+/// Samples with the one field `signal`.
+pub struct Recordings {
+    signals: Signals,
+    /// The signals of each file, and its path.
+    pub files: Spans,
+    paths: Vec<Option<PathBuf>>,
+    schema: Schema,
+}
+
+impl Recordings {
+    pub fn new(files: Vec<(Option<PathBuf>, Signals)>) -> Result<Self> {
+        let (paths, by_file): (_, Vec<_>) = files.into_iter().unzip();
+        let (files, signals) = (Spans::of(by_file.iter().map(|own| own.len() as u64)), by_file.concat());
+        let mut fields = signals.iter().map(|signal| Field::array("signal", DType::F32, &signal.axes().shape()));
+        let mut field = fields.next().unwrap_or_else(|| Field::varying("signal", DType::F32, vec![None; 2]));
+        fields.for_each(|other| _ = field.widen(&other));
+        field.is_signal = true;
+        Ok(Self { signals, files, paths, schema: Schema::new(vec![field])? })
+    }
+
+    pub fn packing(&self) -> Packing {
+        self.signals.iter().map(|signal| signal.packing(&[])).fold(Packing::default(), Packing::then)
+    }
+}
+
+impl Source for Recordings {
+    fn count(&self) -> u64 {
+        self.signals.len() as u64
+    }
+
+    fn schema(&self) -> Result<&Schema> {
+        Ok(&self.schema)
+    }
+
+    fn read(&self, index: u64, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
+        if out.wants(0) { out.put(0, Trace(self.signals[index as usize].clone()).into(), cx) } else { Ok(()) }
+    }
+
+    fn survey(&self, survey: &mut Survey) -> Result<()> {
+        let firsts = (0..self.files.parts()).filter_map(|file| self.files.range(file).next());
+        firsts.for_each(|first| self.signals[first as usize].survey(survey));
+        Ok(())
+    }
+
+    fn origin(&self, index: u64) -> Option<PathBuf> {
+        self.paths[self.files.locate(index).0].clone()
+    }
+
+    fn block(&self, index: u64) -> Result<Block> {
+        let ((file, within), [channels, times]) =
+            (self.files.locate(index), self.signals[index as usize].axes().shape());
+        Ok(Block::plain(within, 4 * (channels * times) as u64).within(file, self.files.length(file) - within))
+    }
+
+    fn signal(&self, index: u64, _: &mut Context) -> Result<Option<Arc<dyn Signal>>> {
+        Ok(Some(self.signals[index as usize].clone()))
+    }
+}
+
+/// Signals that lie in memory, each with the file that it came from. `fields` is a JSON object with a list of values
+/// for each further field.
+pub fn from_signals(signals: Vec<(Option<PathBuf>, Arc<dyn Signal>)>, fields: &str) -> Result<Arc<dyn Source>> {
+    let fields: serde_json::Map<String, Json> =
+        serde_json::from_str(fields).map_err(|error| Error::usage(error.to_string()))?;
+    let column = |(name, cells): (String, Json)| match cells {
+        Json::Array(cells) if cells.len() == signals.len() => Ok(labels::column(&name, cells)),
+        _ => Err(Error::usage(format!("{name}= must have one value for each of the {} recordings.", signals.len()))),
+    };
+    let columns = fields.into_iter().map(column).collect::<Result<_>>()?;
+    let recordings = Recordings::new(signals.into_iter().map(|(path, signal)| (path, vec![signal])).collect())?;
+    WithColumns::join(Arc::new(recordings), columns, None)
+}

@@ -1,0 +1,12 @@
+//! Windows of signals, and steps on them. Each step wraps a [`Signal`](forebay_core::signal::Signal) in another, and
+//! reads only what the part that is asked for depends on. Nothing here knows a file.
+
+mod excerpt;
+mod memo;
+mod reading;
+mod steps;
+mod windows;
+
+pub use excerpt::Excerpt;
+pub use steps::{Prepared, Step};
+pub use windows::{Cut, Cutter, Events, Run, Windows, check_alike, event_texts};

@@ -1,0 +1,164 @@
+//! Zero-phase FIR filtering of any part of a signal, by Fourier transforms of that part and its margins.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use forebay_core::signal::{Axes, Rows, Signal};
+use forebay_core::{Context, Result};
+use realfft::num_complex::Complex64;
+use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
+
+use crate::memo::{Memo, Remembered};
+use crate::reading::{common, len, with_margins};
+
+/// Symmetric taps, an odd number of them.
+pub struct Fir {
+    taps: Vec<f64>,
+    transforms: Memo<usize, Arc<Transform>>,
+}
+
+/// Circular filtering at one size.
+struct Transform {
+    forward: Arc<dyn RealToComplex<f64>>,
+    inverse: Arc<dyn ComplexToReal<f64>>,
+    /// Real, since the taps are symmetric. It includes the transforms' scale.
+    gains: Vec<f64>,
+}
+
+#[derive(Default)]
+struct Scratch {
+    values: Vec<f64>,
+    spectrum: Vec<Complex64>,
+    spare: Vec<Complex64>,
+}
+
+impl Transform {
+    fn new(taps: &[f64], size: usize) -> Self {
+        let mut planner = RealFftPlanner::new();
+        let (forward, inverse) = (planner.plan_fft_forward(size), planner.plan_fft_inverse(size));
+        let (mut centred, mut spectrum) = (forward.make_input_vec(), forward.make_output_vec());
+        centred[..taps.len()].copy_from_slice(taps);
+        centred.rotate_left(taps.len() / 2);
+        forward.process(&mut centred, &mut spectrum).expect("the sizes are the plan's");
+        Self { forward, inverse, gains: spectrum.iter().map(|gain| gain.re / size as f64).collect() }
+    }
+
+    /// Filters `block`, padded with zeros, into `scratch.values`.
+    fn run(&self, block: &[f64], Scratch { values, spectrum, spare }: &mut Scratch) {
+        values.clear();
+        values.extend_from_slice(block);
+        values.resize(self.forward.len(), 0.0);
+        spectrum.resize(self.gains.len(), Complex64::ZERO);
+        spare.resize(self.forward.get_scratch_len().max(self.inverse.get_scratch_len()), Complex64::ZERO);
+        self.forward.process_with_scratch(values, spectrum, spare).expect("the sizes are the plan's");
+        spectrum.iter_mut().zip(&self.gains).for_each(|(bin, gain)| *bin *= gain);
+        // This complains of NaN in the first or last bin, and still transforms.
+        let _ = self.inverse.process_with_scratch(spectrum, values, spare);
+    }
+}
+
+impl Fir {
+    pub fn new(taps: Vec<f64>) -> Self {
+        Self { taps, transforms: Memo::default() }
+    }
+
+    /// The transform for `len` results: of one block if that is not much longer than the filter.
+    fn transform(&self, len: usize) -> Result<Arc<Transform>> {
+        let least = (len + self.taps.len() - 1).min((4 * self.taps.len()).max(4096).next_power_of_two()).max(16);
+        let power = least.next_power_of_two();
+        let size = [power / 16 * 9, power / 4 * 3].into_iter().find(|&size| size >= least).unwrap_or(power);
+        self.transforms.get(&size, || Ok(Arc::new(Transform::new(&self.taps, size))))
+    }
+}
+
+pub struct Filtered {
+    source: Arc<dyn Signal>,
+    fir: Arc<Fir>,
+    stretches: Remembered<Vec<Range<u64>>>,
+}
+
+impl Filtered {
+    pub fn new(fir: Arc<Fir>, source: Arc<dyn Signal>) -> Self {
+        Self { source, fir, stretches: Remembered::default() }
+    }
+
+    /// The stretches that are filtered, each by itself: those between gaps, joins and skips of the acquisition.
+    fn find_stretches(&self, cx: &mut Context) -> Result<Vec<Range<u64>>> {
+        let Axes { sfreq, n_times, .. } = *self.axes();
+        let sample = |seconds: f64| ((seconds * sfreq).round_ties_even() as u64).min(n_times);
+        let notes =
+            self.annotations(cx)?.iter().filter(|note| note.starts_with("edge") || note.starts_with("bad_acq_skip"));
+        let mut holes: Vec<_> = notes.map(|note| (sample(note.onset), sample(note.end()))).collect();
+        holes.extend(self.segments(cx)?.iter().map(|segment| (segment.times.end, segment.times.end)));
+        holes.sort_unstable();
+        let mut start = 0;
+        let before = |(from, to): (u64, u64)| {
+            let stretch = start..from;
+            start = start.max(to);
+            Some(stretch).filter(|stretch| !stretch.is_empty())
+        };
+        Ok(holes.into_iter().filter_map(before).collect())
+    }
+
+    fn filter(
+        &self,
+        channels: &[usize],
+        (stretch, times): (&Range<u64>, Range<u64>),
+        mut to: Rows,
+        cx: &mut Context,
+    ) -> Result<()> {
+        let (half, len) = (self.fir.taps.len() / 2, len(&times));
+        let transform = self.fir.transform(len)?;
+        let step = transform.forward.len() - 2 * half;
+        let wanted = times.start as i64 - half as i64..(times.end + half as u64) as i64;
+        // Turned about the last value, and zero where the stretch is too short for that.
+        let extend = |inner: &dyn Fn(usize) -> Option<f64>, distance| {
+            inner(0).zip(inner(distance)).map_or(0.0, |(end, mirrored)| 2.0 * end - mirrored)
+        };
+        with_margins((&*self.source, channels), (stretch, wanted), extend, cx, |rows, cx| {
+            cx.with_own_scratch(|scratch: &mut Scratch, _| {
+                for (row, values) in rows.chunks_exact(len + 2 * half).enumerate() {
+                    if self.axes().is_trigger(channels[row]) {
+                        to.at(row, 0).fill(values[half..][..len].iter().copied());
+                        continue;
+                    }
+                    for start in (0..len).step_by(step) {
+                        let count = step.min(len - start);
+                        transform.run(&values[start..][..count + 2 * half], scratch);
+                        to.at(row, start).fill(scratch.values[half..][..count].iter().copied());
+                    }
+                }
+            });
+            Ok(())
+        })
+    }
+}
+
+impl Signal for Filtered {
+    fn axes(&self) -> &Axes {
+        self.source.axes()
+    }
+
+    fn read(&self, channels: &[usize], times: Range<u64>, mut to: Rows, cx: &mut Context) -> Result<()> {
+        let stretches = self.stretches.get(|| self.find_stretches(cx))?;
+        let mut start = times.start;
+        while start < times.end {
+            let to = to.from(0, (start - times.start) as usize);
+            let next = stretches.get(stretches.partition_point(|stretch| stretch.end <= start));
+            start = match next.and_then(|stretch| Some((stretch, common(stretch, &(start..times.end))?))) {
+                Some((stretch, part)) if part.start == start => {
+                    self.filter(channels, (stretch, part.clone()), to, cx).map(|()| part.end)?
+                }
+                later => {
+                    let end = later.map_or(times.end, |(_, part)| part.start);
+                    self.source.read(channels, start..end, to, cx).map(|()| end)?
+                }
+            };
+        }
+        Ok(())
+    }
+
+    fn source(&self) -> Option<&dyn Signal> {
+        Some(&*self.source)
+    }
+}
