@@ -1,5 +1,6 @@
 """Recordings for tests: written by edfio, MNE and pybv, or field by field where they are to be odd."""
 
+import html
 import warnings
 
 import edfio
@@ -118,7 +119,7 @@ def assert_as_mne(ds, expected, annotations=True):
     assert_windows_are_slices(ds, max(1, recording.n_times // 7))
     if annotations:
         notes = expected.annotations
-        assert [note.description for note in recording.annotations] == list(notes.description)
+        assert [note.description for note in recording.annotations] == list(map(html.unescape, notes.description))
         times = np.reshape([note[:2] for note in recording.annotations], (-1, 2))
         np.testing.assert_allclose(times.T, [notes.onset - expected.first_time, notes.duration], atol=2e-6)
 

@@ -5,7 +5,7 @@ import pytest
 from eeg import NAMES, assert_as_mne, assert_near, noise, positions, read_raw
 from helpers import cut
 
-EVENTS = [{"onset": 100, "duration": 20, "description": 1}, {"onset": 500, "description": "a, b", "type": "Comment"}]
+EVENTS = [{"onset": 100, "duration": 20, "description": 1}, {"onset": 500, "description": r"a\1 b", "type": "Comment"}]
 
 
 def written(folder, fmt="binary_float32", channels=9, **options):

@@ -176,7 +176,7 @@ def test_a_table_of_files_describes_recordings(tmp_path):
 @pytest.mark.parametrize("table", ["participants.tsv", "people.json"])
 def test_a_table_of_subjects_describes_all_their_recordings(tmp_path, files, sessions, table):
     several(tmp_path, files)
-    rows = [{"subject": "S10", "age": 5, "site": "x"}, {"subject": "S1", "age": 6, "site": "y"}]
+    rows = [{"subject": "S10", "age": 5, "site": "north"}, {"subject": "S1", "age": 6, "site": "south"}]
     lines = ["subject\tage\tsite", *("\t".join(map(str, row.values())) for row in rows)]
     (tmp_path / table).write_text(json.dumps(rows) if table.endswith("json") else "\n".join(lines))
     ds = fb.open(tmp_path, labels=tmp_path / table if table.endswith("json") else None)

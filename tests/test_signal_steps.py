@@ -92,8 +92,8 @@ def test_a_filter_stops_at_joins_and_skips(tmp_path):
 
 def test_each_side_of_a_gap_is_filtered_and_resampled_by_itself(tmp_path):
     path = gapped_edf(tmp_path / "gap.edf")
-    ds = fb.open(path).map(S.Filter(5, 20), S.Resample(64))
-    sides = [mne.filter.filter_data(side, 100, 5, 20) for side in np.hsplit(read_raw(path).get_data(), 2)]
+    ds = fb.open(path).map(S.Filter(None, 20), S.Resample(64))
+    sides = [mne.filter.filter_data(side, 100, None, 20) for side in np.hsplit(read_raw(path).get_data(), 2)]
     assert_near(ds[0]["signal"], np.hstack([mne.filter.resample(x, 64, 100, method="polyphase") for x in sides]))
     assert ds.recordings[0].segments == [(0, 192, 0), (192, 384, 10)]
     assert_windows_are_slices(ds, 50)

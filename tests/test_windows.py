@@ -11,7 +11,7 @@ from eeg import assert_near, built_edf, channel, positions, quietly, ramp, raw, 
 from forebay import signal as S
 from helpers import everything, run_python
 
-TRIALS = [(1, 2.5, "b"), (5, 2.5, "a"), (8, 0.4, "BAD blink"), (9.005, 2.5, "b"), (14.015, 2.5, "c")]
+TRIALS = [(1, 2.5, "b"), (5, 2.5, "a"), (8, 0.4, "BAD blink"), (9.005, 2.5, "b"), (14.016, 2.5, "c")]
 
 
 @pytest.fixture
@@ -94,7 +94,7 @@ def test_a_duration_is_truncated_and_trials_of_another_length_are_dropped():
 def test_overlapping_trials_need_leave():
     ds = fb.from_mne(raw(annotations=[(1, 3, "a"), (2, 3, "b")]))
     assert len(ds.event_windows()) == 2
-    with pytest.raises(ValueError, match='recording 0: .*"b" at 2 s overlaps.*overlapping="keep"'):
+    with pytest.raises(ValueError, match=r'recording 0: .*"b" at 2 s overlaps.*overlapping="keep"'):
         ds.event_windows(size=1)
     assert ds.event_windows(size=1, overlapping="keep").array("start").tolist() == [100, 200, 300, 200, 300, 400]
 

@@ -35,7 +35,7 @@ def _seconds_per_sample(ds: Dataset) -> float | None:
 
 
 def _recordings(ds: Dataset) -> dict[str, Any] | None:
-    """How many there are and how long, their rates and numbers of channels, the usual first, and the channels of all."""
+    """Their number and length, their rates and numbers of channels, the usual first, and the channels of all."""
     if not hasattr(ds, "recordings"):
         return None
     seconds, rates, counts, sets = 0.0, Counter[float](), Counter[int](), dict[tuple[str, ...], None]()

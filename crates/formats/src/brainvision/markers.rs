@@ -14,7 +14,7 @@ pub fn read(file: &Region, &Axes { sfreq, n_times, .. }: &Axes) -> Result<Timeli
         let parts = marker.parts();
         let number = |part: usize| parts.get(part)?.trim().parse::<i64>().ok();
         let position = number(2).ok_or_else(|| {
-            let (line, advice) = (marker.line, "Write it as type,description,position,size,channel.");
+            let (line, advice) = (marker.line, "Write it as type,description,position,size,channel, and a comma in a text as \\1.");
             Error::format(format!("the marker on line {line} has no position. {advice}"))
         })?;
         let first = position.saturating_sub(1);
