@@ -23,7 +23,7 @@ def data(tmp_path, monkeypatch):
     for name in ("cat", "dog"):
         save(tmp_path / "imagenet/train" / name / "0.jpg", photo(60, 80))
     for seed, folder in enumerate(["train/normal", "train/abnormal", "eval/normal"]):
-        path = tmp_path / "data/tuh/abnormal/v3.0.1/edf" / folder / f"01_tcp_ar/aaaaaaa{'abc'[seed]}_s001_t000.edf"
+        path = tmp_path / "data/tuh/tuab/v3.0.1/edf" / folder / f"01_tcp_ar/aaaaaaa{'abc'[seed]}_s001_t000.edf"
         names, start = ["EEG C3-REF", "EEG C4-REF", "EEG CZ-REF"], datetime.date(2013, 1, 1)
         write_edf(path, names, 20, 250, seed, recording=edfio.Recording(startdate=start))
     monkeypatch.chdir(tmp_path)

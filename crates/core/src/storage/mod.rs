@@ -17,7 +17,7 @@ pub use file::{Stamp, StoredFile};
 pub use file_list::FileList;
 pub use names::Names;
 pub(crate) use open::Recent;
-pub use region::{Lead, Region};
+pub use region::{Lead, Region, prefetch};
 
 use crate::{Error, Result};
 

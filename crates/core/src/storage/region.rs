@@ -74,20 +74,11 @@ impl Region {
     /// Has the processor fetch some of the first 4 KB of `len` resident bytes at `offset`.
     #[inline]
     pub fn expect(&self, offset: u64, len: usize, lead: Lead) {
-        #[inline]
-        #[allow(unsafe_code)]
-        fn fetch(byte: &u8) {
-            #[cfg(target_arch = "x86_64")]
-            // SAFETY: every x86-64 processor has the instruction, and it never faults.
-            unsafe {
-                std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(std::ptr::from_ref(byte).cast());
-            }
-            #[cfg(not(target_arch = "x86_64"))]
-            let _ = byte;
-        }
         match (self.resident().and_then(|bytes| bytes.get(offset as usize..)?.get(..len.min(4096))), lead) {
-            (Some([first, .., last]), Lead::Soon) => [first, last].into_iter().for_each(fetch),
-            (Some(bytes), _) => bytes.iter().step_by(64).for_each(fetch),
+            (Some([first, .., last]), Lead::Soon) => {
+                [first, last].into_iter().map(std::slice::from_ref).for_each(prefetch)
+            }
+            (Some(bytes), _) => prefetch(bytes),
             (None, _) => {}
         }
     }
@@ -150,4 +141,19 @@ impl Region {
         self.read_at(0, &mut buffer)?;
         Ok(buffer.into())
     }
+}
+
+/// Has the processor fetch `values` into its cache.
+#[inline]
+#[allow(unsafe_code)]
+pub fn prefetch<T>(values: &[T]) {
+    #[cfg(target_arch = "x86_64")]
+    for value in values.iter().step_by((64 / size_of::<T>()).max(1)) {
+        // SAFETY: every x86-64 processor has the instruction, and it never faults.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(std::ptr::from_ref(value).cast());
+        }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = values;
 }

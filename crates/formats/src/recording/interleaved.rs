@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use bytemuck::{Pod, bytes_of, pod_read_unaligned};
 use forebay_core::signal::{Picks, Rows};
+use forebay_core::storage::prefetch;
 use forebay_core::{Context, Result, Spans};
 use wide::{f32x4, i16x8};
 
@@ -84,16 +85,21 @@ impl Default for Scratch {
     }
 }
 
-/// Writes `channels` of `frames`. `rows` are their positions in `channels`, in the order of the frame.
+/// Writes `channels` of `frames`. `rows` are their positions in `channels`, in the order of the frame. Meanwhile
+/// the bytes that come `next` are fetched.
 fn spread(
-    (frames, encoding, calibrations): (&[u8], Encoding, &[Calibration]),
+    (frames, next): (&[u8], &[u8]),
+    (encoding, calibrations): (Encoding, &[Calibration]),
     (channels, rows): (&[usize], &[usize]),
     tile: &mut Tile,
     mut to: Rows,
 ) {
     let (size, all) = (encoding.size(), calibrations.len());
     let (width, frame, mut turned) = (if size == 8 { 1 } else { all.min(VECTOR / size) }, all * size, 0..0);
-    for (row, channel) in rows.iter().map(|&row| (row, channels[row])) {
+    let mut next = next.chunks(next.len().div_ceil(rows.len()).max(1));
+    for (i, (row, channel)) in rows.iter().map(|&row| (row, channels[row])).enumerate() {
+        prefetch(next.next().unwrap_or_default());
+        rows.get(i + 1).inspect(|&&later| to.expect(later, 0, frames.len() / frame));
         if !turned.contains(&channel) {
             turned = channel.min(all - width)..(channel + width).min(all);
             match size {
@@ -140,14 +146,18 @@ impl Interleaved {
                 files[file].with((offset, len as u64), cx, |region, offset, _| {
                     region.check(offset, len as u64)?;
                     let stored = match region.resident() {
-                        Some(all) => &all[offset as usize..][..len],
+                        Some(all) => &all[offset as usize..],
                         None => {
                             bytes.resize(bytes.len().max(len), 0);
                             region.read_at(offset, &mut bytes[..len]).map(|()| &bytes[..len])?
                         }
                     };
-                    for (frames, column) in stored.chunks(TILE * frame).zip((0..).step_by(TILE)) {
-                        spread((frames, encoding, calibrations), (channels, &rows), tile, to.from(0, column));
+                    // The next buffer usually follows at once.
+                    let wanted = &stored[..stored.len().min((times.end - time) as usize * frame)];
+                    for (frames, column) in stored[..len].chunks(TILE * frame).zip((0..).step_by(TILE)) {
+                        let next = &wanted[column * frame + frames.len()..];
+                        let frames = (frames, &next[..next.len().min(TILE * frame)]);
+                        spread(frames, (encoding, calibrations), (channels, &rows), tile, to.from(0, column));
                     }
                     Ok(())
                 })?;

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use forebay_core::signal::{Picks, Rows};
-use forebay_core::storage::Region;
+use forebay_core::storage::{Region, prefetch};
 use forebay_core::{Context, Result};
 
 use super::decode::{Calibration, Encoding, decode};
@@ -73,15 +73,30 @@ impl Planar {
                 Piece { bytes: start..start + len, row, column }
             })
         });
-        let mut write = |piece: &Piece, bytes: &[u8], first: u64| {
+        let write = |piece: &Piece, bytes: &[u8], first: u64, to: &mut Rows| {
             let bytes = &bytes[(piece.bytes.start - first) as usize..(piece.bytes.end - first) as usize];
             decode(bytes, self.encoding, calibrations[channels[piece.row]], to.at(piece.row, piece.column));
         };
         let place = (self.start + records.start * self.pitch, (records.end - records.start) * self.pitch);
         files[self.file].with(place, cx, |region, offset, cx| {
             region.check(offset, place.1)?;
-            let Some(bytes) = region.resident() else { return read_pieces((region, offset), pieces, write, cx) };
-            pieces.for_each(|piece| write(&piece, &bytes[offset as usize..], 0));
+            let Some(bytes) = region.resident().map(|all| &all[offset as usize..]) else {
+                return read_pieces(
+                    (region, offset),
+                    pieces,
+                    |piece, bytes, first| write(piece, bytes, first, &mut to),
+                    cx,
+                );
+            };
+            // Each piece is fetched while the one before it is decoded.
+            let mut waiting = None;
+            pieces.for_each(|piece| {
+                let stored = &bytes[piece.bytes.start as usize..piece.bytes.end as usize];
+                prefetch(&stored[..stored.len().min(1024)]);
+                to.expect(piece.row, piece.column, stored.len() / 2);
+                waiting.replace(piece).inspect(|earlier| write(earlier, bytes, 0, &mut to));
+            });
+            waiting.inspect(|last| write(last, bytes, 0, &mut to));
             Ok(())
         })
     }
