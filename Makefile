@@ -39,6 +39,7 @@ bench: install $(VENV)/test.stamp
 	python benchmarks/loading.py
 	python benchmarks/formats.py
 	python benchmarks/recordings.py
+	python benchmarks/cohorts.py
 
 $(VENV)/bin/uv:
 	$(PYTHON) -m venv $(VENV)

@@ -78,6 +78,7 @@ def memmap(path: Path) -> Epoch:
 
 
 def braindecode(folder: Path, *, preload: bool, workers: int) -> Epoch:
+    warnings.simplefilter("ignore")
     import mne
     from braindecode.datasets import TUHAbnormal
     from braindecode.preprocessing import create_fixed_length_windows
@@ -85,9 +86,7 @@ def braindecode(folder: Path, *, preload: bool, workers: int) -> Epoch:
     from torch.utils.data import DataLoader
 
     mne.set_log_level("ERROR")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        recordings = TUHAbnormal(str(folder), preload=preload, on_missing_files="warn")
+    recordings = TUHAbnormal(str(folder), preload=preload, on_missing_files="warn")
     cut = create_fixed_length_windows(recordings, window_size_samples=4 * RATE, preload=preload)
     context = multiprocessing.get_context("fork") if workers else None
     loader = DataLoader(

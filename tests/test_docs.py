@@ -7,7 +7,7 @@ from pathlib import Path
 import edfio
 import numpy as np
 import pytest
-from eeg import write_edf
+from eeg import NAMES, write_edf
 from helpers import photo, save
 
 ROOT = Path(__file__).parents[1]
@@ -26,6 +26,9 @@ def data(tmp_path, monkeypatch):
         path = tmp_path / "data/tuh/tuab/v3.0.1/edf" / folder / f"01_tcp_ar/aaaaaaa{'abc'[seed]}_s001_t000.edf"
         names, start = ["EEG C3-REF", "EEG C4-REF", "EEG CZ-REF"], datetime.date(2013, 1, 1)
         write_edf(path, names, 20, 250, seed, recording=edfio.Recording(startdate=start))
+    for seed in range(8):
+        write_edf(tmp_path / f"study/S{seed // 2}_{('rest', 'task')[seed % 2]}.edf", NAMES, seed=seed)
+    (tmp_path / "study/participants.tsv").write_text("subject\tgroup\nS0\ta\nS1\ta\nS2\tb\nS3\tb\n")
     monkeypatch.chdir(tmp_path)
 
 

@@ -4,7 +4,9 @@ Importing it imports neither NumPy nor PyTorch; each is loaded when first needed
 """
 
 import atexit as _atexit
+import importlib as _importlib
 import warnings as _warnings
+from types import ModuleType as _ModuleType
 
 from . import _native, signal, vision
 from ._convert import convert
@@ -32,6 +34,13 @@ __all__ = [
     "signal",
     "vision",
 ]
+
+
+def __getattr__(name: str) -> _ModuleType:
+    if name in ("bench", "cohort"):
+        return _importlib.import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 _atexit.register(_native.stop_callables)
 if _native.IS_DEBUG_BUILD:

@@ -3,18 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
-from . import _arguments, _native, _open, _report
+from . import _arguments, _executors, _native, _open, _report
 from ._dataset import Dataset
+from ._executors import Executor
 from ._open import Path
-
-
-class Executor(Protocol):
-    """What a `concurrent.futures.Executor` and a Dask `Client` share."""
-
-    def submit(self, function: Callable[..., Any], /, *arguments: Any) -> Any: ...
 
 
 class Outcome(NamedTuple):
@@ -75,8 +70,7 @@ def run(
         sizes["shard_samples"] = _arguments.count(
             "shard_size", int(shard_size) if isinstance(shard_size, str) else shard_size, 1
         )
-    if executor is not None and not hasattr(executor, "submit"):
-        raise TypeError(f"executor must be a concurrent.futures.Executor or a Dask Client, not {executor!r}.")
+    _executors.check(executor)
 
     with contextlib.closing(_native.Conversion(ds._native, _arguments.absolute(destination), options | sizes)) as job:
         pending = job.pending()
@@ -84,7 +78,10 @@ def run(
             if executor is None:
                 job.write(bar.update)
             else:
-                _hand_out(executor, (ds, *job.task()), pending, bar.update)
+                shards = [shard for shard, _ in pending]
+                with _executors.handed_out(executor, _write_shard, (ds, *job.task()), shards) as written:
+                    for _, (_, samples) in zip(written, pending, strict=True):
+                        bar.update(samples)
         if verify:
             with _report.progress("verifying", len(ds), "samples") as bar:
                 job.verify(bar.update)
@@ -92,26 +89,6 @@ def run(
     return Outcome(name, len(ds), shards, size, shards - len(pending))
 
 
-def _write_shard(ds: Dataset, plan: str, folder: str, shard: int, run_id: str) -> None:
-    """`run_id` keeps an executor that remembers results from taking this for a task that it has done."""
+def _write_shard(job: tuple[Dataset, str, str], shard: int) -> None:
+    ds, plan, folder = job
     _native.write_shard(ds._native, plan, folder, shard)
-
-
-def _hand_out(
-    executor: Executor, task: tuple[Dataset, str, str], shards: list[tuple[int, int]], progress: Callable[[int], object]
-) -> None:
-    import uuid
-
-    run_id, futures = uuid.uuid4().hex, []
-    try:
-        for shard, samples in shards:
-            futures.append((executor.submit(_write_shard, *task, shard, run_id), samples))
-        for future, samples in futures:
-            future.result()
-            progress(samples)
-    except BaseException:
-        # Those that run are waited for, so that none writes after this call has ended.
-        for future in [future for future, _ in futures if not future.cancel()]:
-            with contextlib.suppress(Exception):
-                future.result()
-        raise

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, SupportsIndex, final
 
 import numpy as np
@@ -11,17 +11,20 @@ __all__ = [
     "IS_DEBUG_BUILD",
     "VERSION",
     "Batches",
+    "Biomarkers",
     "Conversion",
     "Dataset",
     "Loader",
     "Recording",
     "Step",
+    "Values",
     "concat",
     "contact_sheet",
     "cores",
     "example_jpeg",
     "from_arrays",
     "from_signals",
+    "measured_channels",
     "open",
     "stop_callables",
     "trace_sheet",
@@ -31,6 +34,8 @@ __all__ = [
 
 _Size = tuple[int, int]
 _Range = tuple[float, float]
+_Floats = NDArray[np.float64]
+_Positions = NDArray[np.uint32]
 
 VERSION: str
 IS_DEBUG_BUILD: bool
@@ -44,6 +49,7 @@ def contact_sheet(dataset: Dataset, indices: list[int], columns: int, cell: int)
 def trace_sheet(dataset: Dataset, indices: list[int], columns: int, seconds: float) -> bytes: ...
 def from_signals(recordings: list[Loaded], fields: str) -> Dataset: ...
 def windows(recordings: Dataset, given: dict[str, Any]) -> Dataset: ...
+def measured_channels(ds: Dataset, index: int) -> tuple[list[tuple[str, int, bool]], float]: ...
 def example_jpeg(size: _Size, label: int, seed: int) -> bytes: ...
 def write_shard(dataset: Dataset, plan: str, folder: str, shard: int) -> None: ...
 
@@ -86,6 +92,28 @@ class Recording:
     def header(self) -> tuple[str | None, list[str], float, int]: ...
     def annotations(self) -> list[tuple[float, float, str]]: ...
     def segments(self) -> list[tuple[int, int, float | None]]: ...
+
+@final
+class Biomarkers:
+    def __new__(
+        cls, names: list[str], bands: list[_Range | None], welch_seconds: float, dfa_seconds: _Range
+    ) -> Biomarkers: ...
+    def measure(
+        self, ds: Dataset, indices: list[int], channels: list[int]
+    ) -> tuple[_Floats, list[bool], list[str]]: ...
+    def filtered(self, ds: Dataset, index: int, band: int, channels: list[int]) -> _Floats: ...
+
+@final
+class Values:
+    def __new__(cls, shape: Sequence[int], outer: int, parts: Sequence[NDArray[Any] | None]) -> Values: ...
+    def dtype(self) -> str: ...
+    def take(self, axis: int, positions: _Positions) -> Values: ...
+    def reduce(self, axis: int, groups: Sequence[_Positions], how: str) -> Values: ...
+    def copy(self, order: list[int]) -> NDArray[Any]: ...
+    def write(self, path: str, offset: int) -> None: ...
+    def test(
+        self, axis: int, groups: Sequence[_Positions], given: dict[str, Any]
+    ) -> tuple[list[_Floats], NDArray[np.int64]]: ...
 
 @final
 class Loader:

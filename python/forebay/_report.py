@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
+import os
 import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NoReturn
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -16,6 +18,28 @@ def size(count: float) -> str:
         if count >= 1000**power:
             return f"{count / 1000**power:.1f} {unit}"
     return f"{count:.0f} bytes"
+
+
+def listed(items: Iterable[str], most: int = 5) -> str:
+    """The first `most` items for a message, and the number of the others."""
+    items = iter(items)
+    shown, rest = ", ".join(itertools.islice(items, most)), sum(1 for _ in items)
+    return f"{shown} and {rest} more" if rest else shown
+
+
+def write_csv(path: str | os.PathLike[str], heads: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+    """Writes a table for spreadsheets, which then find its encoding, and take no text for a formula."""
+    import csv
+
+    def cell(value: Any) -> Any:
+        if value is None or isinstance(value, int | float):
+            return value if value == value else None
+        return f"'{value}" if str(value).lstrip().startswith(tuple("=+-@")) or str(value)[:1] in ("\t", "\r") else value
+
+    with open(os.path.expanduser(path), "w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(
+            map(cell, row) for row in itertools.chain([heads], rows)
+        )
 
 
 def table(rows: Sequence[Sequence[str]], *, right_from: int | None = None) -> str:

@@ -1,7 +1,9 @@
 //! `forebay._native`: the engine for Python. The public, typed face is the package `forebay`.
 
 mod arrays;
+mod biomarkers;
 mod callable;
+mod cohort;
 mod convert;
 mod dataset;
 mod errors;
@@ -18,7 +20,11 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
+    use crate::biomarkers::{Biomarkers, measured_channels};
+    #[pymodule_export]
     use crate::callable::stop_callables;
+    #[pymodule_export]
+    use crate::cohort::Values;
     #[pymodule_export]
     use crate::convert::{Conversion, write_shard};
     #[pymodule_export]

@@ -1,7 +1,8 @@
-//! How many threads to use, and short-lived threads for the work of opening a dataset.
+//! How many threads to use, and short-lived threads for work outside a loader.
 
 use std::sync::Mutex;
 use std::thread;
+use std::time::{Duration, Instant};
 
 use crate::fork::lock;
 use crate::{Result, guarded};
@@ -26,8 +27,56 @@ fn online() -> usize {
     usize::try_from(unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }).unwrap_or(1)
 }
 
-/// Applies `work` to every item on several threads. The results keep the items' order, and the error is that of the
-/// first item that failed.
+/// Threads for one piece of work, of which the caller's is one.
+#[derive(Clone, Copy)]
+pub struct Team<'a> {
+    threads: usize,
+    interrupt: &'a dyn Fn() -> Result<()>,
+}
+
+impl<'a> Team<'a> {
+    /// By default a thread for each core. The caller's asks `interrupt` now and then, and all stop if that fails.
+    pub fn new(threads: Option<usize>, interrupt: &'a dyn Fn() -> Result<()>) -> Self {
+        Self { threads: threads.unwrap_or_else(cores), interrupt }
+    }
+
+    /// Applies `work` to every item, and returns the state that each thread has kept. The error is that of the first
+    /// item that failed.
+    pub fn run<T, S: Default + Send>(
+        self,
+        items: impl ExactSizeIterator<Item = T> + Send,
+        work: impl Fn(&mut S, T) -> Result<()> + Sync,
+    ) -> Result<Vec<S>> {
+        let threads = self.threads.min(items.len());
+        let (queue, outcomes) = (Mutex::new(Some(items.enumerate())), Mutex::new((Vec::new(), Vec::new())));
+        let next = || lock(&queue).as_mut()?.next();
+        let drain = |interrupt: &dyn Fn() -> Result<()>| {
+            let (mut state, mut asked) = (S::default(), Instant::now());
+            while let Some((position, item)) = next() {
+                let mut result = guarded(|| work(&mut state, item));
+                if asked.elapsed() > Duration::from_millis(50) {
+                    (result, asked) = (result.and_then(|()| interrupt()), Instant::now());
+                }
+                if let Err(error) = result {
+                    lock(&queue).take();
+                    lock(&outcomes).1.push((position, error));
+                }
+            }
+            lock(&outcomes).0.push(state);
+        };
+        thread::scope(|scope| {
+            for _ in 1..threads {
+                // If the system has no thread to give, the others do its share.
+                let _ = thread::Builder::new().spawn_scoped(scope, || drain(&|| Ok(())));
+            }
+            drain(self.interrupt);
+        });
+        let (states, errors) = std::mem::take(&mut *lock(&outcomes));
+        errors.into_iter().min_by_key(|(position, _)| *position).map_or(Ok(states), |(_, error)| Err(error))
+    }
+}
+
+/// Applies `work`, which mostly waits for storage, to every item. The results keep the items' order.
 pub fn map<T: Send, U: Send>(
     items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator + Send>,
     work: impl Fn(T) -> Result<U> + Sync,
@@ -36,28 +85,9 @@ pub fn map<T: Send, U: Send>(
     if items.len() < 2 {
         return items.map(|item| guarded(|| work(item))).collect();
     }
-    // This work mostly waits for storage, so even a small machine gains from a few threads.
-    let threads = cores().clamp(4, 32).min(items.len());
-    let done = Mutex::new(Vec::with_capacity(items.len()));
-    let queue = Mutex::new(Some(items.enumerate()));
-    let next = || lock(&queue).as_mut()?.next();
-    let drain = || {
-        while let Some((position, item)) = next() {
-            let result = guarded(|| work(item));
-            if result.is_err() {
-                lock(&queue).take();
-            }
-            lock(&done).push((position, result));
-        }
-    };
-    thread::scope(|scope| {
-        for _ in 1..threads {
-            // If the system has no thread to give, the others do its share.
-            let _ = thread::Builder::new().spawn_scoped(scope, drain);
-        }
-        drain();
-    });
-    let mut done = std::mem::take(&mut *lock(&done));
+    let keep = |done: &mut Vec<_>, (position, item)| work(item).map(|result| done.push((position, result)));
+    let done = Team::new(Some(cores().clamp(4, 32)), &|| Ok(())).run(items.enumerate(), keep)?;
+    let mut done: Vec<(usize, U)> = done.into_iter().flatten().collect();
     done.sort_unstable_by_key(|(position, _)| *position);
-    done.into_iter().map(|(_, result)| result).collect()
+    Ok(done.into_iter().map(|(_, result)| result).collect())
 }

@@ -1,12 +1,16 @@
-//! Windows of signals, and steps on them. Each step wraps a [`Signal`](forebay_core::signal::Signal) in another, and
+//! Windows of signals, steps on them, and their biomarkers.
+//!
+//! Each step wraps a [`Signal`](forebay_core::signal::Signal) in another, and
 //! reads only what the part that is asked for depends on. Nothing here knows a file.
 
+mod biomarkers;
 mod excerpt;
 mod memo;
 mod reading;
 mod steps;
 mod windows;
 
+pub use biomarkers::{Band, Biomarker, Biomarkers, Sitting};
 pub use excerpt::Excerpt;
 pub use steps::{Prepared, Step};
 pub use windows::{Cut, Cutter, Events, Run, Windows, check_alike, event_texts};

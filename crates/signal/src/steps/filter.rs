@@ -9,7 +9,7 @@ use realfft::num_complex::Complex64;
 use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
 
 use crate::memo::{Memo, Remembered};
-use crate::reading::{common, len, with_margins};
+use crate::reading::{common, len, stretches, with_margins};
 
 /// Symmetric taps, an odd number of them.
 pub struct Fir {
@@ -82,24 +82,6 @@ impl Filtered {
         Self { source, fir, stretches: Remembered::default() }
     }
 
-    /// The stretches that are filtered, each by itself: those between gaps, joins and skips of the acquisition.
-    fn find_stretches(&self, cx: &mut Context) -> Result<Vec<Range<u64>>> {
-        let Axes { sfreq, n_times, .. } = *self.axes();
-        let sample = |seconds: f64| ((seconds * sfreq).round_ties_even() as u64).min(n_times);
-        let notes =
-            self.annotations(cx)?.iter().filter(|note| note.starts_with("edge") || note.starts_with("bad_acq_skip"));
-        let mut holes: Vec<_> = notes.map(|note| (sample(note.onset), sample(note.end()))).collect();
-        holes.extend(self.segments(cx)?.iter().map(|segment| (segment.times.end, segment.times.end)));
-        holes.sort_unstable();
-        let mut start = 0;
-        let before = |(from, to): (u64, u64)| {
-            let stretch = start..from;
-            start = start.max(to);
-            Some(stretch).filter(|stretch| !stretch.is_empty())
-        };
-        Ok(holes.into_iter().filter_map(before).collect())
-    }
-
     fn filter(
         &self,
         channels: &[usize],
@@ -140,7 +122,7 @@ impl Signal for Filtered {
     }
 
     fn read(&self, channels: &[usize], times: Range<u64>, mut to: Rows, cx: &mut Context) -> Result<()> {
-        let stretches = self.stretches.get(|| self.find_stretches(cx))?;
+        let stretches = self.stretches.get(|| stretches(self, cx))?;
         let mut start = times.start;
         while start < times.end {
             let to = to.from(0, (start - times.start) as usize);

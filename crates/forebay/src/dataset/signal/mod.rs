@@ -66,7 +66,8 @@ impl Dataset {
     }
 
     /// Names recording `index` in `error`.
-    fn in_recording(&self, error: Error, index: u64) -> Error {
+    #[doc(hidden)]
+    pub fn in_recording(&self, error: Error, index: u64) -> Error {
         match self.source.origin(index) {
             Some(path) => error.in_file(path),
             None => error.at(format_args!("recording {index}")),

@@ -1,0 +1,90 @@
+"""`Result`: a test of each cell."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _report
+from .._extras import needed
+from .._open import Path
+from ._labels import Labels
+
+_COLUMNS = ("statistic", "p", "p_adjusted", "effect", "n")
+
+
+class Result:
+    """What `compare` and `paired` return: arrays over the axes that remain. A cell that cannot be tested is NaN.
+
+    Attributes:
+        statistic: t, F, H, the first group's U, or the smaller sum of signed ranks, as in SciPy.
+        p: Two-sided.
+        p_adjusted: After the correction; without one, `p`.
+        effect: Cohen's d for t (dz for pairs), the rank-biserial correlation for U and signed ranks, eta squared for F
+            and epsilon squared for H. The first two are positive where the first group or session is higher.
+        n: The subjects with a value in the cell, in all groups together.
+        groups: The groups or sessions, in order.
+        test: The test's name.
+        correction: The correction's name, if there is one.
+    """
+
+    __module__ = "forebay.cohort"
+
+    def __init__(
+        self,
+        arrays: Sequence[NDArray[Any]],
+        axes: Mapping[str, Labels],
+        groups: list[Any],
+        test: str,
+        correction: str | None,
+    ) -> None:
+        shape = [len(labels) for labels in axes.values()]
+        self.statistic, self.p, self.p_adjusted, self.effect, self.n = (array.reshape(shape) for array in arrays)
+        self._axes, self.groups, self.test, self.correction = axes, groups, test, correction
+
+    @property
+    def axes(self) -> dict[str, list[Any]]:
+        """The labels of each axis."""
+        return {name: list(labels.values()) for name, labels in self._axes.items()}
+
+    def _title(self) -> str:
+        return f"{' against '.join(map(str, self.groups))}: {self.test}, {self.correction or 'no'} correction"
+
+    def _heads(self) -> list[str]:
+        return [*(f"axis_{name}" if name in _COLUMNS else name for name in self._axes), *_COLUMNS]
+
+    def _rows(self) -> Any:
+        numbers = zip(*(map(np.generic.item, getattr(self, name).flat) for name in _COLUMNS), strict=True)
+        places = itertools.product(*(labels.values() for labels in self._axes.values()))
+        return ((*place, *own) for place, own in zip(places, numbers, strict=True))
+
+    def __repr__(self) -> str:
+        most, first = 40, len(self._axes)
+        rows = [
+            [*map(str, row[:first]), *(f"{number:.6g}" for number in row[first:])]
+            for row in itertools.islice(self._rows(), most)
+        ]
+        rest = f"\nand {self.p.size - most} more cells" if self.p.size > most else ""
+        return f"{self._title()}\n{_report.table([self._heads(), *rows], right_from=first)}{rest}"
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with a row for each cell, and a column for each axis and each array."""
+        return needed("pandas", "cohort").DataFrame(self._rows(), columns=self._heads())
+
+    def to_csv(self, path: Path) -> None:
+        """Writes the table of `to_pandas`. Text that a spreadsheet would take for a formula gets a leading `'`."""
+        _report.write_csv(path, self._heads(), self._rows())
+
+    def plot(self, path: Path | None = None, *, alpha: float = 0.05) -> Any:
+        """A Matplotlib figure of the effects, with a dot where `p_adjusted` is below `alpha`; saved, given a path."""
+        needed("matplotlib", "cohort")
+        from ._plot import figure
+
+        drawn = figure(self.effect, self.p_adjusted < alpha, self.axes, f"{self._title()}\n● p < {alpha:g}")
+        if path is not None:
+            drawn.savefig(path)
+        return drawn
