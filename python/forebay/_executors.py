@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import importlib.util
 import pickle
 import threading
 import uuid
@@ -43,12 +42,12 @@ class _Shared(Generic[Job]):
 
     @cached_property
     def _pickled(self) -> bytes:
-        # It comes with Dask, and can also send lambdas and the functions of a notebook.
-        pickler = importlib.import_module("cloudpickle") if importlib.util.find_spec("cloudpickle") else pickle
+        import cloudpickle
+
         try:
-            return bytes(pickler.dumps(self._job))
+            return bytes(cloudpickle.dumps(self._job))
         except (pickle.PicklingError, AttributeError, TypeError) as error:
-            advice = "Define its callables at the top of a module, or use threads."
+            advice = "Keep locks and open files out of its callables, or use threads."
             raise UsageError(f"the work cannot be sent to other processes: {error}. {advice}") from error
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -20,6 +20,17 @@ def size(count: float) -> str:
     return f"{count:.0f} bytes"
 
 
+def duration(seconds: float) -> str:
+    """As in "3.5 min"."""
+    scale, unit = (3600, "h") if seconds >= 5400 else (60, "min") if seconds >= 90 else (1, "s")
+    return f"{seconds / scale:.{1 if seconds >= 1 else 2}f} {unit}"
+
+
+def printable(text: str) -> str:
+    """Escapes what names from files could use to steer a terminal, and bytes that are not text."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
 def listed(items: Iterable[str], most: int = 5) -> str:
     """The first `most` items for a message, and the number of the others."""
     items = iter(items)
@@ -36,7 +47,7 @@ def write_csv(path: str | os.PathLike[str], heads: Sequence[str], rows: Iterable
             return value if value == value else None
         return f"'{value}" if str(value).lstrip().startswith(tuple("=+-@")) or str(value)[:1] in ("\t", "\r") else value
 
-    with open(os.path.expanduser(path), "w", encoding="utf-8-sig", newline="") as file:
+    with open(os.path.expanduser(path), "w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
         csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(
             map(cell, row) for row in itertools.chain([heads], rows)
         )

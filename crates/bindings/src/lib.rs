@@ -57,6 +57,12 @@ mod _native {
         Ok(())
     }
 
+    /// This process's share of the memory.
+    #[pyfunction]
+    fn memory_share() -> u64 {
+        forebay_core::limits::memory_share()
+    }
+
     /// The threads that a loader uses unless told.
     #[pyfunction]
     fn cores() -> usize {

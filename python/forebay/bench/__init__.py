@@ -1,1 +1,6 @@
-"""The measurements behind `forebay bench`. Nothing here is public."""
+"""Measuring how best to store and load a dataset on this machine."""
+
+from ._bench import run
+from ._document import Report
+
+__all__ = ["Report", "run"]

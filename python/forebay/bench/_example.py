@@ -8,7 +8,7 @@ from pathlib import Path
 from .. import _native, _report
 
 
-def write(folder: Path, count: int = 600, size: tuple[int, int] = (375, 500), classes: int = 4) -> None:
+def write(folder: Path, count: int = 600, size: tuple[int, int] = (375, 500), classes: int = 4) -> Path:
     """Writes made-up photos into class folders."""
 
     def write_one(index: int) -> None:
@@ -19,3 +19,4 @@ def write(folder: Path, count: int = 600, size: tuple[int, int] = (375, 500), cl
     with ThreadPoolExecutor(_native.cores()) as pool, _report.progress("generating", count, "pictures") as bar:
         for _ in pool.map(write_one, range(count)):
             bar.update()
+    return folder

@@ -1,46 +1,148 @@
-"""Timing one loader."""
+"""Timing one loader, inside its own process."""
 
 from __future__ import annotations
 
+import contextlib
+import hashlib
+import math
+import os
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
-_WARM_UP_BATCHES = 4
+from .._errors import ForebayError
+from . import _watch
+from ._server import Look
+
+# What a loader delivered. Digests must be equal between rows, and numbers close.
+Fingerprint = dict[str, str | list[float]]
 
 
-def _consume(value: Any) -> int:
+@dataclass
+class Run:
+    """One run of one row.
+
+    Attributes:
+        measures: They go into the report under these names.
+        span: When the timed part began and ended.
+        looks: At the processes, over the whole run.
+    """
+
+    measures: dict[str, float] = field(default_factory=dict)
+    fingerprint: Fingerprint = field(default_factory=dict)
+    batch_seconds: list[float] = field(default_factory=list)
+    span: tuple[float, float] = (0, 0)
+    looks: list[Look] = field(default_factory=list)
+
+    @contextlib.contextmanager
+    def timed(self) -> Iterator[None]:
+        """Marks the part whose time, memory and use of the processor are reported."""
+        meter = _watch.Meter(os.getpid())
+        (cpu, read), start = meter.read(), time.monotonic()
+        yield
+        self.span = start, end = start, time.monotonic()
+        cpu_after, read_after = meter.read()
+        self.measures |= {"seconds": end - start, "cores_used": (cpu_after - cpu) / (end - start)}
+        self.measures["storage_bytes"] = read_after - read
+        self.looks = [Look(end, _watch.memory([os.getppid(), *_watch.members(os.getpid())]), math.nan)]
+
+
+class Plan(NamedTuple):
+    """How long a loader runs.
+
+    Attributes:
+        warm_up: The batches before the timed ones.
+        batches: The least that are timed, unless they take more than `most_seconds`.
+        seconds: The least time for which they are.
+        step: The seconds for which the loop sleeps after each, in place of training.
+    """
+
+    warm_up: int
+    batches: int
+    seconds: float = 0
+    step: float = 0
+    most_seconds: float = math.inf
+
+
+def read_all(value: Any) -> int:
     """Reads every byte of a batch, as training would, and counts them."""
     if isinstance(value, Mapping):
-        return sum(map(_consume, value.values()))
+        return sum(map(read_all, value.values()))
     if isinstance(value, list | tuple):
-        return sum(map(_consume, value))
+        return sum(map(read_all, value))
     if isinstance(value, str | bytes):
         return len(value)
     if not hasattr(value, "dtype"):
         return 0
-    data = np.asarray(value).reshape(-1).view(np.uint8)
+    data = np.asarray(value).ravel("K").view(np.uint8)
     data[: data.size // 8 * 8].view(np.uint64).sum()
     return data.size
 
 
-def _endless(loader: Iterable[Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]:
+def _endless(loader: Iterable[Any]) -> Iterator[Any]:
     while True:
-        yield from loader
+        is_empty = True
+        for batch in loader:
+            is_empty = False
+            yield batch
+            del batch
+        if is_empty:
+            raise ForebayError("the loader delivers no batch.")
 
 
-def rates(loader: Iterable[Mapping[str, Any]], seconds: float) -> tuple[float, float]:
-    """Samples and bytes a second, after a warm-up, over `seconds` and two batches at least."""
-    batches, start = _endless(loader), time.perf_counter()
-    for _ in range(_WARM_UP_BATCHES):
-        _consume(next(batches))
-        if time.perf_counter() - start > 4 * seconds + 1:
-            break
-    count = samples = size = 0
-    start = time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < seconds or count < 2:
-        batch = next(batches)
-        count, samples, size = count + 1, samples + len(next(iter(batch.values()))), size + _consume(batch)
-    return samples / elapsed, size / elapsed
+def load(make: Callable[[], Iterable[Any]], plan: Plan, consume: Callable[[Any], int] = read_all) -> Run:
+    """Times the loader that `make` opens. A batch is an array, a list of samples, or a dict of either."""
+    run, start = Run(), time.perf_counter()
+    batches, opened = _endless(make()), time.perf_counter() - start
+    samples, size, waited, first = 0, 0, 0.0, None
+    for _ in range(plan.warm_up):
+        consume(next(batches))
+        first = first or time.perf_counter() - start
+    with run.timed():
+        begin = now = time.perf_counter()
+        while not run.batch_seconds or (
+            now - begin < plan.most_seconds and (len(run.batch_seconds) < plan.batches or now - begin < plan.seconds)
+        ):
+            batch = next(batches)
+            waited, first = waited + time.perf_counter() - now, first or time.perf_counter() - start
+            samples += len(next(iter(batch.values())) if isinstance(batch, Mapping) else batch)
+            size += consume(batch)
+            del batch
+            run.batch_seconds.append(time.perf_counter() - now)
+            if plan.step:
+                time.sleep(plan.step)
+            now = time.perf_counter()
+    seconds, times = now - begin, np.array(run.batch_seconds)
+    run.measures |= {
+        "samples_per_second": samples / seconds,
+        "bytes_per_second": size / seconds,
+        "batch_seconds_mean": float(times.mean()),
+        "batch_seconds_deviation": float(times.std()),
+        "batch_seconds_p99": float(np.quantile(times, 0.99)),
+        "first_batch_seconds": first or 0,
+        "open_seconds": opened,
+        "waiting_fraction": waited / seconds,
+    }
+    return run
+
+
+def digest(value: Any) -> str:
+    """Equal for equal values, types and shapes."""
+    if isinstance(value, Mapping):
+        value = sorted(value.items())
+    if isinstance(value, list | tuple):
+        value = list(map(digest, value))
+    elif isinstance(value, np.ndarray | np.generic):
+        value = str(value.dtype), value.shape, hashlib.sha1(value.tobytes(), usedforsecurity=False).hexdigest()
+    return hashlib.sha1(ascii(value).encode(), usedforsecurity=False).hexdigest()
+
+
+def sketch(samples: Iterable[Any]) -> Fingerprint:
+    """For samples that other libraries decode or resize, and so round, in their own way."""
+    arrays = [np.asarray(sample) for sample in samples]
+    quarters = [part for array in arrays for part in np.array_split(array.ravel(), min(4, array.size))]
+    moments = [float(moment(part, dtype=np.float64)) for part in quarters for moment in (np.mean, np.std)]
+    return {"shapes": str([(str(array.dtype), array.shape) for array in arrays]), "moments": moments}

@@ -1,28 +1,39 @@
-"""The baseline: the dataset class that one would write for PyTorch's own DataLoader."""
+"""The baseline: the dataset class that one would write for PyTorch's own DataLoader. It imports PyTorch."""
 
 from __future__ import annotations
 
-import importlib.util
-from collections.abc import Callable, Iterable, Mapping
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
 
+from .. import vision
 from .._dataset import Dataset
+from .._errors import ForebayError
+from ._blueprint import apply
+from ._measure import Run, load, sketch
+from ._work import Setting, Store, Work
 
 _Read = Callable[[int], dict[str, Any]]
 
 
-class _Samples(torch.utils.data.Dataset[dict[str, Any]]):
-    def __init__(self, read: _Read, length: int) -> None:
+class Samples(torch.utils.data.Dataset[Any]):
+    def __init__(self, read: Callable[[Any], Any], length: int) -> None:
         self._read, self._length = read, length
 
     def __len__(self) -> int:
         return self._length
 
-    def __getitem__(self, index: int) -> dict[str, Any]:
-        return {name: _portable(value) for name, value in self._read(index).items()}
+    def __getitem__(self, index: Any) -> Any:
+        return self._read(index)
+
+
+def loader(samples: Samples, workers: int, **options: Any) -> Iterable[Any]:
+    tuned = {"persistent_workers": True, "multiprocessing_context": "fork"} if workers else {}
+    settings: dict[str, Any] = tuned | options
+    return torch.utils.data.DataLoader(samples, num_workers=workers, **settings)
 
 
 def _portable(value: Any) -> Any:
@@ -31,54 +42,91 @@ def _portable(value: Any) -> Any:
         return value.detach().contiguous().reshape(-1).view(torch.uint8)
     if isinstance(value, np.ndarray | np.generic):
         return torch.from_numpy(np.require(np.asarray(value), requirements=["C", "W"]).reshape(-1).view(np.uint8))
-    return value
+    return float("nan") if value is None else value
 
 
-def _usual_reader(ds: Dataset, name: str, crop: int | None, options: Mapping[str, Any]) -> tuple[str, _Read] | None:
-    """The format's usual library, where it is installed and the same work can be said in a line."""
-    files = (ds._native.summary() or ("", 0))[1]
-    if set(options) - {"mode", "format", "classes", "labels"}:
-        return None
+def _twin(step: Any) -> Any:
+    """torchvision's own step."""
+    from torchvision.transforms import v2
 
-    def path(index: int) -> str:
-        return ds._native.path(index) or ""
+    if isinstance(step, vision.ToTensor):
+        return v2.Compose([v2.PILToTensor(), v2.ToDtype(getattr(torch, str(step.dtype)), scale=True)])
+    options = dict(vars(step))
+    if "interpolation" in options:
+        options["interpolation"] = v2.InterpolationMode(vision._filter(options["interpolation"]))
+    return getattr(v2, type(step).__name__)(**options)
 
-    if name == "folder" and importlib.util.find_spec("torchvision"):
+
+def _usual(reader: str, ds: Dataset, work: Work) -> tuple[str, Callable[[int], Any]]:
+    """The field that the usual library reads, and how."""
+    paths = [ds._native.path(index) or "" for index in range(len(ds))]
+    if reader == "Pillow and torchvision":
         from PIL import Image
-        from torchvision import transforms
 
-        cut = [] if crop is None else [transforms.RandomResizedCrop(crop), transforms.RandomHorizontalFlip()]
-        steps = transforms.Compose([*cut, transforms.PILToTensor()])
-        return "Pillow and torchvision", lambda index: {"image": steps(Image.open(path(index)).convert("RGB"))}
-    if name == "npy" and "data" in ds.schema and files == len(ds) > 1:
-        return "numpy.load", lambda index: {"data": np.load(path(index))}
-    if name == "npy" and list(ds.schema) == ["data"] and files == 1:
-        rows = np.load(path(0), mmap_mode="r")
-        return "a NumPy memmap", lambda index: {"data": rows[index]}
-    if name == "pt" and "data" in ds.schema and files == len(ds) > 1:
-        return "torch.load", lambda index: {"data": torch.load(path(index), weights_only=True, map_location="cpu")}
-    return None
+        return "image", lambda index: Image.open(paths[index]).convert("RGB")
+    if reader == "a NumPy memmap":
+        rows = np.load(paths[0], mmap_mode="r")
+        return "data", lambda index: rows[work.part[index]]
+    if reader == "torch.load":
+        return "data", lambda index: torch.load(paths[index], weights_only=True, map_location="cpu")
+    return "data", lambda index: np.load(paths[index])
+
+
+def _reading(reader: str | None, work: Work, store: Store) -> _Read:
+    stored, links = work.stored(store, None), work.links(store, cache=False)
+    if reader is None:
+        return apply(stored, links).__getitem__
+    field, read = _usual(reader, stored, work)
+    steps = [_twin(link.step) for link in links if link.step is not None]
+    others = {name: stored.array(name) for name in apply(stored, links).schema if name != field}
+
+    def sample(index: int) -> dict[str, Any]:
+        value = read(index)
+        for step in steps:
+            value = step(value)
+        values = value if isinstance(value, torch.Tensor) else np.asarray(value)
+        return {field: values} | {name: column[index] for name, column in others.items()}
+
+    return sample
+
+
+def _check(reader: str, work: Work, store: Store) -> None:
+    """Its random draws are its own, so the stored values are compared, and the size of what the steps make."""
+    stored = work.stored(store, None)
+    (field, read), some = _usual(reader, stored, work), range(min(4, len(stored)))
+    ours = [stored[index][field] for index in some]
+    theirs = [_portable(own if field == "data" else np.asarray(own)).numpy() for own in map(read, some)]
+    moments = [sketch(own)["moments"] for own in (theirs, [_portable(own).numpy() for own in ours])]
+    made, expected = _reading(reader, work, store)(0)[field], apply(stored, work.links(store, False))[0][field]
+    if not np.allclose(*moments, atol=1) or (work.probe.stacks and _portable(made).nbytes != expected.nbytes):
+        raise ForebayError(f"{reader} delivered other data than Forebay")
 
 
 def _lists(samples: list[dict[str, Any]]) -> dict[str, Any]:
     return {name: [sample[name] for sample in samples] for name in samples[0]}
 
 
-def baseline(
-    ds: Dataset, name: str, crop: int | None, options: Mapping[str, Any], batch_size: int, *, stack: bool
-) -> tuple[str, Callable[[int], Iterable[Mapping[str, Any]]]]:
-    """What the baseline reads with, and a function from a number of workers to its loader."""
-    reader, read = _usual_reader(ds, name, crop, options) or ("Forebay's ds[i]", ds.__getitem__)
+def run(work: Work, store: Store, setting: Setting, reader: str | None) -> Run:
+    length, size = len(work.part), work.probe.batch_size
 
-    def loader(workers: int) -> Iterable[Mapping[str, Any]]:
-        return torch.utils.data.DataLoader(
-            _Samples(read, len(ds)),
-            batch_size,
-            shuffle=True,
-            num_workers=workers,
-            collate_fn=None if stack else _lists,
-            persistent_workers=workers > 0,
-            multiprocessing_context="fork" if workers else None,
+    def batches() -> Iterator[list[int]]:
+        """Epoch after epoch without a restart, which would weigh more on a small part than on the whole."""
+        for epoch in itertools.count():
+            order = np.random.default_rng(epoch).permutation(length).tolist()
+            yield from (order[start : start + size] for start in range(0, length, size))
+
+    def make() -> Iterable[Any]:
+        read = _reading(reader, work, store)
+        samples = Samples(lambda index: {name: _portable(own) for name, own in read(index).items()}, length)
+        is_plain = work.probe.stacks and all(
+            own.kind not in ("json", "object") for own in work.stored(store, None).schema.values()
         )
+        return loader(samples, setting.workers, batch_sampler=batches(), collate_fn=None if is_plain else _lists)
 
-    return reader, loader
+    # Each worker has two batches ready before the first is asked for.
+    plan = work.plan(setting)
+    rounds = max(1, setting.workers)
+    result = load(make, plan._replace(warm_up=min(plan.warm_up, 2) + rounds, batches=max(plan.batches, 2 * rounds)))
+    if reader is not None:
+        _check(reader, work, store)
+    return result

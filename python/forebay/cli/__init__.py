@@ -11,10 +11,11 @@ from collections.abc import Sequence
 
 from .. import __version__
 from .._errors import ForebayError, UsageError
-from . import _bench, _check, _convert, _info, _show
-from ._common import Report, add_open_flags, add_signal_flags, printable
+from .._report import printable
+from . import _bench, _check, _convert, _info, _show, _study
+from ._common import Report, add_open_flags, add_signal_flags
 
-_COMMANDS = {"info": _info, "show": _show, "check": _check, "convert": _convert, "bench": _bench}
+_COMMANDS = {"info": _info, "show": _show, "check": _check, "convert": _convert, "bench": _bench, "study": _study}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -23,8 +24,10 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
+        if module is _study:
+            command.add_argument("name", metavar="NAME", choices=_study.NAMES, help=", ".join(_study.NAMES))
         data = "a file, folder, glob or brace range"
-        command.add_argument("data", metavar="DATA", nargs="*" if module is _bench else "+", help=data)
+        command.add_argument("data", metavar="DATA", nargs="*" if module in (_bench, _study) else "+", help=data)
         command.add_argument("--json", action="store_true", help="print the report as JSON")
         module.add_flags(command)
         add_open_flags(command, "--input-format" if module is _convert else "--format")

@@ -1,16 +1,18 @@
-"""Measures the ways to load the data here; without DATA, on a generated example."""
+"""Measures the ways to store and load the data here, and says which to use; without DATA, on a generated example."""
 
 from __future__ import annotations
 
 import argparse
-import contextlib
-import json
-import tempfile
-from functools import partial
-from pathlib import Path
+import ast
 
-from .. import _report
+from .. import _arguments, _open, signal, vision
+from .._dataset import Dataset
+from .._errors import UsageError
+from .._steps import Step
+from . import _measuring
 from ._common import Report, open_options, positive, prepared, source
+
+_CROP = 224
 
 
 def _seconds(text: str) -> float:
@@ -21,41 +23,68 @@ def _seconds(text: str) -> float:
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--batch-size", type=positive, help="default: 64, or fewer if samples are large")
-    parser.add_argument("--seconds", type=_seconds, default=10.0, help="the time to measure for, in all (default: 10)")
-    parser.add_argument("--out", metavar="DIR", type=Path, help="also write the report to DIR/bench.json")
+    parser.add_argument(
+        "--steps", help='as in "Resize(256), CenterCrop(224)", or "none" (default for photos: a random crop and flip)'
+    )
+    parser.add_argument("--step-ms", type=float, default=0.0, help="the time of a training step")
+    parser.add_argument("--seconds", type=_seconds, default=60.0, help="the time to take in all (default: 60)")
+    parser.add_argument("--scratch-size", metavar="SIZE", default="2GB", help="the most to write (default: 2GB)")
+    parser.add_argument(
+        "--memory", metavar="SIZE", help="what training will have for its data (default: this machine's)"
+    )
+    _measuring.add_flags(parser)
+
+
+def _steps(text: str) -> list[Step]:
+    """Calls of native steps with literal arguments. Nothing else is evaluated."""
+    known = {name: getattr(module, name) for module in (vision, signal) for name in module.__all__}
+
+    def value(node: ast.expr) -> object:
+        if isinstance(node, ast.List):
+            return list(map(value, node.elts))
+        return step(node) if isinstance(node, ast.Call) else ast.literal_eval(node)
+
+    def step(node: ast.expr) -> Step:
+        call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
+        name = ast.unparse(call.func).rpartition(".")[2]
+        made: Step = known[name](*map(value, call.args), **{str(own.arg): value(own.value) for own in call.keywords})
+        return made
+
+    try:
+        listed = ast.parse(f"[{'' if text.lower() == 'none' else text}]", mode="eval").body
+        return list(map(step, listed.elts if isinstance(listed, ast.List) else [listed]))
+    except (SyntaxError, KeyError, TypeError, ValueError) as error:
+        advice = f'Write them as in "Resize(256), CenterCrop(224)". There are: {", ".join(known)}.'
+        raise UsageError(f"--steps {text!r} cannot be read ({type(error).__name__}: {error}). {advice}") from None
+
+
+def _usual_steps(ds: Dataset) -> list[Step]:
+    """Photos get the usual crop. Small pictures of one size, such as CIFAR's, are loaded as they are."""
+    if not len(ds) or "image" not in ds.schema or ds.schema["image"].kind != "image":
+        return []
+    shapes = {ds[i * len(ds) // 8]["image"].shape for i in range(8)}
+    is_small = len(shapes) == 1 and max(shapes.pop()) <= _CROP
+    return [] if is_small else [vision.RandomResizedCrop(_CROP), vision.RandomHorizontalFlip()]
 
 
 def run(arguments: argparse.Namespace) -> Report:
-    from ..bench import _compare, _example
+    from ..bench import _bench, _example
+    from ..bench._harness import Harness
 
-    with contextlib.ExitStack() as cleanup:
-        if arguments.data:
-            data = source(arguments)
-        else:
-            data = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="forebay-example-"))
-            _example.write(Path(data))
-        prepare = partial(prepared, arguments=arguments)
-        report = _compare.compare(data, open_options(arguments), prepare, arguments.batch_size, arguments.seconds)
-    if arguments.out:
-        arguments.out.mkdir(parents=True, exist_ok=True)
-        (arguments.out / "bench.json").write_text(json.dumps(report, indent=2) + "\n")
-
-    rows = [
-        [
-            row["loader"],
-            row["mode"] or "",
-            str(row["workers"]),
-            f"{row['samples_per_second']:,.0f}",
-            f"{row['spread']:.0%}",
-            f"{row['bytes_per_second'] / 1e6:,.0f}",
-            "" if row["open_seconds"] is None else f"{row['open_seconds']:.3f}",
-        ]
-        for row in report["rows"]
-    ]
-    header = ["loader", "mode", "workers", "samples/s", "spread", "MB/s", "open (s)"]
-    title = (
-        f"{'' if arguments.data else 'A generated example: '}{report['samples']:,} samples ({report['format']}, "
-        f"{_report.size(report['bytes'])}), shuffled, in batches of {report['batch_size']}; cores: {report['cores']}."
+    budget = _bench.budget(arguments.seconds, arguments.scratch_size, arguments.memory)
+    steps, lead = (
+        None if arguments.steps is None else _steps(arguments.steps),
+        "" if arguments.data else "A generated example",
     )
-    parts = [title, _report.table([header, *rows], right_from=2), "\n".join(report["notes"]), report["verdict"]]
-    return Report(report, "\n\n".join(parts))
+    with (
+        _measuring.tidy(arguments),
+        Harness(arguments.scratch, list(map(_arguments.absolute, arguments.data))) as harness,
+    ):
+        data = source(arguments) or _example.write(harness.folder / "example")
+        ds = prepared(_open.open(data, **open_options(arguments)), arguments)
+        ds, modes = (
+            ds.map(*(_usual_steps(ds) if steps is None else steps)),
+            [arguments.mode] if arguments.mode else _bench.MODES,
+        )
+        report = _bench.measure(harness, ds, modes, budget, arguments.batch_size, arguments.step_ms, lead)
+    return _measuring.finish(report, arguments)

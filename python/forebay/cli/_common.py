@@ -19,11 +19,6 @@ class Report(NamedTuple):
     status: int = 0
 
 
-def printable(text: str) -> str:
-    """Escapes what names from files could use to steer a terminal, and bytes that are not text."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
-
-
 def positive(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"{text!r} is not a positive integer")

@@ -14,6 +14,8 @@ use crate::stream::Stream;
 /// Frames are turned into rows this many at a time, or as many as have `READ` bytes.
 const TILE: usize = 256;
 const READ: usize = 128 << 10;
+/// The bytes of a row of a tile: no power of two, or the rows would compete for the same places in the cache.
+const ROW: usize = TILE * 8 + 64;
 /// The bytes of a vector register.
 const VECTOR: usize = 16;
 
@@ -38,7 +40,7 @@ pub struct Interleaved {
 }
 
 /// Neighbouring channels of some frames, a row for each.
-type Tile = [[u8; TILE * 8]; 8];
+type Tile = [[u8; ROW]; 8];
 
 /// Copies the `N` channels that start `offset` bytes into each frame to `tile`, in squares of `N` frames. Returns the
 /// number of frames that it did.
@@ -81,7 +83,7 @@ struct Scratch {
 
 impl Default for Scratch {
     fn default() -> Self {
-        Self { bytes: Vec::new(), tile: [[0; TILE * 8]; 8] }
+        Self { bytes: Vec::new(), tile: [[0; ROW]; 8] }
     }
 }
 
@@ -152,6 +154,9 @@ impl Interleaved {
                             region.read_at(offset, &mut bytes[..len]).map(|()| &bytes[..len])?
                         }
                     };
+                    if time == times.start {
+                        prefetch(&stored[..len.min(TILE * frame)]);
+                    }
                     // The next buffer usually follows at once.
                     let wanted = &stored[..stored.len().min((times.end - time) as usize * frame)];
                     for (frames, column) in stored[..len].chunks(TILE * frame).zip((0..).step_by(TILE)) {

@@ -1,0 +1,194 @@
+"""`run`: measuring the ways to store and load one dataset, and reporting on them."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from .. import _arguments, _native, _open, _report
+from .._dataset import Dataset
+from .._errors import FormatError, UsageError
+from . import _document, _plots, _verdict
+from ._blueprint import Blueprint
+from ._charts import Chart
+from ._document import Column, Report, words
+from ._harness import Harness, Row, not_run
+from ._search import Budget, Search
+
+MODES = ["auto", "lazy", "mmap", "eager"]
+
+
+def run(
+    ds: Dataset | _open.Path | Iterable[_open.Path],
+    *,
+    batch_size: int | None = None,
+    step_ms: float = 0,
+    seconds: float = 60,
+    scratch: _open.Path | Iterable[_open.Path] = (),
+    scratch_size: int | str = "2GB",
+    memory: int | str | None = None,
+    out: _open.Path | None = None,
+) -> Report:
+    """Measures the ways to store and load a dataset here, and says which to use.
+
+    Args:
+        ds: The dataset with the steps that training uses, or what `forebay.open` takes.
+        batch_size: By default 64, or fewer if samples are large.
+        step_ms: The time of a training step, for which the loop sleeps after each batch.
+        seconds: The time to take in all. The rows that a verdict needs are measured however short it is.
+        scratch: The folders to compare as places for the data. By default the temporary one.
+        scratch_size: The most to write into them, together. All of it is removed again.
+        memory: What the training job will have for its data. By default this process's share of the machine's.
+        out: A folder for `Report.save`.
+    """
+    places = [scratch] if isinstance(scratch, str | os.PathLike) else list(scratch)
+    dataset = ds if isinstance(ds, Dataset) else _open.open(ds)
+    with Harness(places, Blueprint(dataset).sources) as harness:
+        report = measure(harness, dataset, MODES, budget(seconds, scratch_size, memory), batch_size, step_ms)
+    if out is not None:
+        report.save(out)
+    return report
+
+
+def budget(seconds: float, scratch_size: int | str, memory: int | str | None) -> Budget:
+    if not 0 < seconds < math.inf:
+        raise UsageError(f"seconds must be positive, not {seconds}.")
+    held = _native.memory_share() if memory is None else _arguments.byte_size("memory", memory)
+    return Budget(seconds, _arguments.byte_size("scratch_size", scratch_size), held)
+
+
+def _stored(about: dict[str, Any]) -> str:
+    how = {"as it is": "as it is", "copied": "copied"}.get(about["stored"], about["encoding"])
+    return f"{about['format']}, {how}" + ", after steps" * about["after_steps"]
+
+
+def _way(about: dict[str, Any]) -> str:
+    return (
+        f"{'PyTorch' if about['loader'] == 'pytorch' else 'Forebay'}: {_stored(about)}" + ", cache()" * about["cache"]
+    )
+
+
+def _charts(search: Search, today: Row, best: Row) -> list[Chart]:
+    rows = [row for row in search.tried if row.runs]
+    warm = [row for row in rows if row.about["page_cache"] == "warm"]
+    usual = [
+        row
+        for row in warm
+        if row.about["mode"] in (None, "auto", search.default.mode) and row.about["stored"] != "copied"
+    ]
+    plain = [row for row in usual if row.about["workers"] == search.cores and row.about["loader"] == "forebay"]
+    rival = sorted(search.rows("pytorch"), key=Row.median)[-1:]
+    bars = sorted(
+        {_way(row.about): row for row in sorted(plain + rival, key=Row.median)}.values(), key=Row.median, reverse=True
+    )
+    speeds = _plots.series(
+        bars,
+        lambda about: _way(about).partition(":")[0],
+        lambda row: (
+            [(_way(row.about).partition(": ")[2], row.median())]
+            if row not in rival
+            else [(f"DataLoader, {row.about['workers']} workers", row.median())]
+        ),
+    )
+    places = len(search.reading) > 1
+    return [
+        Chart("bars", "Speed from a warm cache", "samples/s", "", speeds),
+        _plots.by_workers(
+            "Throughput by workers",
+            usual,
+            lambda about: _way(about) + f" in {about['place']}" * bool(places and about["place"]),
+        ),
+        *_plots.over_time({_way(row.about) + ", best" * (row is best): row for row in [today, best, *rival]}),
+        _plots.size_against_speed(
+            "Size against speed",
+            [row for row in plain if not row.about["cache"]],
+            lambda about: about["format"] + " as it is" * (about["stored"] == "as it is"),
+        ),
+    ]
+
+
+def _notes(search: Search, blueprint: Blueprint) -> list[str]:
+    def rate(value: float | None) -> str:
+        return "cannot be measured" if value is None else f"{_report.size(value)}/s"
+
+    notes = [f"This machine copies memory at {rate(search.limits['copy_bytes_per_second'])}."]
+    for place, own in search.reading.items():
+        notes.append(
+            f"One thread reads a file in {place}: warm {rate(own['warm_bytes_per_second'])}, cold {rate(own['cold_bytes_per_second'])}."
+        )
+    notes += ["Shapes differ, so batches are lists."] * (not search.work.probe.stacks)
+    notes += ["The dataset's own cache() is left out; the rows say where there is one."] * blueprint.had_cache
+    if not search.work.probe.is_reproducible:
+        notes.append(
+            "A callable draws numbers of its own, so the rows were compared before the steps, and none caches."
+        )
+    if any(row.about["page_cache"] == "as found" for row in search.rows()):
+        notes.append(
+            '"As found" is the whole dataset, as far as the page cache happened to hold it. All else is the part.'
+        )
+    if spilled := [
+        row
+        for row in search.rows()
+        if row.about["page_cache"] == "warm" and row.median("storage_bytes") > 0.1 * row.about["disk_bytes"] + 1e6
+    ]:
+        notes.append(f"The page cache did not hold the data of {_report.listed(_way(row.about) for row in spilled)}.")
+    return notes + search.notes
+
+
+def measure(
+    harness: Harness,
+    ds: Dataset,
+    modes: list[str],
+    limits: Budget,
+    batch_size: int | None,
+    step_ms: float,
+    lead: str = "",
+) -> Report:
+    """`lead` comes first in the introduction."""
+    if not len(ds):
+        raise FormatError("there are no samples to load.")
+    if not 0 <= step_ms < math.inf:
+        raise UsageError(f"step_ms must be 0 or more, not {step_ms}.")
+    blueprint, size = Blueprint(ds), None if batch_size is None else _arguments.count("batch_size", batch_size, 1)
+    search = Search(harness, ds, blueprint, limits, size, step_ms / 1000)
+    search.run(modes, _verdict.finalists)
+    (today, best, tied), (verdict, advice) = _verdict.choose(search), _verdict.advise(search)
+    standing = dict.fromkeys(tied, "tie") | {today: "today", best: "today, best" if best is today else "best"}
+    data = {
+        "source": blueprint.sources,
+        "format": search.format,
+        "samples": len(ds),
+        "bytes": search.size,
+        "classes": ds.classes,
+        "part_samples": len(search.work.part),
+        "batch_size": search.work.probe.batch_size,
+        "step_ms": step_ms,
+        "cores": search.cores,
+        "machine": search.limits | {"memory_bytes": limits.memory_bytes, "places": search.reading},
+        "rows": [row.summary() | {"standing": standing.get(row)} for row in search.tried if row.runs],
+        "not_run": not_run(search.tried, lambda about: _way(about) + f" ({about['page_cache']})"),
+        "notes": _notes(search, blueprint),
+        "verdict": verdict,
+        "advice": advice,
+    }
+    classes = f" Classes: {_report.listed(ds.classes)}." if ds.classes else ""
+    intro = (
+        f"{lead or _report.listed(blueprint.sources, 2) or 'In memory'}: {len(ds):,} samples ({search.format}, "
+        f"{_report.size(search.size)}).{classes} Measured on {data['part_samples']:,} of them, shuffled, in batches of "
+        f"{data['batch_size']}{f', with a step of {step_ms:g} ms' * bool(step_ms)}, on {search.cores} cores."
+    )
+    columns = [
+        words("loader"),
+        Column(
+            "data",
+            lambda row: _stored(row) + ", cache()" * row["cache"] + ", blocks" * (row["shuffle"] == "blocks"),
+            False,
+        ),
+        *[words("place")] * (len(search.reading) > 1),
+        *map(words, ("page_cache", "mode", "workers")),
+        words("standing", " "),
+    ]
+    measures = [*_document.RATE, *_document.BATCH_TIME, *_document.USE, *_document.DISK]
+    return Report("bench", intro, data, columns + measures, _charts(search, today, best))
