@@ -33,6 +33,7 @@ impl Positions {
     pub fn at(&self, places: &Self) -> Self {
         match (self, places) {
             (Self::Run { start, .. }, &Self::Run { start: first, len }) => Self::Run { start: start + first, len },
+            (Self::List(list), &Self::Run { start, len }) => Self::List(list[start..start + len].into()),
             _ => Self::List(places.iter().map(|place| self.get(place) as u32).collect()),
         }
     }

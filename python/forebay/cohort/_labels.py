@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import array
+import contextlib
 import difflib
 import itertools
 import operator
@@ -88,6 +90,18 @@ class Labels:
         except (KeyError, ValueError, TypeError):
             raise unknown(self.axis, label, self.values()) from None
 
+    def _places_of(self, labels: Any) -> Positions:
+        """As `_place` of each, but for the usual labels without a call for each."""
+        with contextlib.suppress(KeyError, TypeError, OverflowError):
+            if self._places is not None:
+                return np.fromiter(map(self._places.__getitem__, labels), np.uint32, len(labels))
+            if isinstance(self._all, range) and self._all.step == 1 and not isinstance(labels[0], bool | np.bool_):
+                numbers = labels if isinstance(labels, np.ndarray) else np.frombuffer(array.array("I", labels), np.uint32)
+                is_whole = numbers.dtype.kind in "iu" and numbers.ndim == 1
+                if is_whole and 0 <= self._all.start <= numbers.min() and numbers.max() < min(self._all.stop, 2**32):
+                    return np.subtract(numbers, self._all.start, dtype=np.uint32, casting="unsafe")
+        return np.fromiter(map(self._place, labels), np.uint32, len(labels))
+
     def find(self, wanted: Iterable[Any]) -> Positions:
         """The positions of some labels, in their order; or, given a truth value for each, of the true ones."""
         labels: Any = wanted if isinstance(wanted, Sequence | np.ndarray) else list(wanted)
@@ -95,7 +109,7 @@ class Labels:
             raise UsageError(f"no {self.axis} is chosen. Give one label or more.")
         if isinstance(labels[0], bool | np.bool_) and not isinstance(self._all[0], bool) and len(labels) == len(self):
             return self.find(list(itertools.compress(self.values(), labels)))
-        positions = np.fromiter(map(self._place, labels), np.uint32, len(labels))
+        positions = self._places_of(labels)
         if self._chosen is not None:
             own = np.full(len(self._all), len(self), np.uint32)
             own[self._chosen] = np.arange(len(self), dtype=np.uint32)

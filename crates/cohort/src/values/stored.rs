@@ -85,13 +85,23 @@ impl Stored {
             Positions::Run { start, len } if walk.step == 1 && stride == if part.is_double { 8 } else { 4 } => {
                 part.read(place(start), &mut to[..len]);
             }
-            _ if part.is_double => gather(&part.bytes, places, f64::from_ne_bytes, (to, walk.step)),
-            _ => gather(&part.bytes, places, |bytes| f32::from_ne_bytes(bytes).into(), (to, walk.step)),
+            Positions::Run { start, len } => part.gather((start..start + len).map(place), to, walk.step),
+            Positions::List(ref list) => part.gather(list.iter().map(|&own| place(own as usize)), to, walk.step),
         }
     }
 }
 
 impl Part {
+    /// Reads the elements at `places` into every `step`th of `to`.
+    fn gather(&self, places: impl Iterator<Item = usize>, to: &mut [f64], step: usize) {
+        let (bytes, inside): (&[u8], _) = (&self.bytes, "the element lies in the array");
+        if self.is_double {
+            places.enumerate().for_each(|(i, at)| to[i * step] = f64::from_ne_bytes(*bytes[at..].first_chunk().expect(inside)));
+        } else {
+            places.enumerate().for_each(|(i, at)| to[i * step] = f32::from_ne_bytes(*bytes[at..].first_chunk().expect(inside)).into());
+        }
+    }
+
     /// Reads elements that lie side by side.
     fn read(&self, at: usize, to: &mut [f64]) {
         if self.is_double {
@@ -107,17 +117,6 @@ impl Part {
 fn widen(singles: &[[u8; 4]], to: &mut [f64]) {
     for (to, &bytes) in to.iter_mut().zip(singles) {
         *to = f32::from_ne_bytes(bytes).into();
-    }
-}
-
-fn gather<const N: usize>(
-    bytes: &[u8],
-    places: impl Iterator<Item = usize>,
-    decode: impl Fn([u8; N]) -> f64,
-    (to, step): (&mut [f64], usize),
-) {
-    for (i, at) in places.enumerate() {
-        to[i * step] = decode(*bytes[at..].first_chunk().expect("the element lies in the array"));
     }
 }
 
