@@ -40,6 +40,7 @@ bench: install $(VENV)/test.stamp
 	python benchmarks/formats.py
 	python benchmarks/recordings.py
 	python benchmarks/cohorts.py
+	python benchmarks/training.py
 	python benchmarks/rivals.py
 
 $(VENV)/bin/uv:

@@ -28,7 +28,7 @@ from workloads import CORES, MEAN, STD, WORKLOADS, files, shuffled
 BATCH = {"rows": 256, "jpeg-crop": 64, "jpeg-float": 32}
 
 
-def with_opencv(workload: str, file: str | bytes) -> NDArray[Any]:
+def with_opencv(workload: str, file: str | bytes) -> Any:
     import cv2
 
     cv2.setNumThreads(0)
@@ -204,7 +204,8 @@ def compare(workload: str, data: Path) -> Iterator[str]:
     for name, run in zip(loaders, runs, strict=True):
         if run.batch_megabytes != runs[0].batch_megabytes:
             raise SystemExit(f"{name} delivers batches of another size.")
-        yield f"| `{workload}` | {name} | {run.samples_per_second:,.0f} | {runs[0].samples_per_second / run.samples_per_second:.2f}x |"
+        rate = run.samples_per_second
+        yield f"| `{workload}` | {name} | {rate:,.0f} | {runs[0].samples_per_second / rate:.2f}x |"
 
 
 def main() -> None:

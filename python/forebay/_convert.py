@@ -78,8 +78,8 @@ def run(
             if executor is None:
                 job.write(bar.update)
             else:
-                shards = [shard for shard, _ in pending]
-                with _executors.handed_out(executor, _write_shard, (ds, *job.task()), shards) as written:
+                numbers = [shard for shard, _ in pending]
+                with _executors.handed_out(executor, _write_shard, (ds, *job.task()), numbers) as written:
                     for _, (_, samples) in zip(written, pending, strict=True):
                         bar.update(samples)
         if verify:

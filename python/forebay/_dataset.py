@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, overload
 
-from . import _arguments, _native, _windows
+from . import _arguments, _native, _torchvision, _windows
 from ._errors import AbsentError, FormatError, UsageError
 from ._recordings import Recording, Recordings
 from ._steps import Call, Step
@@ -188,14 +188,15 @@ class Dataset:
             steps: Native steps or callables. A callable gets the sample as a dict and returns one; with `on` it gets
                 and returns that value. If it has a parameter `rng`, that is a `numpy.random.Generator`, which is
                 reproducible under a loader. Callables hold the GIL, and are called a few extra times to learn the
-                fields.
+                fields. Of torchvision's `Compose`, each transform that has a native step runs as that.
             on: A field, or several that share their random draws. By default a native step takes the one field that
                 it fits, and that field's masks.
         """
         fields = None if on is None else [on] if isinstance(on, str) else list(on)
         mapped = self
         for step in steps:
-            mapped = mapped._map(step, fields)
+            is_known = _torchvision.is_known(step)
+            mapped = _torchvision.apply(mapped, step, fields) if is_known else mapped._map(step, fields)
         return mapped
 
     def _map(self, step: Step | Callable[..., Any], on: list[str] | None) -> Dataset:

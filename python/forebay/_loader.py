@@ -25,7 +25,8 @@ class DataLoader:
             and then samples within a window of them, for compressed or slow storage; that order depends on the files.
         seed: Decides every order and random draw.
         drop_last: Whether a last step that is not full is left out.
-        num_workers: The threads. `None` takes this rank's share of the cores; 0 works on the caller's thread.
+        num_workers: The threads. `None` takes this rank's share of the cores, and more while reads are slow; 0 works
+            on the caller's thread.
         prefetch_factor: The batches that are fetched ahead, over all threads.
         memory: Bounds what is fetched ahead and cached, as in "1GB". One batch is always allowed.
         collate: For fields whose shapes differ: "pad" pads with zeros and adds `<field>_length`; "list" gives a list.
@@ -112,6 +113,19 @@ class DataLoader:
         ranks = None if sampler is None else self._arguments["world_size"]
         self._identity = _state.Identity(len(ds), self._arguments["seed"], order, ranks)
 
+    def _engine(self) -> _native.Loader:
+        """The engine's loader, as it is to be used now."""
+        return self._native
+
+    def _remake(self, *, seed: int, rank: int, world_size: int) -> None:
+        """Becomes one of several ranks, with the same epoch to come."""
+        self._arguments = self._arguments | {"seed": seed, "rank": rank, "world_size": world_size}
+        earlier, self._native = self._native, _native.Loader(self._dataset._native, self._arguments)
+        self._native.follow(earlier)
+        self._identity = self._identity._replace(
+            seed=seed, sampler_world_size=None if self._sampler is None else world_size
+        )
+
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_native": self._native.state()}
 
@@ -139,41 +153,48 @@ class DataLoader:
 
     def __len__(self) -> int:
         """The batches that the next iteration yields; after `load_state_dict`, those that are left."""
+        return self._batch_count(whole=False)
+
+    def _batch_count(self, *, whole: bool) -> int:
         if self._sampler is None:
-            return self._native.batch_count(None)
+            return self._engine().batch_count(None, whole)
         if not isinstance(self._sampler, Sized):
             raise TypeError("the loader has no length, because its sampler has none.")
-        return self._native.batch_count(len(self._sampler))
+        return self._engine().batch_count(len(self._sampler), whole)
 
     def __bool__(self) -> bool:
         return True
 
     def __iter__(self) -> Iterator[Any]:
         """The batches of the next epoch, which is claimed when the first of them is delivered."""
-        return _Epoch(self, None if self._sampler is None else _lazily(self._sampler), preview=False)
+        return self._epoch(None if self._sampler is None else _lazily(self._sampler), preview=False)
+
+    def _epoch(self, indices: Iterator[SupportsIndex] | None, *, preview: bool) -> Iterator[Any]:
+        return _Epoch(self, indices, preview=preview)
 
     def peek(self) -> Any:
         """The batch that comes next, without claiming an epoch."""
         indices = None if self._sampler is None else iter(self._sampler)
         if indices is not None and indices is self._sampler:  # it can be read only once
             indices, self._sampler = itertools.tee(indices)
-        for batch in _Epoch(self, indices, preview=True):
+        for batch in self._epoch(indices, preview=True):
             return batch
         raise IndexError("the next epoch has no batch.")
 
     def set_epoch(self, epoch: int) -> None:
         """Makes `epoch` the next, here and in a sampler that has `set_epoch`. A restored position in it is kept."""
-        self._native.set_epoch(_arguments.count("epoch", epoch))
+        self._engine().set_epoch(_arguments.count("epoch", epoch))
         if (forward := getattr(self._sampler, "set_epoch", None)) is not None:
             forward(epoch)
 
     def state_dict(self) -> dict[str, Any]:
         """Where the loader is: small, safe for JSON, and the same on every rank."""
-        return _state.dump(self._identity, _state.Position(*self._native.state()))
+        position = _state.Position(*self._engine().state())
+        return _state.dump(self._identity, position)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Goes on from `state`, under any batch size or world size. A sampler is replayed, on the same world size."""
-        self._native.restore(*_state.load(state, self._identity))
+        self._engine().restore(*_state.load(state, self._identity))
 
     def stats(self) -> dict[str, Any]:
         """How long the loop has waited, on which stage, and what to change."""
@@ -204,7 +225,7 @@ class _Epoch:
     """One epoch's batches. Dropping it cancels the work in flight."""
 
     def __init__(self, loader: DataLoader, indices: Iterator[SupportsIndex] | None, *, preview: bool) -> None:
-        self._batches = loader._native.batches(indices, preview)
+        self._batches = loader._engine().batches(indices, preview)
         self._loader = loader
 
     def __iter__(self) -> _Epoch:

@@ -17,15 +17,23 @@ from ._steps import Step
 __all__ = [
     "CenterCrop",
     "ColorJitter",
+    "GaussianBlur",
     "Grayscale",
     "Normalize",
+    "Pad",
+    "RandAugment",
+    "RandomAffine",
+    "RandomApply",
     "RandomCrop",
     "RandomErasing",
+    "RandomGrayscale",
     "RandomHorizontalFlip",
     "RandomResizedCrop",
+    "RandomRotation",
     "RandomVerticalFlip",
     "Resize",
     "ToTensor",
+    "TrivialAugmentWide",
 ]
 
 _Size = int | Sequence[int]
@@ -56,6 +64,23 @@ def _filter(interpolation: Any) -> str:
     """Takes a name, torchvision's `InterpolationMode`, or Pillow's number."""
     value = getattr(interpolation, "value", interpolation)
     return _PILLOW_FILTERS.get(value, str(value).lower().replace("_", "-"))
+
+
+def _sides(padding: _Size) -> list[int]:
+    return (_counts("padding", padding, (1, 2, 4), 0) * 4)[:4]
+
+
+def _optional(name: str, value: _Numbers | None) -> tuple[float, float] | None:
+    return None if value is None else _range(name, value)
+
+
+def _angles(name: str, value: _Numbers) -> tuple[float, float]:
+    ends = _arguments.floats(value)
+    return (-ends[0], ends[0]) if len(ends) == 1 else _range(name, ends)
+
+
+def _sampling(interpolation: Any, fill: _Numbers | None) -> tuple[str, list[float]]:
+    return _filter(interpolation), _arguments.floats(0 if fill is None else fill)
 
 
 class Resize(Step):
@@ -108,7 +133,7 @@ class RandomCrop(Step):
         self._build()
 
     def _build(self) -> _native.Step:
-        sides = (_counts("padding", 0 if self.padding is None else self.padding, (1, 2, 4), 0) * 4)[:4]
+        sides = _sides(0 if self.padding is None else self.padding)
         return _native.Step.random_crop(
             _size(self.size), sides, bool(self.pad_if_needed), _arguments.floats(self.fill), self.padding_mode
         )
@@ -241,3 +266,150 @@ class Normalize(Step):
 
     def _build(self) -> _native.Step:
         return _native.Step.normalize(_arguments.floats(self.mean), _arguments.floats(self.std))
+
+
+class Pad(Step):
+    """Adds a border. The arguments are those of `RandomCrop`."""
+
+    def __init__(self, padding: _Size, fill: _Numbers = 0, padding_mode: str = "constant") -> None:
+        self.padding, self.fill, self.padding_mode = padding, fill, padding_mode
+        self._build()
+
+    def _build(self) -> _native.Step:
+        return _native.Step.pad(_sides(self.padding), _arguments.floats(self.fill), self.padding_mode)
+
+
+class RandomRotation(Step):
+    """Turns counter-clockwise by an angle in `degrees`: (low, high), or a distance from 0.
+
+    `interpolation` is "nearest", "bilinear" or "bicubic". `center` is (x, y). With `expand` the result grows to hold
+    the whole picture. Outside the picture is `fill`, and for a mask 0.
+    """
+
+    def __init__(
+        self,
+        degrees: _Numbers,
+        interpolation: Any = "nearest",
+        expand: bool = False,
+        center: Sequence[float] | None = None,
+        fill: _Numbers | None = 0,
+    ) -> None:
+        self.degrees, self.interpolation, self.expand, self.center, self.fill = (
+            degrees,
+            interpolation,
+            expand,
+            center,
+            fill,
+        )
+        self._build()
+
+    def _build(self) -> _native.Step:
+        degrees, sampling = _angles("degrees", self.degrees), _sampling(self.interpolation, self.fill)
+        return _native.Step.random_rotation(degrees, bool(self.expand), _optional("center", self.center), sampling)
+
+
+class RandomAffine(Step):
+    """Turns clockwise, shifts, scales and shears by random amounts. See `RandomRotation`.
+
+    `translate` is the largest shift as shares of (width, height), and `scale` is (low, high). `shear` is angles along
+    x, or four numbers for x and y.
+    """
+
+    def __init__(
+        self,
+        degrees: _Numbers,
+        translate: Sequence[float] | None = None,
+        scale: Sequence[float] | None = None,
+        shear: _Numbers | None = None,
+        interpolation: Any = "nearest",
+        fill: _Numbers | None = 0,
+        center: Sequence[float] | None = None,
+    ) -> None:
+        self.degrees, self.translate, self.scale, self.shear = degrees, translate, scale, shear
+        self.interpolation, self.fill, self.center = interpolation, fill, center
+        self._build()
+
+    def _build(self) -> _native.Step:
+        shear = _arguments.floats(0 if self.shear is None else self.shear)
+        return _native.Step.random_affine(
+            _angles("degrees", self.degrees),
+            _optional("translate", self.translate) or (0, 0),
+            _optional("scale", self.scale),
+            [_angles("shear", shear[:2]), _range("shear along y", shear[2:] or (0, 0))],
+            _optional("center", self.center),
+            _sampling(self.interpolation, self.fill),
+        )
+
+
+class GaussianBlur(Step):
+    """Blurs with an odd `kernel_size`, or one for (x, y), and a deviation that is `sigma` or is drawn from it."""
+
+    def __init__(self, kernel_size: _Size, sigma: _Numbers = (0.1, 2.0)) -> None:
+        self.kernel_size, self.sigma = kernel_size, sigma
+        self._build()
+
+    def _build(self) -> _native.Step:
+        sigma = _arguments.floats(self.sigma)
+        return _native.Step.gaussian_blur(
+            _size(self.kernel_size), _range("sigma", sigma * 2 if len(sigma) == 1 else sigma)
+        )
+
+
+class RandomGrayscale(Step):
+    """Removes colour with probability `p`, and keeps the number of channels. It goes before `ToTensor`."""
+
+    def __init__(self, p: float = 0.1) -> None:
+        self.p = p
+        self._build()
+
+    def _build(self) -> _native.Step:
+        return _native.Step.random_grayscale(self.p)
+
+
+class RandomApply(Step):
+    """Applies all of `transforms`, which are steps of this module, with probability `p`."""
+
+    def __init__(self, transforms: Sequence[Step], p: float = 0.5) -> None:
+        self.transforms, self.p = _arguments.items(transforms), p
+        self._build()
+
+    def _build(self) -> _native.Step:
+        if not all(isinstance(step, Step) for step in self.transforms):
+            raise UsageError("RandomApply takes native steps. A callable can toss the coin itself, with its `rng`.")
+        return _native.Step.random_apply([step._build() for step in self.transforms], self.p)
+
+
+class RandAugment(Step):
+    """Applies `num_ops` of fourteen operations at one `magnitude`. It goes before `ToTensor`."""
+
+    def __init__(
+        self,
+        num_ops: int = 2,
+        magnitude: int = 9,
+        num_magnitude_bins: int = 31,
+        interpolation: Any = "nearest",
+        fill: _Numbers | None = None,
+    ) -> None:
+        self.num_ops, self.magnitude, self.num_magnitude_bins = num_ops, magnitude, num_magnitude_bins
+        self.interpolation, self.fill = interpolation, fill
+        self._build()
+
+    def _build(self) -> _native.Step:
+        ops, magnitude, bins = (
+            _arguments.count(own, getattr(self, own)) for own in ("num_ops", "magnitude", "num_magnitude_bins")
+        )
+        return _native.Step.rand_augment(ops, magnitude, bins, _sampling(self.interpolation, self.fill))
+
+
+class TrivialAugmentWide(Step):
+    """Applies one of fourteen operations at a random magnitude. It goes before `ToTensor`."""
+
+    def __init__(
+        self, num_magnitude_bins: int = 31, interpolation: Any = "nearest", fill: _Numbers | None = None
+    ) -> None:
+        self.num_magnitude_bins, self.interpolation, self.fill = num_magnitude_bins, interpolation, fill
+        self._build()
+
+    def _build(self) -> _native.Step:
+        bins = _arguments.count("num_magnitude_bins", self.num_magnitude_bins)
+        return _native.Step.trivial_augment_wide(bins, _sampling(self.interpolation, self.fill))

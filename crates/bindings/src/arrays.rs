@@ -1,13 +1,13 @@
 //! Arrays cross between Rust and NumPy without a copy.
 #![allow(unsafe_code)]
 
-use std::ops::Deref;
+use std::ops::{Deref, DerefMut};
 use std::ptr;
 
 use forebay_core::storage::Region;
-use forebay_core::{Array, Buffer, Bytes, DType};
+use forebay_core::{Array, Buffer, BufferPool, Bytes, DType};
 use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, npy_intp};
-use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use numpy::{PyArray1, PyArrayDescr, PyArrayDescrMethods, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 
@@ -99,6 +99,33 @@ pub fn borrow(array: &Bound<'_, PyUntypedArray>) -> (Region, u64) {
     let memory =
         Borrowed { _array: array.clone().unbind(), start: first.wrapping_add_signed(low), len: (high - low) as usize };
     (Region::lasting(memory), -low as u64)
+}
+
+/// Memory that its owner has given up until this is dropped.
+struct Lent(Borrowed);
+
+impl Deref for Lent {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl DerefMut for Lent {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: the range is that of a writable, contiguous array, which `lend`'s caller leaves alone meanwhile.
+        unsafe { std::slice::from_raw_parts_mut(self.0.start as *mut u8, self.0.len) }
+    }
+}
+
+/// Gives `pool` the bytes of `array` to fill. The caller must not touch them until they come back in a batch.
+pub fn lend(array: &Bound<'_, PyArray1<u8>>, pool: &BufferPool) -> PyResult<()> {
+    let (start, len) = array.try_readwrite()?.as_slice_mut().map(|bytes| (bytes.as_mut_ptr() as usize, bytes.len()))?;
+    if start.is_multiple_of(16) {
+        pool.lend(Box::new(Lent(Borrowed { _array: array.as_untyped().clone().unbind(), start, len })));
+    }
+    Ok(())
 }
 
 /// A copy of an array of `dtype` in C order.

@@ -125,6 +125,13 @@ impl Dataset {
         values::column_to_python(py, py.detach(|| self.0.array_until(field, &interrupt)).or_raise(py)?)
     }
 
+    /// The picture that steps take by default, and its masks.
+    fn picture_fields(&self, py: Python<'_>) -> PyResult<Vec<&str>> {
+        let schema = py.detach(|| self.0.schema()).or_raise(py)?;
+        let fields = forebay_vision::default_fields("a Compose", schema, true).or_raise(py)?;
+        Ok(fields.into_iter().map(|field| schema[field].name.as_str()).collect())
+    }
+
     fn map_step(&self, py: Python<'_>, step: &Step, on: Option<Vec<String>>) -> PyResult<Self> {
         self.derive(py, |dataset| match &step.0 {
             Native::Vision(step) => dataset.map_step(step.clone(), on.as_deref()),

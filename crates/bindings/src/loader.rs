@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use forebay::{Collate, LoaderOptions, State};
 use forebay_core::fork::lock;
-use numpy::PyReadonlyArray1;
+use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyIterator};
 
@@ -82,8 +82,20 @@ impl Loader {
         }))
     }
 
-    fn batch_count(&self, sampled: Option<u64>) -> u64 {
-        self.0.batch_count(sampled)
+    fn batch_count(&self, sampled: Option<u64>, whole: bool) -> u64 {
+        if whole { self.0.batch_count_from(0, sampled) } else { self.0.batch_count(sampled) }
+    }
+
+    fn follow(&self, other: &Self) {
+        self.0.follow(&other.0);
+    }
+
+    fn depth(&self) -> usize {
+        self.0.depth()
+    }
+
+    fn lend(&self, memory: &Bound<'_, PyArray1<u8>>) -> PyResult<()> {
+        crate::arrays::lend(memory, self.0.buffers())
     }
 
     fn set_epoch(&self, epoch: u64) {
@@ -121,18 +133,28 @@ impl Loader {
 #[pyclass(frozen, module = "forebay._native")]
 pub struct Batches(Mutex<forebay::Batches>);
 
+fn fields(py: Python<'_>, batch: forebay::Result<Option<forebay::Batch>>) -> PyResult<Option<Bound<'_, PyDict>>> {
+    let Some(batch) = batch.or_raise(py)? else { return Ok(None) };
+    warn(py, &batch.warnings)?;
+    warn(py, batch.skipped.iter().map(|error| format!("Skipped {error}")))?;
+    let fields = PyDict::new(py);
+    batch.columns.into_iter().try_for_each(|(name, column)| fields.set_item(name, column_to_python(py, column)?))?;
+    Ok(Some(fields))
+}
+
 #[pymethods]
 impl Batches {
     /// The next batch, or `None` at the end.
     fn next<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
-        let Some(batch) = py.detach(|| lock(&self.0).next_until(&interrupt)).or_raise(py)? else { return Ok(None) };
-        warn(py, &batch.warnings)?;
-        warn(py, batch.skipped.iter().map(|error| format!("Skipped {error}")))?;
-        let fields = PyDict::new(py);
-        batch
-            .columns
-            .into_iter()
-            .try_for_each(|(name, column)| fields.set_item(name, column_to_python(py, column)?))?;
-        Ok(Some(fields))
+        fields(py, py.detach(|| lock(&self.0).next_until(&interrupt)))
+    }
+
+    /// The next batch if it is ready, which counts as delivered after `settle`.
+    fn next_early<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
+        fields(py, py.detach(|| lock(&self.0).next_early()))
+    }
+
+    fn settle(&self, py: Python<'_>) {
+        py.detach(|| lock(&self.0).settle());
     }
 }

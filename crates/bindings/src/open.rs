@@ -111,5 +111,5 @@ pub fn from_arrays(py: Python<'_>, arrays: Vec<(String, Bound<'_, PyUntypedArray
         Ok(MemoryArray { name, element, swapped, shape, strides, memory, offset })
     };
     let source = forebay_formats::from_arrays(arrays.into_iter().map(describe).collect::<PyResult<_>>()?);
-    source.map(forebay::Dataset::from_source).map(Dataset).or_raise(py)
+    source.map(forebay::Dataset::from_borrowed).map(Dataset).or_raise(py)
 }

@@ -45,8 +45,90 @@ fn interpolation(py: Python<'_>, name: &str) -> PyResult<Interpolation> {
         .or_raise(py)
 }
 
+fn padding_mode(py: Python<'_>, name: &str) -> PyResult<PaddingMode> {
+    use PaddingMode::{Constant, Edge, Reflect, Symmetric};
+    let modes = [("constant", Constant), ("edge", Edge), ("reflect", Reflect), ("symmetric", Symmetric)];
+    choice("padding_mode", name, &modes).or_raise(py)
+}
+
+/// The name of an interpolation, and the fill.
+type Sampling = (String, Vec<f64>);
+
+fn sampled(py: Python<'_>, (filter, fill): Sampling) -> PyResult<vision::Sampling> {
+    Ok(vision::Sampling { interpolation: interpolation(py, &filter)?, fill })
+}
+
 #[pymethods]
 impl Step {
+    #[staticmethod]
+    fn pad(py: Python<'_>, padding: [usize; 4], fill: Vec<f64>, mode: &str) -> PyResult<Self> {
+        step(py, vision::Pad { padding, fill, padding_mode: padding_mode(py, mode)? })
+    }
+
+    #[staticmethod]
+    fn random_rotation(
+        py: Python<'_>,
+        degrees: Range,
+        expand: bool,
+        center: Option<Range>,
+        sampling: Sampling,
+    ) -> PyResult<Self> {
+        let mut turn = vision::RandomRotation::default();
+        (turn.degrees, turn.expand, turn.center, turn.sampling) = (degrees, expand, center, sampled(py, sampling)?);
+        step(py, turn)
+    }
+
+    #[staticmethod]
+    fn random_affine(
+        py: Python<'_>,
+        degrees: Range,
+        translate: Range,
+        scale: Option<Range>,
+        shear: [Range; 2],
+        center: Option<Range>,
+        sampling: Sampling,
+    ) -> PyResult<Self> {
+        let mut change = vision::RandomAffine::default();
+        (change.degrees, change.translate, change.scale, change.shear) = (degrees, translate, scale, shear);
+        (change.center, change.sampling) = (center, sampled(py, sampling)?);
+        step(py, change)
+    }
+
+    #[staticmethod]
+    fn gaussian_blur(py: Python<'_>, kernel_size: Size, sigma: Range) -> PyResult<Self> {
+        step(py, vision::GaussianBlur { kernel_size, sigma })
+    }
+
+    #[staticmethod]
+    fn random_grayscale(py: Python<'_>, p: f64) -> PyResult<Self> {
+        step(py, vision::RandomGrayscale { p })
+    }
+
+    #[staticmethod]
+    fn random_apply(py: Python<'_>, steps: Vec<PyRef<'_, Self>>, p: f64) -> PyResult<Self> {
+        let add = |all: vision::RandomApply, own: &PyRef<Self>| match &own.0 {
+            Native::Vision(own) => Ok(all.then_shared(own.clone())),
+            Native::Signal(own) => Err(Error::usage(format!("RandomApply takes steps on pictures, not {own:?}."))),
+        };
+        step(py, steps.iter().try_fold(vision::RandomApply::new(p), add).or_raise(py)?)
+    }
+
+    #[staticmethod]
+    fn rand_augment(
+        py: Python<'_>,
+        num_ops: usize,
+        magnitude: usize,
+        bins: usize,
+        sampling: Sampling,
+    ) -> PyResult<Self> {
+        step(py, vision::RandAugment { num_ops, magnitude, num_magnitude_bins: bins, sampling: sampled(py, sampling)? })
+    }
+
+    #[staticmethod]
+    fn trivial_augment_wide(py: Python<'_>, bins: usize, sampling: Sampling) -> PyResult<Self> {
+        step(py, vision::TrivialAugmentWide { num_magnitude_bins: bins, sampling: sampled(py, sampling)? })
+    }
+
     #[staticmethod]
     fn resize(
         py: Python<'_>,
@@ -80,11 +162,9 @@ impl Step {
         fill: Vec<f64>,
         mode: &str,
     ) -> PyResult<Self> {
-        use PaddingMode::{Constant, Edge, Reflect, Symmetric};
-        let modes = [("constant", Constant), ("edge", Edge), ("reflect", Reflect), ("symmetric", Symmetric)];
         let mut crop = vision::RandomCrop::new(size);
         (crop.padding, crop.pad_if_needed, crop.fill) = (padding, if_needed, fill);
-        crop.padding_mode = choice("padding_mode", mode, &modes).or_raise(py)?;
+        crop.padding_mode = padding_mode(py, mode)?;
         step(py, crop)
     }
 

@@ -1,6 +1,7 @@
 //! Memory for samples and batches, and the pool that reuses it.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
@@ -20,7 +21,11 @@ enum Block {
     /// Counted in `u128`s, which aligns it for every element type.
     Heap(Vec<u128>),
     Pages(MmapMut),
+    Lent(Lent),
 }
+
+/// Someone else's memory, aligned as a [`Buffer`] is, which goes back to them when it is dropped.
+pub type Lent = Box<dyn DerefMut<Target = [u8]> + Send + Sync>;
 
 /// Writable bytes, aligned for any [`DType`](crate::DType). One from a pool goes back there when dropped.
 pub struct Buffer {
@@ -69,6 +74,7 @@ impl Deref for Buffer {
         match &self.block {
             Block::Heap(words) => &bytemuck::cast_slice(words)[..self.len],
             Block::Pages(pages) => &pages[..self.len],
+            Block::Lent(bytes) => &bytes[..self.len],
         }
     }
 }
@@ -78,6 +84,7 @@ impl DerefMut for Buffer {
         match &mut self.block {
             Block::Heap(words) => &mut bytemuck::cast_slice_mut(words)[..self.len],
             Block::Pages(pages) => &mut pages[..self.len],
+            Block::Lent(bytes) => &mut bytes[..self.len],
         }
     }
 }
@@ -97,6 +104,7 @@ struct Stock {
     /// The most recently returned is last, and is reused first, while the processor still caches it.
     idle: Vec<MmapMut>,
     most_bytes: usize,
+    lent: Vec<Lent>,
 }
 
 impl Stock {
@@ -112,13 +120,19 @@ impl Stock {
     }
 }
 
-/// Reuses large buffers, which saves a page fault for every page of every batch.
+/// Reuses large buffers, which saves a page fault for every page of every batch. The flag says that some were lent.
 #[derive(Default)]
-pub struct BufferPool(PerProcess<Mutex<Stock>>);
+pub struct BufferPool(PerProcess<Mutex<Stock>>, AtomicBool);
 
 impl BufferPool {
     /// `len` bytes that hold whatever their last user left in them.
     pub fn take(self: &Arc<Self>, len: usize) -> Result<Buffer> {
+        if self.1.load(Ordering::Relaxed) {
+            let lent = &mut lock(self.0.get()).lent;
+            if let Some(fitting) = lent.iter().position(|bytes| bytes.len() == len) {
+                return Ok(Buffer { block: Block::Lent(lent.remove(fitting)), len, home: Weak::new() });
+            }
+        }
         if len < POOLED {
             return Buffer::zeroed(len);
         }
@@ -133,6 +147,12 @@ impl BufferPool {
         };
         let pages = reuse().or_else(|| (len >= AWAITED).then(after_a_wait)?).map_or_else(|| pages(len), Ok)?;
         Ok(Buffer { block: Block::Pages(pages), len, home: Arc::downgrade(self) })
+    }
+
+    /// Has the next buffer of that length be `bytes`, such as memory that a GPU can copy from. It is used once.
+    pub fn lend(&self, bytes: Lent) {
+        self.1.store(true, Ordering::Relaxed);
+        lock(self.0.get()).lent.push(bytes);
     }
 
     /// Sets how many bytes of idle buffers may be kept.

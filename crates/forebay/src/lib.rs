@@ -41,7 +41,8 @@ pub mod signal {
 /// Steps for pictures, with torchvision's names and meanings.
 pub mod vision {
     pub use forebay_vision::{
-        CenterCrop, ColorJitter, Grayscale, Interpolation, Normalize, PaddingMode, RandomCrop, RandomErasing,
-        RandomHorizontalFlip, RandomResizedCrop, RandomVerticalFlip, Resize, ToTensor,
+        CenterCrop, ColorJitter, GaussianBlur, Grayscale, Interpolation, Normalize, Pad, PaddingMode, RandAugment,
+        RandomAffine, RandomApply, RandomCrop, RandomErasing, RandomGrayscale, RandomHorizontalFlip, RandomResizedCrop,
+        RandomRotation, RandomVerticalFlip, Resize, Sampling, ToTensor, TrivialAugmentWide,
     };
 }

@@ -91,6 +91,7 @@ pub enum Move<'a> {
         fill: &'a [f64],
     },
     Resize(Scale),
+    Warp(crate::warp::Warp<'a>),
     Flip {
         horizontal: bool,
     },

@@ -14,6 +14,7 @@ mod resize;
 mod sheet;
 mod steps;
 mod targets;
+mod warp;
 
 pub use codec::{Decode, Encode, encode_jpeg, encode_png};
 pub use example::example_picture;
@@ -21,4 +22,4 @@ pub use geometry::{Interpolation, PaddingMode};
 pub use lines::DrawLines;
 pub use sheet::{contact_sheet, trace_sheet};
 pub use steps::*;
-pub use targets::codecs_for;
+pub use targets::{codecs_for, default_fields};

@@ -75,7 +75,7 @@ impl Picture {
                 self.resized = Some((self.window, scale));
                 self.window = Rect::of(scale.to);
             }
-            Move::Pad { .. } => return false,
+            Move::Pad { .. } | Move::Warp(_) => return false,
         }
         true
     }

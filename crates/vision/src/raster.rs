@@ -40,7 +40,7 @@ impl Frame {
     }
 
     /// Writes `value`, rounded if the type is an integer.
-    fn write(&self, value: f64, to: &mut [u8]) {
+    pub fn write(&self, value: f64, to: &mut [u8]) {
         match self.dtype {
             DType::U16 => to.copy_from_slice(&(value.round() as u16).to_ne_bytes()),
             DType::U8 => to[0] = value.round() as u8,
@@ -152,7 +152,20 @@ impl Raster {
                 self.gather(nearest(height, to.0).map(Some), nearest(width, to.1).map(Some), &[0.0])
             }
             Move::Resize(scale) => self.blend(&scale),
+            Move::Warp(warp) => self.warped(&warp),
         }
+    }
+
+    /// An element for each channel, from one value or one for each.
+    pub fn fill_bytes(&self, fill: &[f64]) -> Result<Vec<u8>> {
+        let from = self.frame;
+        let mut fills = vec![0; from.channels * from.dtype.size()];
+        from.check_per_channel("fill", fill)?;
+        if fill.iter().any(|&value| value != 0.0) {
+            self.check_numeric()?;
+            fills.chunks_mut(from.dtype.size()).enumerate().for_each(|(c, to)| from.write(for_channel(fill, c), to));
+        }
+        Ok(fills)
     }
 
     /// The pixels at `rows` and `columns`, and `fill` where either is `None`.
@@ -169,12 +182,7 @@ impl Raster {
             }
         }
         let (rows, columns, from): (Vec<_>, Vec<_>, _) = (rows.collect(), columns.collect(), self.frame);
-        let mut fills = vec![0; from.channels * from.dtype.size()];
-        from.check_per_channel("fill", fill)?;
-        if fill.iter().any(|&value| value != 0.0) {
-            self.check_numeric()?;
-            fills.chunks_mut(from.dtype.size()).enumerate().for_each(|(c, to)| from.write(for_channel(fill, c), to));
-        }
+        let fills = self.fill_bytes(fill)?;
         let pixel = if from.planar { from.dtype.size() } else { fills.len() };
         let planes = self.array.bytes().chunks_exact(from.size.0 * from.size.1 * pixel).zip(fills.chunks(pixel));
         Self::filled(Frame { size: (rows.len(), columns.len()), ..from }, |to| {

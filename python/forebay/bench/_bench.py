@@ -61,12 +61,12 @@ def budget(seconds: float, scratch_size: int | str, memory: int | str | None) ->
 
 def _stored(about: dict[str, Any]) -> str:
     how = {"as it is": "as it is", "copied": "copied"}.get(about["stored"], about["encoding"])
-    return f"{about['format']}, {how}" + ", after steps" * about["after_steps"]
+    return f"{about['format']}, {how}" + ", after steps" * bool(about["after_steps"])
 
 
 def _way(about: dict[str, Any]) -> str:
-    return (
-        f"{'PyTorch' if about['loader'] == 'pytorch' else 'Forebay'}: {_stored(about)}" + ", cache()" * about["cache"]
+    return f"{'PyTorch' if about['loader'] == 'pytorch' else 'Forebay'}: {_stored(about)}" + ", cache()" * bool(
+        about["cache"]
     )
 
 
@@ -116,7 +116,8 @@ def _notes(search: Search, blueprint: Blueprint) -> list[str]:
     notes = [f"This machine copies memory at {rate(search.limits['copy_bytes_per_second'])}."]
     for place, own in search.reading.items():
         notes.append(
-            f"One thread reads a file in {place}: warm {rate(own['warm_bytes_per_second'])}, cold {rate(own['cold_bytes_per_second'])}."
+            f"One thread reads a file in {place}: warm {rate(own['warm_bytes_per_second'])}, cold "
+            f"{rate(own['cold_bytes_per_second'])}."
         )
     notes += ["Shapes differ, so batches are lists."] * (not search.work.probe.stacks)
     notes += ["The dataset's own cache() is left out; the rows say where there is one."] * blueprint.had_cache

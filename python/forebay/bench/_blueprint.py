@@ -31,7 +31,7 @@ class Link(NamedTuple):
         return self.method in _CHOOSERS
 
     def code(self) -> str:
-        first = self.arguments[0] if self.arguments else None
+        first: Any = self.arguments[0] if self.arguments else None
         if self.method is Dataset._map:
             module = {vision.__name__: "V.", signal.__name__: "S."}.get(type(first).__module__, "")
             step = module + (_step_code(first) if isinstance(first, Step) else getattr(first, "__name__", "step"))
@@ -60,7 +60,13 @@ def _keywords(given: dict[str, Any], lead: str = "") -> str:
 def _step_code(step: Step) -> str:
     """Without the arguments that have their default."""
     usual = {name: own.default for name, own in inspect.signature(type(step)).parameters.items()}
-    given = (f"{name}={own!r}" for name, own in vars(step).items() if repr(own) != repr(usual.get(name)))
+
+    def shown(value: Any) -> str:
+        if isinstance(value, list):
+            return f"[{', '.join(map(shown, value))}]"
+        return f"V.{_step_code(value)}" if isinstance(value, Step) else repr(getattr(value, "value", value))
+
+    given = (f"{name}={shown(own)}" for name, own in vars(step).items() if shown(own) != repr(usual.get(name)))
     return f"{type(step).__name__}({', '.join(given)})"
 
 
@@ -85,7 +91,7 @@ def apply(ds: Dataset, links: Iterable[Link]) -> Dataset:
 
 
 def is_on(link: Link, module: Any) -> bool:
-    return type(link.step).__module__ == module.__name__
+    return bool(type(link.step).__module__ == module.__name__)
 
 
 class Blueprint:
@@ -113,6 +119,10 @@ class Blueprint:
         end, links = next(ends, len(chain)), [link for link, _ in chain]
         # Choosing samples after those steps gives the same work as choosing them before.
         head = links[:end] + [link for link in links[end:] if link.chooses]
+        for at in range(1, len(head)):
+            # So does choosing them by position before any step, which then need not be stored.
+            while at and head[at].method in (Dataset.take, Dataset.__getitem__) and head[at - 1].step is not None:
+                head[at - 1], head[at], at = head[at], head[at - 1], at - 1
         self.links = head + [link for link in links[end:] if not link.chooses]
         is_stored = (link.chooses or link.method is Dataset._cut or is_on(link, signal) for link in head)
         self.fixed, self.stored = len(head), max((at + 1 for at, own in enumerate(is_stored) if own), default=0)

@@ -131,7 +131,8 @@ def _named(chart: Chart) -> tuple[list[str], float, float]:
         for label, value in own:
             y = _TOP + pitch * (names.index(str(label)) + 0.5) + 7 * (number - (count - 1) / 2) * is_apart
             tip = f"{label}, {key}: {value:,.4g}"
-            bar = f'<rect x="{left}" y="{y - height / 2:.1f}" width="{x(value) - left:.1f}" height="{height}" fill="{colour}">'
+            size = f'width="{x(value) - left:.1f}" height="{height}"'
+            bar = f'<rect x="{left}" y="{y - height / 2:.1f}" {size} fill="{colour}">'
             marks.append(
                 _dot(x(value), y, colour, tip) if chart.kind == "strip" else f"{bar}<title>{text(tip)}</title></rect>"
             )

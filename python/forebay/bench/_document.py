@@ -13,7 +13,8 @@ from .. import _report
 from ._charts import Chart, svg, text
 
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 1180px; margin: auto; padding: 16px }
+body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff }
+body { max-width: 1180px; margin: auto; padding: 16px }
 h1 { font-size: 24px } h2 { font-size: 18px; margin-top: 28px } p, li { max-width: 900px; overflow-wrap: anywhere }
 #verdict { border-left: 4px solid #0072b2; background: #eef6fb; padding: 12px 16px }
 pre { background: #f5f5f5; padding: 12px 16px; overflow-x: auto }
@@ -113,7 +114,8 @@ class Report:
     def _page(self) -> str:
         def line(tag: str, cells: Sequence[str]) -> str:
             kinds = (' class="number"' * column.is_number for column in self._columns)
-            return f"<tr>{''.join(f'<{tag}{kind}>{text(cell)}</{tag}>' for kind, cell in zip(kinds, cells, strict=True))}</tr>"
+            marked = (f"<{tag}{kind}>{text(cell)}</{tag}>" for kind, cell in zip(kinds, cells, strict=True))
+            return f"<tr>{''.join(marked)}</tr>"
 
         rows = "\n".join(line("td", [column.cell(row) for column in self._columns]) for row in self.rows)
         title = text(f"forebay {'' if self._name == 'bench' else 'study '}{self._name}")

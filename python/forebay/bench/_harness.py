@@ -62,7 +62,8 @@ class Row:
     def summary(self, measure: str = "samples_per_second") -> dict[str, Any]:
         """The medians, and the runs and spread of the main measure."""
         runs, medians = self.values(measure), {name: self.median(name) for name in self.runs[0].measures}
-        return self.about | medians | {"spread": (max(runs) - min(runs)) / medians[measure], "runs": runs}
+        spread = (max(runs) - min(runs)) / medians[measure] if len(runs) > 1 else None
+        return self.about | medians | {"spread": spread, "runs": runs}
 
 
 def is_tie(a: Row, b: Row, measure: str = "samples_per_second") -> bool:

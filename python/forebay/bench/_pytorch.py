@@ -52,6 +52,8 @@ def _twin(step: Any) -> Any:
     if isinstance(step, vision.ToTensor):
         return v2.Compose([v2.PILToTensor(), v2.ToDtype(getattr(torch, str(step.dtype)), scale=True)])
     options = dict(vars(step))
+    if "transforms" in options:
+        options["transforms"] = list(map(_twin, options["transforms"]))
     if "interpolation" in options:
         options["interpolation"] = v2.InterpolationMode(vision._filter(options["interpolation"]))
     return getattr(v2, type(step).__name__)(**options)
@@ -96,9 +98,11 @@ def _check(reader: str, work: Work, store: Store) -> None:
     (field, read), some = _usual(reader, stored, work), range(min(4, len(stored)))
     ours = [stored[index][field] for index in some]
     theirs = [_portable(own if field == "data" else np.asarray(own)).numpy() for own in map(read, some)]
-    moments = [sketch(own)["moments"] for own in (theirs, [_portable(own).numpy() for own in ours])]
+    moments: list[Any] = [sketch(own)["moments"] for own in (theirs, [_portable(own).numpy() for own in ours])]
     made, expected = _reading(reader, work, store)(0)[field], apply(stored, work.links(store, False))[0][field]
-    if not np.allclose(*moments, atol=1) or (work.probe.stacks and _portable(made).nbytes != expected.nbytes):
+    if not np.allclose(moments[0], moments[1], atol=1) or (
+        work.probe.stacks and _portable(made).nbytes != expected.nbytes
+    ):
         raise ForebayError(f"{reader} delivered other data than Forebay")
 
 

@@ -174,7 +174,7 @@ class Search:
 
     def _pack(self, name: str, encoding: str, *, baked: bool = False, always: bool = False) -> Store | None:
         blueprint, probe = self.work.blueprint, self.work.probe
-        if blueprint.is_random_at_source or (baked and not probe.is_reproducible):
+        if not probe.can_convert or (baked and not probe.is_reproducible):
             return None
         store = Store("converted", name, encoding, baked=blueprint.fixed if baked else blueprint.stored)
         size = len(self.work.part) * ((probe.fixed_bytes if baked else probe.stored_bytes) + 1024)

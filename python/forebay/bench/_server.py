@@ -6,6 +6,7 @@ The server does no other work, so no job inherits anything from another.
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib
 import json
 import os
@@ -111,6 +112,7 @@ def _end(group: int) -> None:
 
 
 def _do(job: bytes, outcome: Path) -> None:
+    result: tuple[Any, Exception | None]
     try:
         result = pickle.loads(job)(), None
     except Exception as error:
@@ -149,6 +151,7 @@ def serve() -> None:
     connection = Connection(int(descriptor))
     for module in ("numpy", *modules):
         importlib.import_module(module)
+    gc.freeze()  # or each job's first collection would copy every page that has an object
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     with contextlib.suppress(EOFError, ConnectionError, SystemExit):
         while True:

@@ -32,6 +32,7 @@ class Probe(NamedTuple):
 
     Attributes:
         stored_bytes: Of a sample as it is decoded; `fixed_bytes` after the steps that a cache would keep.
+        can_convert: Whether the stored samples are the same each time.
         thrashes: Whether an exact shuffle of the whole unpacks its blocks over and over.
     """
 
@@ -39,6 +40,7 @@ class Probe(NamedTuple):
     has_pictures: bool
     stacks: bool
     is_reproducible: bool
+    can_convert: bool
     thrashes: bool
     samples_per_second: float
     stored_bytes: float
@@ -97,12 +99,13 @@ def probe(name: str, batch_size: int | None, seconds: float) -> Probe:
         loader = DataLoader(ds, batch_size, shuffle=True, collate=None if stacks else dict.fromkeys(ds.schema, "list"))
         is_reproducible = digest(loader.peek()) == digest(loader.peek())
         rate = load(lambda: loader, Plan(1, 2, seconds)).measures["samples_per_second"]
+    can_convert = not blueprint.is_random_at_source and digest(stored[0]) == digest(stored[0])
     thrashes = any('shuffle="blocks"' in str(warning.message) for warning in caught)
     has_pictures, sizes = (
         any(own.kind == "image" for own in stored.schema.values()),
         map(_sample_bytes, (stored, fixed)),
     )
-    return Probe(batch_size, has_pictures, stacks, is_reproducible, thrashes, rate, *sizes)
+    return Probe(batch_size, has_pictures, stacks, is_reproducible, can_convert, thrashes, rate, *sizes)
 
 
 @dataclass(frozen=True)
@@ -146,7 +149,8 @@ class Work:
 
     def loader(self, ds: Dataset, **options: Any) -> DataLoader:
         collate = None if self.probe.stacks else dict.fromkeys(ds.schema, "list")
-        return DataLoader(ds, self.probe.batch_size, **{"shuffle": True, "collate": collate} | options)
+        options = {"shuffle": True, "collate": collate} | options
+        return DataLoader(ds, self.probe.batch_size, **options)
 
     def plan(self, setting: Setting) -> Plan:
         epoch = math.ceil(len(self.part) / self.probe.batch_size)
@@ -169,7 +173,7 @@ class Work:
         stored, loader = made.pop()
         stages = loader.stats()["stage_seconds"]
         run.measures |= {f"{stage}_share": own / (sum(stages.values()) or 1) for stage, own in stages.items()}
-        if not is_whole:
+        if not is_whole and (self.probe.is_reproducible or self.probe.can_convert):
             again = self.loader(loader.dataset) if self.probe.is_reproducible else None
             batch = (
                 again.peek() if again else DataLoader(stored, 8, collate=dict.fromkeys(stored.schema, "list")).peek()

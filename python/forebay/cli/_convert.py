@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import time
+from collections.abc import Iterator
 
 from .. import _convert, _report
+from .._errors import UsageError
+from .._executors import Executor
+from .._extras import needed
 from ._common import Report, open_data
 
 # These can only be meant for DATA, as in the other commands.
@@ -20,6 +25,22 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--shard-size", metavar="SIZE", help="the samples in a shard, or its size, as in 1GB")
     parser.add_argument("--overwrite", action="store_true", help="replace an earlier OUT")
     parser.add_argument("--verify", action="store_true", help="read OUT back and compare it before it appears")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler, whose workers write a shard each")
+
+
+@contextlib.contextmanager
+def _cluster(address: str | None) -> Iterator[Executor | None]:
+    if address is None:
+        yield None
+        return
+    try:
+        client = needed("distributed", "dask").Client(address, timeout=10, set_as_default=False)
+    except (ImportError, OSError, ValueError) as error:
+        raise UsageError(
+            f"--scheduler {address} cannot be used: {error}. Check the address, and that it runs."
+        ) from error
+    with client:
+        yield client
 
 
 def run(arguments: argparse.Namespace) -> Report:
@@ -29,7 +50,9 @@ def run(arguments: argparse.Namespace) -> Report:
     options = {"format": arguments.to} | {
         name: getattr(arguments, name) for name in ("encode", "compression", "overwrite")
     }
-    done = _convert.run(ds, arguments.out, options, shard_size=arguments.shard_size, verify=arguments.verify)
+    with _cluster(arguments.scheduler) as executor:
+        how = {"shard_size": arguments.shard_size, "verify": arguments.verify, "executor": executor}
+        done = _convert.run(ds, arguments.out, options, **how)
     seconds = time.perf_counter() - start
     resumed = f", {done.resumed_shards:,} of them from an earlier run" * bool(done.resumed_shards)
     shards = f" in {done.shards:,} shards{resumed}" * (done.shards > 1)

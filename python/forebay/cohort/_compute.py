@@ -82,7 +82,7 @@ def compute(
             bar.update()
     for note, names in troubles.items():
         warn(f"{_report.listed(names, 3)}: {note}")
-    axes = {"subject": subjects, "session": sessions, "biomarker": job.biomarkers, "band": job.bands}
+    axes: dict[str, Any] = {"subject": subjects, "session": sessions, "biomarker": job.biomarkers, "band": job.bands}
     if None in sessions:
         del axes["session"]
     return Cohort(

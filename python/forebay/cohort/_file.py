@@ -70,7 +70,7 @@ def _refusal(path: str, why: str) -> ForebayError:
     return error
 
 
-def read(given: _open.Path) -> tuple[Floats, dict[str, Sequence[Any]], Table]:
+def read(given: _open.Path) -> tuple[Floats, Mapping[str, Sequence[Any]], Table]:
     path = _arguments.absolute(given)
     if os.path.isdir(path):
         raise _refusal(path, "this is a folder. Open a file from Cohort.save(), or use cohort.compute on recordings.")

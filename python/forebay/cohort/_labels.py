@@ -96,7 +96,9 @@ class Labels:
             if self._places is not None:
                 return np.fromiter(map(self._places.__getitem__, labels), np.uint32, len(labels))
             if isinstance(self._all, range) and self._all.step == 1 and not isinstance(labels[0], bool | np.bool_):
-                numbers = labels if isinstance(labels, np.ndarray) else np.frombuffer(array.array("I", labels), np.uint32)
+                numbers = (
+                    labels if isinstance(labels, np.ndarray) else np.frombuffer(array.array("I", labels), np.uint32)
+                )
                 is_whole = numbers.dtype.kind in "iu" and numbers.ndim == 1
                 if is_whole and 0 <= self._all.start <= numbers.min() and numbers.max() < min(self._all.stop, 2**32):
                     return np.subtract(numbers, self._all.start, dtype=np.uint32, casting="unsafe")

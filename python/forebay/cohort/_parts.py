@@ -21,9 +21,9 @@ def floats(values: Any) -> Floats:
     array = np.where(np.ma.getmaskarray(values), np.nan, values.data) if is_masked else _arrays.as_array(values)
     if array.dtype.kind not in "biuf":
         raise UsageError(f"a cohort holds real numbers, with NaN for those that are missing, and not {array.dtype}.")
-    view = array.astype(np.float32 if array.dtype.name == "float32" else np.float64, copy=False).view()
+    view: Any = array.astype(np.float32 if array.dtype.name == "float32" else np.float64, copy=False).view()
     view.flags.writeable = False
-    return view
+    return np.asarray(view)
 
 
 def _holds_arrays(values: Any) -> bool:

@@ -35,9 +35,8 @@ def figure(effect: NDArray[np.float64], is_marked: NDArray[np.bool_], axes: dict
     colours = plt.get_cmap("RdBu_r").with_extremes(bad="0.6")
     drawn.colorbar(plot.imshow(grid, colours, aspect="auto", vmin=-reach, vmax=reach), label="effect", aspect=10)
     size = 18 * min(1, _MOST_TICKS / max(grid.shape))
-    plot.scatter(
-        *np.nonzero(is_marked.reshape(grid.shape))[::-1], s=size, c="black", edgecolors="white", linewidths=0.5
-    )
+    rows, columns = np.nonzero(is_marked.reshape(grid.shape))
+    plot.scatter(columns, rows, s=size, c="black", edgecolors="white", linewidths=0.5)
     _label(plot.xaxis, len(across), lambda place: str(across[place]), rotation=90)
     _label(plot.yaxis, len(grid), row)
     plot.set_xlabel(name, parse_math=False)

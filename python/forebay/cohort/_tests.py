@@ -58,7 +58,7 @@ def report_gaps(p: NDArray[np.float64], axes: Mapping[str, Labels]) -> None:
     """Warns of cells that could not be tested."""
     if (is_gap := np.isnan(p)).any():
         first = np.unravel_index(int(is_gap.argmax()), [len(labels) for labels in axes.values()])
-        place = ", ".join(f"{name}={axes[name].values()[i]!r}" for name, i in zip(axes, first, strict=True))
+        place = ", ".join(f"{name}={axes[name].values()[int(i)]!r}" for name, i in zip(axes, first, strict=True))
         warn(
             f"{is_gap.sum()} of {p.size} cells cannot be tested and are NaN{place and f', such as {place}'}: "
             "their values are constant or infinite, or a group has fewer than two. Corrections do not count them."

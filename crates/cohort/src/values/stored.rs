@@ -96,9 +96,13 @@ impl Part {
     fn gather(&self, places: impl Iterator<Item = usize>, to: &mut [f64], step: usize) {
         let (bytes, inside): (&[u8], _) = (&self.bytes, "the element lies in the array");
         if self.is_double {
-            places.enumerate().for_each(|(i, at)| to[i * step] = f64::from_ne_bytes(*bytes[at..].first_chunk().expect(inside)));
+            places
+                .enumerate()
+                .for_each(|(i, at)| to[i * step] = f64::from_ne_bytes(*bytes[at..].first_chunk().expect(inside)));
         } else {
-            places.enumerate().for_each(|(i, at)| to[i * step] = f32::from_ne_bytes(*bytes[at..].first_chunk().expect(inside)).into());
+            places.enumerate().for_each(|(i, at)| {
+                to[i * step] = f32::from_ne_bytes(*bytes[at..].first_chunk().expect(inside)).into()
+            });
         }
     }
 

@@ -42,6 +42,7 @@ pub fn concat(datasets: &[Dataset]) -> Result<Dataset> {
             classes: lineage.classes.or(own.classes.clone()),
             summarise: None,
             random_steps: lineage.random_steps.max(own.random_steps),
+            is_borrowed: lineage.is_borrowed || own.is_borrowed,
             has_callable: lineage.has_callable || own.has_callable,
             is_cached: lineage.is_cached || own.is_cached,
             signals: lineage.signals,

@@ -52,6 +52,8 @@ pub(crate) struct Lineage {
     /// The random steps so far, which numbers the stream of the next.
     pub random_steps: u64,
     pub has_callable: bool,
+    /// Whether it has arrays of the caller's, which may be changed between epochs.
+    pub is_borrowed: bool,
     is_cached: bool,
     pub packing: Packing,
     signals: signal::Signals,
@@ -70,6 +72,12 @@ impl Dataset {
     #[doc(hidden)]
     pub fn from_source(source: Arc<dyn Source>) -> Self {
         Self { source, lineage: Lineage::default() }
+    }
+
+    /// Over memory that stays the caller's.
+    #[doc(hidden)]
+    pub fn from_borrowed(source: Arc<dyn Source>) -> Self {
+        Self { source, lineage: Lineage { is_borrowed: true, ..Lineage::default() } }
     }
 
     fn with(&self, source: impl Source + 'static) -> Self {

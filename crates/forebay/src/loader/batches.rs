@@ -2,10 +2,12 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use forebay_core::{Context, Error, Result, fork};
 
+use super::growth::{SLOW, STRETCH, Usage};
 use super::job::{Epoch, Job};
 use super::schedule::Schedule;
 use super::{Batch, Loader, State};
@@ -32,7 +34,7 @@ struct Pending {
 }
 
 /// An epoch that has begun.
-struct Run {
+pub(super) struct Run {
     epoch: Arc<Epoch>,
     /// The epoch and position that it began at.
     start: (u64, u64),
@@ -45,6 +47,8 @@ struct Run {
     /// Set by the first delivery.
     claim: Option<u64>,
     cx: Context,
+    /// Since when the caller has had to wait for every batch.
+    usage: Option<Usage>,
     generation: u64,
 }
 
@@ -62,16 +66,48 @@ pub struct Batches {
     left: Option<Instant>,
     /// How many of its last absences were long, from 0 to 4.
     long_absences: u8,
+    /// The claim, and the state after a batch that is taken and not yet counted.
+    owed: Option<(u64, State)>,
 }
 
 impl Batches {
     pub(super) fn new(loader: Loader, sampler: Option<Box<dyn Sampler>>, claims: bool) -> Self {
-        Self { loader, sampler, claims, run: None, is_over: false, left: None, long_absences: 2 }
+        Self { loader, sampler, claims, run: None, is_over: false, left: None, long_absences: 2, owed: None }
     }
 
     /// The next batch. If `interrupt` fails meanwhile, that error is returned and the batch stays next.
     #[doc(hidden)]
     pub fn next_until(&mut self, interrupt: Interrupt) -> Result<Option<Batch>> {
+        let batch = self.take(interrupt);
+        self.settle();
+        batch
+    }
+
+    /// The next batch of an epoch that is under way, if it is ready. The loader's state counts it only after
+    /// [`settle`](Self::settle), so the caller can prepare it while the one before is in use.
+    #[doc(hidden)]
+    pub fn next_early(&mut self) -> Result<Option<Batch>> {
+        let next = self.run.as_ref().filter(|run| run.claim.is_some()).and_then(|run| run.pending.front());
+        let is_ready = next.is_some_and(|pending| pending.job.as_ref().is_ok_and(|job| job.is_finished()));
+        if !is_ready {
+            return Ok(None);
+        }
+        // Coming back for this one at once does not show that the caller is quick.
+        let absences = self.long_absences;
+        let batch = self.take(&|| Ok(()));
+        self.long_absences = self.long_absences.max(absences);
+        batch
+    }
+
+    /// Counts the last batch as delivered.
+    #[doc(hidden)]
+    pub fn settle(&mut self) {
+        if let Some((claim, after)) = self.owed.take() {
+            self.loader.memory().progress.advance(claim, after);
+        }
+    }
+
+    fn take(&mut self, interrupt: Interrupt) -> Result<Option<Batch>> {
         if self.is_over {
             return Ok(None);
         }
@@ -106,6 +142,7 @@ impl Batches {
             {
                 run
             }
+            run if self.claims && sampler.is_none() => run.insert(Run::upcoming(loader)?),
             run => run.insert(Run::begin(loader, sampler.as_deref_mut())?),
         };
         run.notice_fork(loader);
@@ -113,7 +150,7 @@ impl Batches {
         run.plan(loader, sampler.as_deref_mut(), if self.claims { setup.depth().max(1) } else { 1 });
 
         let result = match run.pending.front().map(|pending| pending.job.clone()) {
-            Some(Ok(job)) => Some(run.wait(&job, works, interrupt)?),
+            Some(Ok(job)) => Some(run.wait(loader, &job, works, interrupt)?),
             Some(Err(error)) => Some(Err(error)),
             None => None,
         };
@@ -124,11 +161,17 @@ impl Batches {
             loader.note_skipped(batch)?;
         }
         if self.claims {
-            let mut memory = loader.memory();
-            let claim = *run.claim.get_or_insert_with(|| memory.progress.claim(after.epoch));
-            memory.progress.advance(claim, after);
-            drop(memory);
+            self.owed = Some((*run.claim.get_or_insert_with(|| loader.memory().progress.claim(after.epoch)), after));
+            // A sampler's next epoch is not known yet, and a caller may change its callables or arrays before it.
+            let lineage = &setup.dataset.lineage;
+            let is_foreseeable = sampler.is_none() && !lineage.has_callable && !lineage.is_borrowed;
             run.plan(loader, sampler, setup.depth());
+            let room = setup.depth().saturating_sub(run.pending.len());
+            if is_foreseeable && room > 0 && self.long_absences > 2 {
+                let mut next = Run::upcoming(loader)?;
+                next.plan(loader, None, room);
+                loader.memory().anticipated = Some(next);
+            }
         }
         if batch.is_none() {
             (self.is_over, self.run) = (true, None);
@@ -168,6 +211,14 @@ fn sample(loader: &Loader, sampler: &mut Box<dyn Sampler>) -> Result<Vec<u64>> {
 }
 
 impl Run {
+    /// The epoch that comes next, with the batches of it that were begun beforehand.
+    fn upcoming(loader: &Loader) -> Result<Self> {
+        let anticipated = loader.memory().anticipated.take();
+        let start = loader.memory().progress.upcoming();
+        let fitting = anticipated.filter(|run| run.start == start && run.generation == fork::generation());
+        fitting.map_or_else(|| Self::begin(loader, None), Ok)
+    }
+
     fn begin(loader: &Loader, sampler: Indices) -> Result<Self> {
         let (setup, start @ (epoch, position)) = (&loader.0.setup, loader.memory().progress.upcoming());
         let shared = Arc::new(Epoch::new(setup.clone(), epoch)?);
@@ -191,6 +242,7 @@ impl Run {
             pending: VecDeque::new(),
             claim: None,
             cx: loader.workers().context(setup),
+            usage: None,
             generation: fork::generation(),
         })
     }
@@ -230,12 +282,33 @@ impl Run {
     }
 
     /// The outer error is the interrupt's, and the inner one the batch's.
-    fn wait(&mut self, job: &Job, works: bool, interrupt: Interrupt) -> Result<Result<Batch>, Error> {
-        let mut asked = Instant::now();
+    fn wait(
+        &mut self,
+        loader: &Loader,
+        job: &Job,
+        mut works: bool,
+        interrupt: Interrupt,
+    ) -> Result<Result<Batch>, Error> {
+        let (setup, workers, mut asked) = (&*loader.0.setup, loader.workers(), Instant::now());
+        // Only slow samples can be waiting for storage, and idle cores mean nothing while batches are ready in time.
+        let cost = Duration::from_nanos(setup.cost.load(Ordering::Relaxed));
+        let is_hungry = workers.may_grow(setup) && !job.is_finished() && (cost.is_zero() || cost >= SLOW);
+        self.usage = is_hungry.then(|| self.usage.take().unwrap_or_else(Usage::now));
+        // Callables take turns at the GIL, so one busy core is all that they can show.
+        let cores = if setup.dataset.lineage.has_callable { 1 } else { setup.threads };
         loop {
             let mut jobs = self.pending.iter().flat_map(|pending| &pending.job);
             let worked = works && !job.is_finished() && jobs.any(|job| job.work(&mut self.cx));
-            if !worked && let Some(result) = job.wait(PATIENCE) {
+            let result = if worked { None } else { job.wait(STRETCH) };
+            if let Some(usage) = &mut self.usage
+                && usage.was_idle(cores)
+                && workers.may_grow(setup)
+                && self.pending.iter().flat_map(|pending| &pending.job).any(|job| job.has_work())
+            {
+                workers.grow(setup);
+                works = false;
+            }
+            if let Some(result) = result {
                 return Ok(result);
             }
             if asked.elapsed() >= PATIENCE {

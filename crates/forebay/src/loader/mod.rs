@@ -5,6 +5,7 @@ mod batches;
 mod budget;
 mod collate;
 mod grid;
+mod growth;
 mod job;
 mod options;
 mod progress;
@@ -46,6 +47,8 @@ struct Setup {
     layout: Option<Arc<Layout>>,
     warning: Option<String>,
     threads: usize,
+    /// Those that were started later, because reads were slow.
+    more_threads: AtomicUsize,
     buffers: Arc<BufferPool>,
     blocks: Option<Arc<BlockCache>>,
     blocks_ahead: usize,
@@ -62,6 +65,8 @@ struct Memory {
     progress: Progress,
     stats: Stats,
     skipped: BTreeMap<u64, Error>,
+    /// The next epoch, if its first batches are already being made.
+    anticipated: Option<batches::Run>,
 }
 
 struct Shared {
@@ -86,6 +91,7 @@ impl Loader {
         let sums = options.weights.take().map(|weights| order::running_sums(weights, dataset.len())).transpose()?;
         let setup = Setup {
             threads,
+            more_threads: 0.into(),
             blocks_ahead,
             buffers: Arc::default(),
             blocks: blocks.map(|bytes| Arc::new(BlockCache::new(bytes))),
@@ -98,8 +104,12 @@ impl Loader {
             dataset,
             options,
         };
-        let memory =
-            Memory { progress: Progress::default(), stats: Stats::new(setup.threads), skipped: BTreeMap::new() };
+        let memory = Memory {
+            progress: Progress::default(),
+            stats: Stats::default(),
+            skipped: BTreeMap::new(),
+            anticipated: None,
+        };
         Ok(Self(Arc::new(Shared { setup: Arc::new(setup), memory: Mutex::new(memory), workers: PerProcess::new() })))
     }
 
@@ -131,7 +141,14 @@ impl Loader {
 
     /// The number of batches in the next epoch. With a sampler, pass the number of its indices.
     pub fn batch_count(&self, sampled: Option<u64>) -> u64 {
-        let (Setup { dataset, options, .. }, start) = (&*self.0.setup, self.memory().progress.upcoming().1);
+        let start = self.memory().progress.upcoming().1;
+        self.batch_count_from(start, sampled)
+    }
+
+    /// The same for an epoch that begins at this position.
+    #[doc(hidden)]
+    pub fn batch_count_from(&self, start: u64, sampled: Option<u64>) -> u64 {
+        let Setup { dataset, options, .. } = &*self.0.setup;
         match sampled {
             Some(len) => Schedule::alone(options, len, start / options.world_size as u64).batches(),
             None => Schedule::new(options, dataset.len(), start).batches(),
@@ -153,6 +170,13 @@ impl Loader {
         self.memory().progress.restore(state);
     }
 
+    /// Takes over where `other` is, and which epoch it would begin next.
+    #[doc(hidden)]
+    pub fn follow(&self, other: &Self) {
+        let progress = other.memory().progress.clone();
+        self.memory().progress = progress;
+    }
+
     /// Why each sample that was skipped is bad, by index.
     pub fn errors(&self) -> Vec<Error> {
         self.memory().skipped.values().cloned().collect()
@@ -160,7 +184,19 @@ impl Loader {
 
     /// Where the time has gone so far.
     pub fn stats(&self) -> Stats {
-        self.memory().stats.clone()
+        Stats { threads: self.0.setup.all_threads(), ..self.memory().stats.clone() }
+    }
+
+    /// How many batches may be in flight.
+    #[doc(hidden)]
+    pub fn depth(&self) -> usize {
+        self.0.setup.depth()
+    }
+
+    /// Where the memory of its batches comes from.
+    #[doc(hidden)]
+    pub fn buffers(&self) -> &BufferPool {
+        &self.0.setup.buffers
     }
 
     fn memory(&self) -> std::sync::MutexGuard<'_, Memory> {
@@ -214,6 +250,10 @@ impl Setup {
         }
     }
 
+    fn all_threads(&self) -> usize {
+        self.threads + self.more_threads.load(Ordering::Relaxed)
+    }
+
     /// How many batches may be in flight. Until the size of one is known, one.
     fn depth(&self) -> usize {
         let bytes = self.batch_bytes.load(Ordering::Relaxed);
@@ -222,7 +262,7 @@ impl Setup {
         }
         // Threads share a batch, so more threads need more batches only if those are too small to go round.
         let pieces = self.options.batch_size.max(bytes >> 21);
-        let wanted = (self.threads.div_ceil(pieces) + 1).max((SMALL_BATCHES / bytes).clamp(2, 8));
+        let wanted = (self.all_threads().div_ceil(pieces) + 1).max((SMALL_BATCHES / bytes).clamp(2, 8));
         self.options
             .prefetch_factor
             .unwrap_or(wanted)

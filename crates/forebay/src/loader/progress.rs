@@ -11,7 +11,7 @@ pub struct State {
     pub finished: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Progress {
     state: State,
     /// The epoch and position that the next iterator starts at.

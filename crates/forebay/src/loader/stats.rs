@@ -25,10 +25,6 @@ pub struct Stats {
 }
 
 impl Stats {
-    pub(super) fn new(threads: usize) -> Self {
-        Self { threads, ..Self::default() }
-    }
-
     /// The time in each stage, added up over the threads.
     pub fn stages(&self) -> impl Iterator<Item = (Stage, Duration)> {
         Stage::ALL.into_iter().zip(self.stages)

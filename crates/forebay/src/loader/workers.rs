@@ -38,36 +38,59 @@ struct Board {
     /// While set, the caller works in place of the last thread, which sleeps on `relief`.
     caller_works: AtomicBool,
     relief: Condvar,
-    /// Only where there are more threads than cores.
-    desks: Option<Arc<Desks>>,
 }
 
 pub struct Workers {
     board: Arc<Board>,
     threads: usize,
-    may_stand_in: bool,
+    may_stand_in: AtomicBool,
+    /// For threads beyond the cores.
+    desks: Arc<Desks>,
+    /// Whether it starts with such threads, so that all take turns at the desks.
+    is_crowded: bool,
 }
 
 impl Workers {
     pub fn start(setup: &Setup) -> Self {
         let cores = parallel::cores();
-        let desks = (setup.threads > cores).then(|| Arc::new(Desks::new(2 * cores)));
-        let board = Arc::new(Board { desks, ..Board::default() });
-        let spawn = |number: &usize| {
-            let (board, mut cx) = (board.clone(), context(&board, setup));
-            let is_last = number + 1 == setup.threads;
-            let builder = thread::Builder::new().name(format!("forebay-{number}")).stack_size(STACK);
-            builder.spawn(move || board.serve(is_last, &mut cx)).is_ok()
-        };
+        let (board, desks, is_crowded) = (Arc::default(), Arc::new(Desks::new(2 * cores)), setup.threads > cores);
+        let mut workers = Self { board, threads: 0, may_stand_in: false.into(), desks, is_crowded };
         // If the system has fewer threads to give, those do the work; if it has none, the caller does.
-        let threads = (0..setup.threads).take_while(spawn).count();
-        let may_stand_in = threads > 1 && threads == cores && !setup.dataset.lineage.has_callable;
-        Self { board, threads, may_stand_in }
+        workers.threads = (0..setup.threads).take_while(|&number| workers.spawn(number, setup)).count();
+        workers.may_stand_in =
+            (workers.threads > 1 && workers.threads == cores && !setup.dataset.lineage.has_callable).into();
+        setup.more_threads.store(0, Ordering::Relaxed);
+        workers
+    }
+
+    fn spawn(&self, number: usize, setup: &Setup) -> bool {
+        let (board, mut cx, is_last) = (self.board.clone(), self.context(setup), number + 1 == setup.threads);
+        cx.desks = (self.is_crowded || number >= setup.threads).then(|| self.desks.clone());
+        let builder = thread::Builder::new().name(format!("forebay-{number}")).stack_size(STACK);
+        builder.spawn(move || board.serve(is_last, &mut cx)).is_ok()
+    }
+
+    /// Whether the number of threads is ours to choose, and can still rise.
+    pub fn may_grow(&self, setup: &Setup) -> bool {
+        setup.options.num_workers.is_none() && self.threads > 0 && setup.all_threads() < most_threads(setup)
+    }
+
+    /// Makes four times as many threads, to have more reads in flight.
+    pub fn grow(&self, setup: &Setup) {
+        let (now, wanted) = (setup.all_threads(), most_threads(setup).min(4 * setup.all_threads()));
+        setup.more_threads.fetch_add(wanted.saturating_sub(now), Ordering::Relaxed);
+        self.may_stand_in.store(false, Ordering::Relaxed);
+        self.caller_works(false);
+        (now..wanted).all(|number| self.spawn(number, setup));
     }
 
     /// A context for the caller's own thread.
     pub fn context(&self, setup: &Setup) -> Context {
-        context(&self.board, setup)
+        let mut cx = Context::default();
+        cx.crew = Some(self.board.clone());
+        (cx.blocks, cx.blocks_ahead) = (setup.blocks.clone(), setup.blocks_ahead);
+        cx.desks = self.is_crowded.then(|| self.desks.clone());
+        cx
     }
 
     /// Says whether the caller comes back for batches at once, and returns whether it should work while it waits.
@@ -75,7 +98,7 @@ impl Workers {
     /// Such a caller needs a core. With a thread on each, it would take turns with one, and every batch would pay for
     /// a sleep and a wake-up. So it takes the last thread's place.
     pub fn caller_works(&self, is_eager: bool) -> bool {
-        let works = is_eager && self.may_stand_in;
+        let works = is_eager && self.may_stand_in.load(Ordering::Relaxed);
         if self.board.caller_works.load(Ordering::Relaxed) != works {
             let _queue = lock(&self.board.queue);
             self.board.caller_works.store(works, Ordering::Relaxed);
@@ -108,12 +131,8 @@ impl Drop for Workers {
     }
 }
 
-fn context(board: &Arc<Board>, setup: &Setup) -> Context {
-    let mut cx = Context::default();
-    cx.crew = Some(board.clone());
-    (cx.blocks, cx.blocks_ahead) = (setup.blocks.clone(), setup.blocks_ahead);
-    cx.desks = board.desks.clone();
-    cx
+fn most_threads(setup: &Setup) -> usize {
+    (4 * setup.threads).clamp(64, 256)
 }
 
 impl Board {

@@ -3,19 +3,19 @@
 use forebay_core::random::Rng;
 use forebay_core::{Context, DType, Error, Field, Result, Schema, Stage, Step, Value};
 
-use super::{check_range, each_picture, pictures, require};
+use super::{check_probability, check_range, each_picture, pictures, require};
 use crate::codec::luma;
 use crate::picture::Subject;
 use crate::raster::{Frame, Raster};
 use crate::targets;
 
-fn check_bytes(step: &str, field: &Field) -> Result<()> {
+pub(super) fn check_bytes(step: &str, field: &Field) -> Result<()> {
     let fits = field.dtype == Some(DType::U8) && !field.channels_first;
     require(fits, step, &format!("it needs uint8 (height, width, channels), not {field}; put it before ToTensor"))
 }
 
 /// The pixels of a grey or RGB picture.
-fn pixels_of(subject: Subject, cx: &mut Context) -> Result<Raster> {
+pub(super) fn pixels_of(subject: Subject, cx: &mut Context) -> Result<Raster> {
     match subject.frame() {
         Frame { dtype: DType::U8, channels: 1 | 3, .. } => subject.into_raster(cx),
         Frame { dtype, channels, .. } => Err(Error::format(format!(
@@ -39,7 +39,7 @@ pub struct ColorJitter {
 
 /// Moves `value` from `base` by `factor`.
 #[inline]
-fn blend(base: u8, value: u8, factor: f32) -> u8 {
+pub(super) fn blend(base: u8, value: u8, factor: f32) -> u8 {
     (f32::from(base) + factor * (f32::from(value) - f32::from(base))) as u8
 }
 
@@ -48,11 +48,11 @@ fn blend_all(pixels: &mut [u8], base: u8, factor: f32) {
     pixels.iter_mut().for_each(|value| *value = table[*value as usize]);
 }
 
-fn brightness(pixels: &mut [u8], _channels: usize, factor: f32) {
+pub(super) fn brightness(pixels: &mut [u8], _channels: usize, factor: f32) {
     blend_all(pixels, 0, factor);
 }
 
-fn contrast(pixels: &mut [u8], channels: usize, factor: f32) {
+pub(super) fn contrast(pixels: &mut [u8], channels: usize, factor: f32) {
     let sum: u64 = match channels {
         3 => pixels.as_chunks().0.iter().map(|&pixel| u64::from(luma(pixel))).sum(),
         _ => pixels.iter().map(|&value| u64::from(value)).sum(),
@@ -61,7 +61,7 @@ fn contrast(pixels: &mut [u8], channels: usize, factor: f32) {
     blend_all(pixels, (mean + 0.5) as u8, factor);
 }
 
-fn saturation(pixels: &mut [u8], channels: usize, factor: f32) {
+pub(super) fn saturation(pixels: &mut [u8], channels: usize, factor: f32) {
     for pixel in pixels.as_chunks_mut().0.iter_mut().filter(|_| channels == 3) {
         let grey = luma(*pixel);
         *pixel = pixel.map(|value| blend(grey, value, factor));
@@ -167,6 +167,42 @@ impl Step for Grayscale {
                 }
             };
             cx.timed(Stage::Steps, |_| Raster::filled(frame, convert)).map(Subject::of)
+        })
+    }
+}
+
+/// Removes colour at random, and keeps the number of channels.
+#[derive(Clone, Debug)]
+pub struct RandomGrayscale {
+    /// The probability.
+    pub p: f64,
+}
+
+impl Step for RandomGrayscale {
+    fn is_random(&self) -> bool {
+        true
+    }
+
+    fn targets(&self, schema: &Schema) -> Result<Vec<usize>> {
+        targets::default_fields("RandomGrayscale", schema, false)
+    }
+
+    fn check(&self) -> Result<()> {
+        check_probability("RandomGrayscale", self.p)
+    }
+
+    fn describe(&self, fields: &mut [Field]) -> Result<()> {
+        pictures("RandomGrayscale", fields)?.try_for_each(|field| check_bytes("RandomGrayscale", field))
+    }
+
+    fn apply(&self, fields: &[Field], values: &mut [Value], rng: &mut Rng, cx: &mut Context) -> Result<()> {
+        if rng.unit() >= self.p {
+            return Ok(());
+        }
+        each_picture((fields, values), cx, |subject, cx| {
+            let raster = pixels_of(subject, cx)?;
+            let channels = raster.frame.channels;
+            cx.timed(Stage::Steps, |_| raster.edited(|pixels| saturation(pixels, channels, 0.0))).map(Subject::of)
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Crops.
+//! Crops and padding.
 
 use forebay_core::random::Rng;
 use forebay_core::{Context, Error, Field, Result, Schema, Step, Value};
@@ -39,6 +39,51 @@ impl Step for CenterCrop {
         move_together((fields, values), cx, |from| {
             let corner = (start(from.0, self.size.0), start(from.1, self.size.1));
             Ok([Move::window(from, corner, self.size, PaddingMode::Constant, &[0.0])])
+        })
+    }
+}
+
+/// Adds a border.
+#[derive(Clone, Debug)]
+pub struct Pad {
+    /// Left, top, right and bottom.
+    pub padding: [usize; 4],
+    /// The value of constant padding: one, or one for each channel.
+    pub fill: Vec<f64>,
+    /// What the padding holds.
+    pub padding_mode: PaddingMode,
+}
+
+impl Step for Pad {
+    fn moves_pixels(&self) -> bool {
+        true
+    }
+
+    fn targets(&self, schema: &Schema) -> Result<Vec<usize>> {
+        targets::default_fields("Pad", schema, true)
+    }
+
+    fn check(&self) -> Result<()> {
+        require(!self.fill.is_empty(), "Pad", "fill needs a value")?;
+        require(self.padding.iter().all(|&side| side < 1 << 31), "Pad", "padding is too large")
+    }
+
+    fn describe(&self, fields: &mut [Field]) -> Result<()> {
+        targets::mark("Pad", fields)?;
+        let [left, top, right, bottom] = self.padding;
+        for field in fields {
+            let size = targets::fixed_size(field).map(|(height, width)| (top + height + bottom, left + width + right));
+            targets::set_size(field, size.unzip());
+        }
+        Ok(())
+    }
+
+    fn apply(&self, fields: &[Field], values: &mut [Value], _: &mut Rng, cx: &mut Context) -> Result<()> {
+        let [left, top, right, bottom] = self.padding;
+        move_together((fields, values), cx, |from| {
+            let size = (top + from.0 + bottom, left + from.1 + right);
+            check_size("Pad", size)?;
+            Ok([Move::window(from, (-(top as isize), -(left as isize)), size, self.padding_mode, &self.fill)])
         })
     }
 }

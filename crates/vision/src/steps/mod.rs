@@ -2,23 +2,32 @@
 //!
 //! What each draws, and in which order, is frozen: users' experiments depend on it.
 
+mod affine;
+mod augment;
+mod blur;
 mod color;
 mod crop;
 mod erase;
 mod flip;
 mod resize;
+mod sometimes;
 mod tensor;
 
-pub use color::{ColorJitter, Grayscale};
-pub use crop::{CenterCrop, RandomCrop};
+pub use affine::{RandomAffine, RandomRotation, Sampling};
+pub use augment::{RandAugment, TrivialAugmentWide};
+pub use blur::GaussianBlur;
+pub use color::{ColorJitter, Grayscale, RandomGrayscale};
+pub use crop::{CenterCrop, Pad, RandomCrop};
 pub use erase::RandomErasing;
 pub use flip::{RandomHorizontalFlip, RandomVerticalFlip};
 use forebay_core::{Context, Error, Field, Kind, Result, Value};
 pub use resize::{RandomResizedCrop, Resize};
+pub use sometimes::RandomApply;
 pub use tensor::{Normalize, ToTensor};
 
 use crate::geometry::{Interpolation, Move, PaddingMode, Scale, Size};
 use crate::picture::Subject;
+use crate::warp::Warp;
 
 /// Fails with `complaint` unless `holds`.
 fn require(holds: bool, step: &str, complaint: &str) -> Result<()> {
@@ -77,6 +86,7 @@ fn moved(subject: Subject, field: &Field, change: Move, cx: &mut Context) -> Res
         Move::Pad { top, left, size, mode: mode @ PaddingMode::Constant, .. } => {
             Move::Pad { top, left, size, mode, fill: &[0.0] }
         }
+        Move::Warp(warp) => Move::Warp(Warp { filter: Interpolation::Nearest, fill: &[0.0], ..warp }),
         other => other,
     };
     subject.into_raster(cx)?.moved(change).map(Subject::Raster)

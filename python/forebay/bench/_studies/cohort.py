@@ -189,9 +189,12 @@ def run(harness: Harness, data: Data | None, size: Size) -> Report:
         )
         return (
             f"With {count} session{'s' * (count > 1)}, the stage's peak is: {peaks}. Lazily, a sweep is "
-            f"{ratio(own, {'contender': 'lazy'}, {'contender': EAGER}, 'stages_per_second')} times as fast as eager; end to end "
-            f"{ratio(own, {'contender': EAGER}, {'contender': 'lazy'}, 'end_to_end_seconds')} times, or with the same statistics on both "
-            f"sides {ratio(own, {'contender': list(CONTENDERS)[1]}, {'contender': 'lazy'}, 'end_to_end_seconds')} times."
+            f"{ratio(own, {'contender': 'lazy'}, {'contender': EAGER}, 'stages_per_second')} times as fast as "
+            "eager; end to end "
+            f"{ratio(own, {'contender': EAGER}, {'contender': 'lazy'}, 'end_to_end_seconds')} times, or with "
+            "the same statistics on both "
+            "sides "
+            f"{ratio(own, {'contender': list(CONTENDERS)[1]}, {'contender': 'lazy'}, 'end_to_end_seconds')} times."
         )
 
     shown = [
@@ -213,10 +216,15 @@ def run(harness: Harness, data: Data | None, size: Size) -> Report:
 
     return report(
         "cohort",
-        f"{subjects} subjects x {sessions} sessions x {cells:,} cells. The stage leaves out a subject and a tenth of the cells, and "
-        f"averages the sessions; then Welch's t compares every other subject with the rest. A sweep has {_native.cores()} threads.",
+        f"{subjects} subjects x {sessions} sessions x {cells:,} cells. The stage leaves out a subject and a "
+        "tenth of the cells, and "
+        "averages the sessions; then Welch's t compares every other subject with the rest. A sweep has "
+        f"{_native.cores()} threads.",
         rows,
-        published="peak memory from gigabytes to near zero, 100 times less with repeated sessions, and up to 4.4 times the sweep throughput, but only 1.3 times end to end.",
+        published=(
+            "peak memory from gigabytes to near zero, 100 times less with repeated sessions, and up to "
+            "4.4 times the sweep throughput, but only 1.3 times end to end."
+        ),
         verdict=" ".join(map(finding, sorted({1, sessions}))),
         columns=[words("contender"), words("sessions"), *shown, _document.RATE[1]],
         charts=[

@@ -34,7 +34,7 @@ class Size(NamedTuple):
 
 SIZES = {
     "tiny": Size(2, 8, (2,), (4,), (0,), 1, 1),
-    "default": Size(10, 52, (4,), (64,), (0, min(8, _native.cores())), 2, 3),
+    "default": Size(10, 24, (4,), (64,), (0, min(8, _native.cores())), 2, 2),
     "full": Size(10, None, (2, 4, 15), (64, 256), (0, 8), 2, 3),
 }
 MODELS = ("ShallowFBCSPNet", "Deep4Net")
@@ -168,8 +168,10 @@ def run(harness: Harness, data: Data | None, size: Size) -> Report:
 
     ours = partial(ratio, rows, {"contender": "Forebay", "loading": "lazy"})
     verdict = (
-        f"With braindecode, lazy training takes {' and '.join(f'{lazy(own)} times as long as eager with {own} workers' for own in size.workers)}. "
-        f"Forebay, lazy, takes {ours({'contender': 'braindecode', 'loading': 'eager'}, 'training_seconds')} times as long as braindecode, eager. "
+        "With braindecode, lazy training takes "
+        f"{' and '.join(f'{lazy(own)} times as long as eager with {own} workers' for own in size.workers)}. "
+        f"Forebay, lazy, takes {ours({'contender': 'braindecode', 'loading': 'eager'}, 'training_seconds')} "
+        "times as long as braindecode, eager. "
         f"It waits for data {ours({'contender': 'braindecode'}, 'waiting_seconds')} times as long as braindecode, lazy."
     )
     charts = [
@@ -192,7 +194,8 @@ def run(harness: Harness, data: Data | None, size: Size) -> Report:
     times = [number(f"{name} s", f"{name}_seconds", ".3f") for name in ("preparation", "setup", "training", "waiting")]
     return report(
         "eager-lazy",
-        f"{len(paths)} recordings of {len(channels)} channels at {sfreq:g} Hz, up to {stop / sfreq:g} s of each, in windows "
+        f"{len(paths)} recordings of {len(channels)} channels at {sfreq:g} Hz, up to {stop / sfreq:g} s of "
+        "each, in windows "
         f"at a stride of {STRIDE} s. Each model trains with Adam; epochs: {size.epochs}.",
         rows,
         published="lazy is slower, but competitive with workers; the full corpus, of over 1.5 TB, allows only lazy.",

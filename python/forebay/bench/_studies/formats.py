@@ -34,7 +34,7 @@ class Size(NamedTuple):
 
 SIZES = {
     "tiny": Size({"cifar": 20, "imagenet": 4}, (0,), 1),
-    "default": Size({"cifar": 1024, "imagenet": 96, "ffhq": 16}, (0, min(8, _native.cores())), 2),
+    "default": Size({"cifar": 1024, "imagenet": 64, "ffhq": 16}, (0, min(8, _native.cores())), 1),
     "full": Size({"cifar": 50_000, "imagenet": 10_000, "ffhq": 70_000}, (0, 1, 2, 4, 8, 16), 3),
 }
 # The sizes of each set's pictures, and their codec.
@@ -50,7 +50,7 @@ _MODULES = ("torch", "PIL.Image", "cv2", *(module for own in CONTAINERS.values()
 class Job(NamedTuple):
     format: str
     path: Path
-    count: int
+    samples: int
     is_raw: bool
     is_even: bool
     workers: int
@@ -78,8 +78,10 @@ class _Batches:
 
     def __iter__(self) -> Iterator[list[int]]:
         job = self._job
-        order = np.random.permutation(job.count) if job.shuffle and job.format != "parquet" else np.arange(job.count)
-        groups = np.split(order, range(BATCH_SIZE, job.count, BATCH_SIZE))
+        order = (
+            np.random.permutation(job.samples) if job.shuffle and job.format != "parquet" else np.arange(job.samples)
+        )
+        groups = np.split(order, range(BATCH_SIZE, job.samples, BATCH_SIZE))
         return (groups[own].tolist() for own in (np.random.permutation if job.shuffle else range)(len(groups)))
 
 
@@ -102,7 +104,7 @@ def _usual(job: Job, decode: Callable[[bytes], Any] = decoded) -> Iterable[Any]:
             else [torch.from_numpy(np.require(own, requirements="W")) for own in pictures]
         )
 
-    return loader(Samples(batch, job.count), job.workers, sampler=_Batches(job), batch_size=None)
+    return loader(Samples(batch, job.samples), job.workers, sampler=_Batches(job), batch_size=None)
 
 
 def _petastorm(job: Job) -> Iterable[Any]:
@@ -136,9 +138,9 @@ CONTENDERS: dict[str, tuple[Callable[[Job], Iterable[Any]], tuple[str, ...], Cal
 
 
 def _measure(contender: str, job: Job) -> Run:
-    make, epoch = CONTENDERS[contender][0], -(-job.count // BATCH_SIZE)
+    make, epoch = CONTENDERS[contender][0], -(-job.samples // BATCH_SIZE)
     run = load(partial(make, job), Plan(epoch, epoch, 0.05))
-    first = next(iter(make(job._replace(shuffle=False))))
+    first = next(iter(make(job._replace(shuffle=False, workers=0))))
     run.fingerprint = sketch((next(iter(first.values())) if isinstance(first, dict) else first)[:4])
     return run
 
@@ -165,6 +167,8 @@ def _rows(harness: Harness, dataset: str, paths: list[Path], workers: Sequence[i
         (folder := folder / dataset).mkdir()
         for is_raw, sources in ((True, sorted(raw.iterdir())), (False, paths)):
             for number, (name, container) in enumerate(CONTAINERS.items()):
+                if name == "zip, deflated" and not is_raw:
+                    continue
                 target, problem = folder / f"{is_raw}{number}{container.extension}", missing(container.needs)
                 about = {"dataset": dataset, "format": name, "encoding": "raw" if is_raw else "encoded", "place": place}
                 if not problem:
@@ -205,8 +209,10 @@ def run(harness: Harness, data: Data | None, size: Size) -> Report:
         fastest = max(having(rows, dataset=dataset, contender=USUAL), key=Row.median, default=None)
         findings += (
             [
-                f"{dataset}: through the usual libraries, {fastest.about['format']} ({fastest.about['encoding']}) is fastest, and raw is "
-                f"{theirs({'contender': USUAL, 'encoding': 'raw'}, {'encoding': 'encoded'})} times encoded. On the same files, "
+                f"{dataset}: through the usual libraries, {fastest.about['format']} "
+                f"({fastest.about['encoding']}) is fastest, and raw is "
+                f"{theirs({'contender': USUAL, 'encoding': 'raw'}, {'encoding': 'encoded'})} times encoded. "
+                "On the same files, "
                 f"Forebay is {theirs({'contender': 'Forebay'}, {'contender': USUAL})} times the usual library."
             ]
             if fastest
@@ -235,14 +241,20 @@ def run(harness: Harness, data: Data | None, size: Size) -> Report:
     keys = ["dataset", "format", "encoding", *["place"] * (len(harness.places) > 1), "contender", "workers"]
     return report(
         "formats",
-        f"Pictures: {', '.join(f'{count:,} of {name}' for name, count in counts.items())}; after one epoch, shuffled, in batches of {BATCH_SIZE}.",
+        f"Pictures: {', '.join(f'{count:,} of {name}' for name, count in counts.items())}; after one epoch, "
+        f"shuffled, in batches of {BATCH_SIZE}.",
         rows,
-        published="HDF5 for arrays; LMDB above 100 GB and 4 KB a sample; plain TAR or ZIP in general; loose files only for small sets. Encoding costs up to 5 times in speed.",
+        published=(
+            "HDF5 for arrays; LMDB above 100 GB and 4 KB a sample; plain TAR or ZIP in general; loose "
+            "files only for small sets. Encoding costs up to 5 times in speed."
+        ),
         verdict=" ".join(findings) or "None of the usual libraries ran, so there are only Forebay's rows.",
         columns=[*map(words, keys), *_document.RATE, *_document.BATCH_TIME, *_document.USE, *_document.DISK],
         charts=charts,
         notes=[
-            "The usual libraries write the files, and read them under PyTorch's DataLoader, with Pillow as the decoder.",
-            "Parquet is read with pyarrow, and shuffled by row groups of one batch. A raw cell is an npy file, or a row in HDF5.",
+            "The usual libraries write the files, and read them under PyTorch's DataLoader, with Pillow as "
+            "the decoder.",
+            "Parquet is read with pyarrow, and shuffled by row groups of one batch. A raw cell is an npy "
+            "file, or a row in HDF5.",
         ],
     )

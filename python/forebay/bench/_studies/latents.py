@@ -210,7 +210,8 @@ def run(harness: Harness, data: Data | None, size: Size) -> Report:
         if first:
             times = ", ".join(f"{row.about['format']} {row.median('read_seconds'):.3f} s" for row in first)
             findings.append(
-                f"{name}, {cache}: {times}; Forebay is {ratio(own, {'contender': 'Forebay'}, {'contender': USUAL})} times as fast."
+                f"{name}, {cache}: {times}; Forebay is "
+                f"{ratio(own, {'contender': 'Forebay'}, {'contender': USUAL})} times as fast."
             )
         bars = _plots.series(
             own,
@@ -230,7 +231,9 @@ def run(harness: Harness, data: Data | None, size: Size) -> Report:
         "latents",
         "A file for each sample, read once in shuffled batches to the device, with a mean over each batch.",
         rows,
-        published="bin wins on small files (3.0 s against 6.8 to 12.6 on NVMe), and safetensors by 2 times on large ones.",
+        published=(
+            "bin wins on small files (3.0 s against 6.8 to 12.6 on NVMe), and safetensors by 2 times on large ones."
+        ),
         verdict=" ".join(findings),
         columns=[
             *map(words, keys),

@@ -32,7 +32,7 @@ class Size(NamedTuple):
 _CORES = _native.cores()
 SIZES = {
     "tiny": Size(4, 2, 2, (1, 2), 1),
-    "default": Size(192, 32, 12, tuple(sorted({1, min(8, _CORES), min(16, 2 * _CORES)})), 3),
+    "default": Size(128, 32, 8, tuple(sorted({1, min(8, _CORES), min(16, 2 * _CORES)})), 2),
     "full": Size(3200, 32, 100, (1, 2, 4, 8, 16), 3),
 }
 SHAPE = 360, 800
@@ -167,9 +167,13 @@ def run(harness: Harness, data: Data | None, size: Size) -> Report:
     )
     return report(
         "strategies",
-        f"{len(paths)} pictures, each decoded once and resized to 800x360 float32 CHW; {size.batches} batches of {size.batch_size}.",
+        f"{len(paths)} pictures, each decoded once and resized to 800x360 float32 CHW; {size.batches} batches "
+        f"of {size.batch_size}.",
         rows,
-        published="1.10, 1.11, 1.66 and 0.67 s a batch for plain, tuned, Dask and memory mapping; 1 GB for plain, 18 GB for the others.",
+        published=(
+            "1.10, 1.11, 1.66 and 0.67 s a batch for plain, tuned, Dask and memory mapping; 1 GB for "
+            "plain, 18 GB for the others."
+        ),
         verdict=f"Time for a batch, and peak memory: {verdict}.",
         columns=[
             words("contender"),
