@@ -215,8 +215,10 @@ def test_ties():
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_no_scratch_and_no_process(tmp_path, how):
-    script = "import sys; sys.modules['torch'] = None; from forebay.cli import main; sys.exit(main(['bench', '--seconds', '3']))"
-    process = subprocess.Popen([sys.executable, "-c", script], env=os.environ | {"TMPDIR": str(tmp_path)})
+    script = "import sys; sys.modules['torch'] = None; from forebay.cli import main; sys.exit(main())"
+    process = subprocess.Popen(
+        [sys.executable, "-c", script, "bench", "--seconds=3"], env=os.environ | {"TMPDIR": str(tmp_path)}
+    )
     while not any(tmp_path.glob("*/*.safetensors")):
         assert process.poll() is None
         time.sleep(0.05)
