@@ -229,6 +229,18 @@ def test_a_compose_that_took_arrays_still_does_and_all_can_be_pickled():
     assert list(ds.map(v1.Compose([lambda sample: {"x": sample["image"].sum()}])).schema) == ["x"]
 
 
+def test_a_first_function_gets_what_it_was_written_for():
+    ds, crop = fb.from_arrays(image=PICTURE[None]), v2.CenterCrop(9)
+    for first, on in ((lambda picture: picture.convert("RGB"), "image"), (Image.fromarray, "image")):
+        np.testing.assert_array_equal(quietly(ds.map, v2.Compose([first, crop]), on=on)[0]["image"], theirs(crop))
+    whole = v2.Compose([lambda sample: {"x": torch.tensor(sample["image"][..., 0])}, crop])
+    np.testing.assert_array_equal(ds.map(whole)[0]["x"], theirs(crop)[..., 0])
+    deep = np.random.default_rng(0).random((3, 6, 7))
+    np.testing.assert_array_equal(
+        quietly(fb.from_arrays(x=deep[None]).map, v1.ToTensor(), on="x")[0]["x"], v1.ToTensor()(deep)
+    )
+
+
 def test_a_mask_is_never_left_behind_and_no_cache_keeps_a_draw():
     ds = fb.from_arrays(image=PICTURE[None], mask=PICTURE[None, ..., 0])
     with pytest.raises(ValueError, match="'mask' would not follow"):

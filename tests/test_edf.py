@@ -49,11 +49,17 @@ def test_a_lazy_window_of_mixed_rates_is_the_slice_of_the_loaded_recording(tmp_p
     assert_as_mne(fb.open(path, mode=mode), read_raw(path))
 
 
-@pytest.mark.parametrize("samples", [100, 25, 30, 200])
+@pytest.mark.parametrize("samples", [100, 25, 30])
 def test_a_trigger_channel_holds_its_codes(tmp_path, samples):
     codes = channel("Status", ramp(4, samples) % 7 - 1, "mV", (-32768, 32767))
     path = built_edf(tmp_path / "a.edf", [channel("C3", ramp(4)), codes])
     assert_as_mne(fb.open(path), read_raw(path))
+
+
+def test_a_faster_trigger_channel_does_not_stretch_the_recording(tmp_path):
+    codes = channel("Status", ramp(4, 200) % 7, "", (-32768, 32767))
+    ds = fb.open(built_edf(tmp_path / "a.edf", [channel("C3", ramp(4)), codes]))
+    assert (ds.recordings[0].sfreq, ds[0]["signal"][1].tolist()) == (100, (np.arange(0, 800, 2) % 7).tolist())
 
 
 def test_onsets_count_from_the_first_record(tmp_path):

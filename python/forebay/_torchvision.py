@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import re
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,7 @@ from ._errors import UsageError, warn
 from ._steps import Step
 
 if TYPE_CHECKING:
-    from ._dataset import Dataset
+    from ._dataset import Dataset, Field
 
 # What torchvision would have by now. Forebay holds all but "floats" as uint8 (height, width, channels).
 Form = Literal["pil", "array", "bytes", "floats"]
@@ -127,23 +128,46 @@ def _call(ds: Dataset, transforms: list[Any], form: Form, on: list[str] | None) 
             f"on={field!r} if it "
             "leaves the geometry alone, or write a callable that changes both."
         )
-    mapped = ds._map(call, [field])
-    _ = mapped.schema  # calls it
-    return mapped, call.result
+    return _probed(ds._map(call, [field])), call.result
+
+
+def _probed(ds: Dataset) -> Dataset:
+    _ = ds.schema  # calls its callables
+    return ds
 
 
 def apply(ds: Dataset, transform: Any, on: list[str] | None) -> Dataset:
     transforms = list(_flat(transform))
-    names = [name for name in map(_name, transforms) if name not in (None, "Lambda")]
-    # With on=, the user's own functions ahead of the first conversion get the array, as any callable does.
-    form: Form = "array" if "ToPILImage" in names[:1] or (on and names[0] in _CONVERTERS) else "pil"
-    first = ds.schema.get((on or ds._native.picture_fields())[0])
-    if first and first.dtype is not None and first.dtype.kind in "fV" and form == "pil":
-        form = "floats"
+    if _name(transforms[0]) not in (None, "Lambda"):
+        return _chain(ds, transforms, on, None)
+    # The user's own function comes first. It may be written for a Pillow picture, or for what a callable gets.
+    try:
+        return _chain(ds, transforms, on, "array" if on else None)
+    except Exception:
+        with contextlib.suppress(Exception):
+            return _chain(ds, transforms, on, None) if on else _probed(ds._map(transform, None))
+        raise
+
+
+def _field(ds: Dataset, on: list[str] | None) -> Field | None:
+    try:
+        return ds.schema.get((on or ds._native.picture_fields())[0])
+    except UsageError:
+        return None
+
+
+def _chain(ds: Dataset, transforms: list[Any], on: list[str] | None, given: Form | None) -> Dataset:
+    first = _field(ds, on)
+    is_float = first is not None and first.dtype is not None and first.dtype.kind in "fV"
+    takes_array = _name(transforms[0]) == "ToPILImage" or (is_float and _name(transforms[0]) in _CONVERTERS)
+    form: Form = given or ("array" if takes_array else "floats" if is_float else "pil")
     waiting, slow, fast = list[Any](), list[Any](), list[Any]()
     for own in transforms:
         called, known = _call(ds, waiting, form, on) if waiting and _name(own) not in (None, "Lambda") else (ds, form)
-        found = _native(own, known)
+        field = _field(called, on)
+        # Torchvision converts arrays of other types in ways of its own.
+        is_odd = known == "array" and (field is None or field.dtype != "uint8")
+        found = None if is_odd else _native(own, known)
         try:
             mapped = None if found is None else called.map(*found[0], on=on)
         except UsageError:  # such as a colour step after ToTensor
