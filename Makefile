@@ -14,7 +14,7 @@ test: lint
 	cargo test --workspace --exclude forebay-bindings
 	maturin develop --uv
 	python -W ignore -m mypy.stubtest forebay._native
-	pytest
+	pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/test.stamp
 	cargo fmt --check

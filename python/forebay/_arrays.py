@@ -43,7 +43,8 @@ def _is_tensor(value: object) -> bool:
 
 def as_array(value: Any) -> NDArray[Any]:
     """`value` as a NumPy array, sharing its memory where possible."""
-    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+    # Looking for np.ma would import it, which takes long.
+    if "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise UsageError("a masked array would lose its mask. Pass array.filled(value), or the mask as a field.")
     if not _is_tensor(value):
         return np.asarray(value)

@@ -149,7 +149,7 @@ def svg(chart: Chart) -> str:
         if x > 16 and x + 12 + _LETTER * len(name) > _WIDTH:
             x, y = 16, y + 18
         marks.append(_dot(x, y - 4, _COLOURS[number % len(_COLOURS)], name) + _label(x + 9, y, name[:80], "start"))
-        x += 28 + _LETTER * len(name)
+        x += 34 + _LETTER * len(name)
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {y + 12:.0f}" width="{_WIDTH}" role="img" '
         f'aria-label="{text(chart.title)}" font-family="Arial, Helvetica, sans-serif" font-size="12" fill="#222">'

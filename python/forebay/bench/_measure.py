@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import itertools
 import math
 import os
 import time
@@ -54,7 +55,7 @@ class Plan(NamedTuple):
     """How long a loader runs.
 
     Attributes:
-        warm_up: The batches before the timed ones.
+        warm_up: The least batches before the timed ones, and `warm_up_seconds` the least time after the first.
         batches: The least that are timed, unless they take more than `most_seconds`.
         seconds: The least time for which they are.
         step: The seconds for which the loop sleeps after each, in place of training.
@@ -65,6 +66,7 @@ class Plan(NamedTuple):
     seconds: float = 0
     step: float = 0
     most_seconds: float = math.inf
+    warm_up_seconds: float = 0
 
 
 def read_all(value: Any) -> int:
@@ -98,9 +100,11 @@ def load(make: Callable[[], Iterable[Any]], plan: Plan, consume: Callable[[Any],
     run, start = Run(), time.perf_counter()
     batches, opened = _endless(make()), time.perf_counter() - start
     samples, size, waited, first = 0, 0, 0.0, None
-    for _ in range(plan.warm_up):
+    for done in itertools.count(1) if plan.warm_up else ():
         consume(next(batches))
         first = first or time.perf_counter() - start
+        if done >= plan.warm_up and time.perf_counter() - start >= first + plan.warm_up_seconds:
+            break
     with run.timed():
         begin = now = time.perf_counter()
         while not run.batch_seconds or (

@@ -13,7 +13,7 @@ from .. import vision
 from .._dataset import Dataset
 from .._errors import ForebayError
 from ._blueprint import apply
-from ._measure import Run, load, sketch
+from ._measure import Plan, Run, load, sketch
 from ._work import Setting, Store, Work
 
 _Read = Callable[[int], dict[str, Any]]
@@ -127,10 +127,9 @@ def run(work: Work, store: Store, setting: Setting, reader: str | None) -> Run:
         )
         return loader(samples, setting.workers, batch_sampler=batches(), collate_fn=None if is_plain else _lists)
 
-    # Each worker has two batches ready before the first is asked for.
-    plan = work.plan(setting)
-    rounds = max(1, setting.workers)
-    result = load(make, plan._replace(warm_up=min(plan.warm_up, 2) + rounds, batches=max(plan.batches, 2 * rounds)))
+    # Its workers deliver together, so whole turns of them are timed.
+    turn = max(1, setting.workers)
+    result = load(make, Plan(turn, 2 * turn, work.seconds, work.step, warm_up_seconds=work.seconds))
     if reader is not None:
         _check(reader, work, store)
     return result

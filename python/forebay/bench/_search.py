@@ -26,7 +26,7 @@ from ._work import EXTENSIONS, Setting, Store, Work
 # Each row runs twice, and the finalists up to this often.
 _MOST_ROUNDS = 7
 # A run is timed for this share of the budget, and an epoch of the part takes about as long.
-_SLICE = 1 / 400
+_SLICE = 1 / 500
 _TORCH = ("torch", "forebay.bench._pytorch")
 
 
@@ -118,7 +118,7 @@ class Search:
         """Whether one more row can run twice, beside the others' second run and the finalists' further ones."""
         costs = [row.seconds for row in self.tried if row.runs]
         owed = sum(costs) + 3 * statistics.median(costs)
-        if time.monotonic() + owed > self._deadline - 0.08 * self.budget.seconds:
+        if time.monotonic() + owed > self._deadline - 0.05 * self.budget.seconds:
             self._skipped.add(what)
             return False
         return True
@@ -226,9 +226,8 @@ class Search:
             self.notes.append('The source is too large to try mode="eager" on within the budget.')
         own = [mode for mode in modes if self.default.mode and (mode != "eager" or can_hold)]
         self._around(self.as_it_is, self.default, own)
-        for workers in (self.cores, 0, 2 * self.cores):
-            optional = "more workers for PyTorch" * (workers > self.cores)
-            self._try(self.as_it_is, Setting(None, workers), optional=optional, loader="pytorch")
+        for workers in (self.cores, 0):
+            self._try(self.as_it_is, Setting(None, workers), loader="pytorch")
         if self.rows("pytorch"):
             self.notes.append(f"PyTorch's DataLoader reads with {self._reader or 'the ds[i] of Forebay'}.")
 
@@ -256,11 +255,17 @@ class Search:
                         )
                     )
                     self._try(moved, warm)
+        is_large = self.samples * self.work.probe.stored_bytes > self.budget.memory_bytes / 2
         for store in packs:
-            self._try(store, cold, optional="a cold cache" * (store is not raw))
-        others = [(name, encoding) for name in EXTENSIONS for encoding in encodings]
-        for name, encoding in others + ([("zip", "deflate"), ("parquet", "zstd")] if encodings == ["raw"] else []):
-            self._pack(name, encoding)
+            self._try(store, cold, optional="" if store is raw or is_large else "a cold cache")
+        # Every format comes once before any comes in its second encoding.
+        for turn in range(len(encodings)):
+            for number, name in enumerate(EXTENSIONS):
+                self._pack(name, encodings[(number + turn) % len(encodings)])
+            if turn == 0:
+                self._try(self.as_it_is, Setting(None, 2 * self.cores), optional="PyTorch", loader="pytorch")
+        for name, compression in [("zip", "deflate"), ("parquet", "zstd")] if encodings == ["raw"] else []:
+            self._pack(name, compression)
         self._try(self._best_store("warm"), cold, optional="a cold cache")
         self._try(self._best_store("cold"), cold._replace(workers=max(16, 4 * self.cores)), optional="a cold cache")
         self._around(self._best_store("warm"), warm, modes, "other settings of the best format")
@@ -275,7 +280,7 @@ class Search:
         self.reading = {
             place: harness.call(partial(_machine.reading, own, size)) for place, own in harness.scratch.items()
         }
-        self._deadline = max(self._start + seconds, time.monotonic() + 0.7 * seconds)
+        self._deadline = max(self._start + seconds, time.monotonic() + 0.6 * seconds)
         with _report.progress("measuring", math.ceil(seconds), "s") as self._bar:
             self._try(self.as_it_is, self.default)
             self._as_it_is(modes)

@@ -27,8 +27,6 @@ from .._errors import ForebayError
 from . import _watch
 
 T = TypeVar("T")
-# Looking at a process's memory takes a core from it, so this is the most of the time that goes into that.
-_WATCHING_SHARE = 0.03
 _START = "import json, sys; sys.path[:] = json.loads(sys.argv[1]); from forebay.bench._server import serve; serve()"
 
 # What all jobs share, in the main process and in each server.
@@ -80,14 +78,13 @@ class Server:
             self._ask("keep", cloudpickle.dumps({name: shared[name]}))
             self._known.add(name)
         self._ask("wait", b"")
-        self.idle, looks = _watch.memory([self._process.pid]), []
+        self.idle = _watch.memory([self._process.pid])
         self._outcome.unlink(missing_ok=True)
         self._job = group = self._ask("run", cloudpickle.dumps(job))
-        meter, pause = _watch.Meter(group), 0.01
-        while not self._connection.poll(pause):
-            now, cost = time.monotonic(), time.thread_time()
-            looks.append(Look(now, _watch.memory([self._process.pid, *_watch.members(group)]), meter.read()[0]))
-            pause = max(0.02, (time.thread_time() - cost) / _WATCHING_SHARE)
+        meter, gauge = _watch.Meter(group), _watch.Gauge(self._process.pid, group, self.idle)
+        looks = [Look(time.monotonic(), self.idle, 0)]
+        while not self._connection.poll(0.025):
+            looks.append(Look(time.monotonic(), gauge.read(), meter.read()[0]))
         status, self._job = self._ask(), None
         if status:
             hint = "It may have run out of memory." if status == -signal.SIGKILL else self._last_words()
@@ -149,7 +146,7 @@ def _fork(job: bytes, outcome: Path, connection: Connection) -> int:
 def serve() -> None:
     _, _, descriptor, outcome, *modules = sys.argv
     connection = Connection(int(descriptor))
-    for module in ("numpy", *modules):
+    for module in ("numpy.random", "forebay._arrays", *modules):
         importlib.import_module(module)
     gc.freeze()  # or each job's first collection would copy every page that has an object
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())

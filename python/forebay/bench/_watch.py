@@ -8,6 +8,8 @@ import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
+_COUNTING_SHARE = 0.03
+
 
 class Memory(NamedTuple):
     """Bytes, with each page divided among the processes that share it.
@@ -45,6 +47,31 @@ def memory(pids: Iterable[int]) -> Memory:
     accounts = [fields(f"/proc/{pid}/smaps_rollup") for pid in pids]
     private = sum(own.get("Pss_Anon", own.get("Private_Dirty", 0)) + own.get("Pss_Shmem", 0) for own in accounts)
     return Memory(private, sum(own.get("Pss", 0) for own in accounts))
+
+
+class Gauge:
+    """The memory of a server and a process group, often and at little cost.
+
+    A full count walks every page table. It is made as often as fits in a small share of one core, and in between it is
+    carried forward by how much each heap has grown.
+    """
+
+    def __init__(self, server: int, group: int, idle: Memory) -> None:
+        self._server, self._group, self._counted, self._due = server, group, idle, time.monotonic() + 0.1
+        self._heaps = {group: self._heap(server)}
+
+    @staticmethod
+    def _heap(pid: int) -> int:
+        return fields(f"/proc/{pid}/status").get("RssAnon", 0)
+
+    def read(self) -> Memory:
+        heaps = {pid: self._heap(pid) for pid in members(self._group)}
+        if time.monotonic() >= self._due:
+            start = time.thread_time()
+            self._counted, self._heaps = memory([self._server, *heaps]), heaps
+            self._due = time.monotonic() + (time.thread_time() - start) / _COUNTING_SHARE
+        grown = sum(heap - self._heaps.setdefault(pid, heap) for pid, heap in heaps.items() if heap)
+        return Memory(*(counted + grown for counted in self._counted))
 
 
 class Meter:

@@ -23,8 +23,9 @@ from ._blueprint import CACHE, Blueprint, Link, apply
 from ._measure import Plan, Run, digest, load, read_all
 
 _BATCH_BYTES = 128 << 20
-EXTENSIONS = {"safetensors": "safetensors", "hdf5": "h5", "parquet": "parquet", "lmdb": "lmdb", "tfrecord": "tfrecord"}
-EXTENSIONS |= {"tar": "tar", "zip": "zip"}
+EXTENSIONS = {name: name for name in ("tar", "safetensors", "lmdb", "hdf5", "zip", "parquet", "tfrecord")} | {
+    "hdf5": "h5"
+}
 
 
 class Probe(NamedTuple):

@@ -34,7 +34,7 @@ class Size(NamedTuple):
 
 SIZES = {
     "tiny": Size(2, 8, (2,), (4,), (0,), 1, 1),
-    "default": Size(10, 24, (4,), (64,), (0, min(8, _native.cores())), 2, 2),
+    "default": Size(10, 52, (4,), (64,), (0, min(8, _native.cores())), 2, 2),
     "full": Size(10, None, (2, 4, 15), (64, 256), (0, 8), 2, 3),
 }
 MODELS = ("ShallowFBCSPNet", "Deep4Net")

@@ -70,19 +70,13 @@ def _pixels(cell: Any, decode: Callable[[bytes], Any], is_raw: bool) -> Any:
     return np.load(io.BytesIO(cell)) if is_raw else decode(bytes(cell))
 
 
-class _Batches:
-    """The indices of each batch, anew for each epoch. Those of Parquet are its row groups."""
-
-    def __init__(self, job: Job) -> None:
-        self._job = job
-
-    def __iter__(self) -> Iterator[list[int]]:
-        job = self._job
-        order = (
-            np.random.permutation(job.samples) if job.shuffle and job.format != "parquet" else np.arange(job.samples)
-        )
+def _batches(job: Job) -> Iterator[list[int]]:
+    """Epoch after epoch, since workers would idle at each end of one so short. Parquet's batches are its row groups."""
+    while True:
+        is_mixed = job.shuffle and job.format != "parquet"
+        order = np.random.permutation(job.samples) if is_mixed else np.arange(job.samples)
         groups = np.split(order, range(BATCH_SIZE, job.samples, BATCH_SIZE))
-        return (groups[own].tolist() for own in (np.random.permutation if job.shuffle else range)(len(groups)))
+        yield from (groups[own].tolist() for own in (np.random.permutation if job.shuffle else range)(len(groups)))
 
 
 @functools.cache
@@ -104,7 +98,7 @@ def _usual(job: Job, decode: Callable[[bytes], Any] = decoded) -> Iterable[Any]:
             else [torch.from_numpy(np.require(own, requirements="W")) for own in pictures]
         )
 
-    return loader(Samples(batch, job.samples), job.workers, sampler=_Batches(job), batch_size=None)
+    return loader(Samples(batch, job.samples), job.workers, sampler=_batches(job), batch_size=None)
 
 
 def _petastorm(job: Job) -> Iterable[Any]:
@@ -138,7 +132,9 @@ CONTENDERS: dict[str, tuple[Callable[[Job], Iterable[Any]], tuple[str, ...], Cal
 
 
 def _measure(contender: str, job: Job) -> Run:
-    make, epoch = CONTENDERS[contender][0], -(-job.samples // BATCH_SIZE)
+    # Workers deliver together, so whole turns of them are timed.
+    make, turn = CONTENDERS[contender][0], max(1, job.workers)
+    epoch = -(-job.samples // (BATCH_SIZE * turn)) * turn
     run = load(partial(make, job), Plan(epoch, epoch, 0.05))
     first = next(iter(make(job._replace(shuffle=False, workers=0))))
     run.fingerprint = sketch((next(iter(first.values())) if isinstance(first, dict) else first)[:4])

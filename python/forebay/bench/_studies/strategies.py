@@ -167,7 +167,7 @@ def run(harness: Harness, data: Data | None, size: Size) -> Report:
     )
     return report(
         "strategies",
-        f"{len(paths)} pictures, each decoded once and resized to 800x360 float32 CHW; {size.batches} batches "
+        f"{len(paths)} pictures, each decoded and resized to 800x360 float32 CHW; {size.batches} batches "
         f"of {size.batch_size}.",
         rows,
         published=(
