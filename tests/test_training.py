@@ -112,6 +112,17 @@ def test_threads_are_added_while_reads_are_slow_unless_their_number_is_given():
     assert threads[None] >= 32 and threads[4] == 4
 
 
+def test_added_threads_end_when_reads_are_quick_again():
+    pause = [0.004]
+    loader = fb.DataLoader(fb.from_arrays(x=np.arange(512)).map(lambda x: time.sleep(pause[0]) or x, on="x"), 64)
+    usual = loader.stats()["threads"]
+    assert len(list(loader)) == 8 and loader.stats()["threads"] > usual
+    most, pause[0] = len(os.listdir("/proc/self/task")), 0
+    assert len(list(loader)) == 8
+    time.sleep(0.2)
+    assert len(os.listdir("/proc/self/task")) < most
+
+
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1, "silence_logs": 50}

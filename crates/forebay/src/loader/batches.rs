@@ -146,7 +146,12 @@ impl Batches {
             run => run.insert(Run::begin(loader, sampler.as_deref_mut())?),
         };
         run.notice_fork(loader);
-        let works = workers.caller_works(self.long_absences < 2);
+        // What was slow to read in one epoch may be in the page cache for the next.
+        let cost = Duration::from_nanos(setup.cost.load(Ordering::Relaxed));
+        if run.claim.is_none() || cost < SLOW / 2 {
+            workers.shrink(setup);
+        }
+        let works = workers.caller_works(self.long_absences < 2, setup);
         run.plan(loader, sampler.as_deref_mut(), if self.claims { setup.depth().max(1) } else { 1 });
 
         let result = match run.pending.front().map(|pending| pending.job.clone()) {

@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, RwLock};
 use std::thread;
 
@@ -38,12 +38,14 @@ struct Board {
     /// While set, the caller works in place of the last thread, which sleeps on `relief`.
     caller_works: AtomicBool,
     relief: Condvar,
+    /// How often the added threads were sent away. Each ends when this changes.
+    dismissals: AtomicUsize,
 }
 
 pub struct Workers {
     board: Arc<Board>,
     threads: usize,
-    may_stand_in: AtomicBool,
+    may_stand_in: bool,
     /// For threads beyond the cores.
     desks: Arc<Desks>,
     /// Whether it starts with such threads, so that all take turns at the desks.
@@ -54,11 +56,10 @@ impl Workers {
     pub fn start(setup: &Setup) -> Self {
         let cores = parallel::cores();
         let (board, desks, is_crowded) = (Arc::default(), Arc::new(Desks::new(2 * cores)), setup.threads > cores);
-        let mut workers = Self { board, threads: 0, may_stand_in: false.into(), desks, is_crowded };
+        let mut workers = Self { board, threads: 0, may_stand_in: false, desks, is_crowded };
         // If the system has fewer threads to give, those do the work; if it has none, the caller does.
         workers.threads = (0..setup.threads).take_while(|&number| workers.spawn(number, setup)).count();
-        workers.may_stand_in =
-            (workers.threads > 1 && workers.threads == cores && !setup.dataset.lineage.has_callable).into();
+        workers.may_stand_in = workers.threads > 1 && workers.threads == cores && !setup.dataset.lineage.has_callable;
         setup.more_threads.store(0, Ordering::Relaxed);
         workers
     }
@@ -67,7 +68,8 @@ impl Workers {
         let (board, mut cx, is_last) = (self.board.clone(), self.context(setup), number + 1 == setup.threads);
         cx.desks = (self.is_crowded || number >= setup.threads).then(|| self.desks.clone());
         let builder = thread::Builder::new().name(format!("forebay-{number}")).stack_size(STACK);
-        builder.spawn(move || board.serve(is_last, &mut cx)).is_ok()
+        let term = (number >= setup.threads).then(|| board.dismissals.load(Ordering::Relaxed));
+        builder.spawn(move || board.serve(is_last, term, &mut cx)).is_ok()
     }
 
     /// Whether the number of threads is ours to choose, and can still rise.
@@ -79,9 +81,18 @@ impl Workers {
     pub fn grow(&self, setup: &Setup) {
         let (now, wanted) = (setup.all_threads(), most_threads(setup).min(4 * setup.all_threads()));
         setup.more_threads.fetch_add(wanted.saturating_sub(now), Ordering::Relaxed);
-        self.may_stand_in.store(false, Ordering::Relaxed);
-        self.caller_works(false);
+        self.caller_works(false, setup);
         (now..wanted).all(|number| self.spawn(number, setup));
+    }
+
+    /// Ends the added threads, which only get in the way once reads are quick.
+    pub fn shrink(&self, setup: &Setup) {
+        if setup.all_threads() > setup.threads {
+            let _queue = lock(&self.board.queue);
+            setup.more_threads.store(0, Ordering::Relaxed);
+            self.board.dismissals.fetch_add(1, Ordering::Relaxed);
+            self.board.work.notify_all();
+        }
     }
 
     /// A context for the caller's own thread.
@@ -97,8 +108,8 @@ impl Workers {
     ///
     /// Such a caller needs a core. With a thread on each, it would take turns with one, and every batch would pay for
     /// a sleep and a wake-up. So it takes the last thread's place.
-    pub fn caller_works(&self, is_eager: bool) -> bool {
-        let works = is_eager && self.may_stand_in.load(Ordering::Relaxed);
+    pub fn caller_works(&self, is_eager: bool, setup: &Setup) -> bool {
+        let works = is_eager && self.may_stand_in && setup.all_threads() == setup.threads;
         if self.board.caller_works.load(Ordering::Relaxed) != works {
             let _queue = lock(&self.board.queue);
             self.board.caller_works.store(works, Ordering::Relaxed);
@@ -146,10 +157,10 @@ impl Board {
         }
     }
 
-    fn serve(&self, is_last: bool, cx: &mut Context) {
+    fn serve(&self, is_last: bool, term: Option<usize>, cx: &mut Context) {
         let relieved = || is_last && self.caller_works.load(Ordering::Relaxed);
         let mut queue = lock(&self.queue);
-        while !queue.closed {
+        while !queue.closed && term.is_none_or(|term| term == self.dismissals.load(Ordering::Relaxed)) {
             let spent = queue.jobs.iter().take_while(|job| !job.has_work()).count();
             if spent > 0 {
                 // Dropping a job can free a whole batch, so it is done without the lock.
