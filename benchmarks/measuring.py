@@ -83,4 +83,4 @@ def chosen(description: str | None, names: Collection[str]) -> Iterator[tuple[st
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["FOREBAY_CACHE_DIR"] = str(Path(scratch, "cache"))
         for name in arguments.names or names:
-            yield name, arguments.data or Path(scratch)
+            yield name, (arguments.data or Path(scratch)).resolve()
