@@ -30,7 +30,7 @@ fn add(sums: &mut [f32], values: impl Iterator<Item = f32>, weight: f32) {
     sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += value * weight);
 }
 
-fn blurred(from: &Raster, (across, down): (&[(isize, f32)], &[(isize, f32)])) -> Result<Raster> {
+fn blurred(from: &Raster, across: &[(isize, f32)], down: &[(isize, f32)]) -> Result<Raster> {
     from.check_numeric()?;
     let (frame, (height, width)) = (from.frame, from.frame.size);
     let (channels, dtype, margin) = (if frame.planar { 1 } else { frame.channels }, frame.dtype, across.len() / 2);
@@ -91,7 +91,7 @@ impl Step for GaussianBlur {
         let (across, down) = (taps(self.kernel_size.0, sigma), taps(self.kernel_size.1, sigma));
         each_picture((fields, values), cx, |subject, cx| {
             let raster = subject.into_raster(cx)?;
-            cx.timed(Stage::Steps, |_| blurred(&raster, (&across, &down))).map(Subject::of)
+            cx.timed(Stage::Steps, |_| blurred(&raster, &across, &down)).map(Subject::of)
         })
     }
 }
