@@ -11,7 +11,7 @@ demo: install
 	forebay bench
 
 test: lint
-	cargo test --workspace --exclude forebay-bindings
+	cargo test --workspace
 	maturin develop --uv
 	python -W ignore -m mypy.stubtest forebay._native
 	pytest --numprocesses 2 --dist loadfile
