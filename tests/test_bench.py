@@ -195,7 +195,9 @@ def test_memory_is_that_of_all_processes_and_no_page_counts_twice(tmp_path):
     np.ones(1 << 26, np.uint8).tofile(tmp_path / "mapped")
     with Harness([]) as harness:
         harness.run(row := Row({}, partial(holding, tmp_path / "mapped")), strict=True)
-    private, proportional = (row.median(f"{kind}_bytes_mean") / 2**26 for kind in ("private", "proportional"))
+    # The last look is a full count, made while no process is forking.
+    private, proportional = (own / 2**26 for own in row.runs[0].looks[-1].memory)
+    assert row.median("proportional_bytes_peak") >= proportional * 2**26
     assert 0.95 < private < 1.7 and 0.9 < proportional - private < 1.3
 
 
