@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import pickle
 import threading
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Generic, Protocol, TypeVar
@@ -35,7 +35,7 @@ class _Shared(Generic[Job]):
     """
 
     def __init__(self, job: Job) -> None:
-        self.token, self._job = uuid.uuid4().hex, job
+        self.token, self._job = os.urandom(16).hex(), job
 
     def get(self) -> Job:
         return self._job

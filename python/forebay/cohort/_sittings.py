@@ -36,7 +36,8 @@ class Sitting(NamedTuple):
 
 def _values(ds: Dataset, field: str) -> list[Any]:
     values = list(map(_subjects.cell, ds.array(field).tolist()))
-    return [ds.classes[value] for value in values] if field == "label" and ds.classes else values
+    classes = ds.classes if field == "label" else None
+    return [classes[value] for value in values] if classes else values
 
 
 def _keys(ds: Dataset, what: str, fields: str | Sequence[str]) -> list[Any]:

@@ -86,7 +86,8 @@ def write_pictures(
 
         indices = list(range(count))
     else:
-        schema = data.open().schema
+        opened = data.open()
+        schema = opened.schema
         fields = [name for name, own in schema.items() if own.kind == "image"]
         fields += [name for name, own in schema.items() if own.dtype == np.uint8 and own.shape[2:] == (3,)]
         if not fields:
@@ -98,7 +99,7 @@ def write_pictures(
             return (
                 cell
                 if isinstance(cell, bytes) and not cell.startswith(b"\x93NUMPY")
-                else encoded(data.open()[index][fields[0]] if isinstance(cell, bytes) else cell, "png")
+                else encoded(opened[index][fields[0]] if isinstance(cell, bytes) else cell, "png")
             )
 
         indices = spread_over(len(ds), count)

@@ -16,7 +16,7 @@ from ..._loader import DataLoader
 from .. import _document, _pages, _plots
 from .._charts import Chart
 from .._document import Report, words
-from .._harness import Harness, Row, missing
+from .._harness import Harness, Row
 from .._measure import Plan, Run, load, sketch
 from ._common import Data, check_room, having, in_threads, report, require, write_pictures
 
@@ -142,7 +142,7 @@ def _write_resized(paths: list[Path], target: Path) -> dict[str, Any]:
 
 def run(harness: Harness, data: Data | None, size: Size) -> Report:
     require("strategies", "PIL")
-    harness.prepare(["torch", "dask.threaded", "PIL.Image"] if not missing(["torch"]) else ["dask.threaded"])
+    harness.prepare(["torch", "dask.threaded", "PIL.Image"])
     check_room(harness.folder, size.frames * 1.5e6)
     frames, resized = harness.folder / "frames", harness.folder / "resized.npy"
     paths = write_pictures(frames, data, size.frames, [(720, 1280)], "jpeg")
