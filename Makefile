@@ -4,21 +4,23 @@ PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
 export VIRTUAL_ENV := $(VENV)
+# Many tests start an interpreter, and each would compile PyTorch's sources anew.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint format install wheel bench
+.PHONY: demo test lint format install wheel bench fuzz
 
 demo: install
 	forebay bench
 
 test: lint
-	cargo test --workspace
+	cargo test
 	maturin develop --uv
 	python -W ignore -m mypy.stubtest forebay._native
 	pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/test.stamp
 	cargo fmt --check
-	cargo clippy --workspace --all-targets -- -D warnings
+	cargo clippy --workspace --all-targets --no-default-features -- -D warnings
 	ruff format --check
 	ruff check
 	mypy
@@ -42,6 +44,16 @@ bench: install $(VENV)/test.stamp
 	python benchmarks/cohorts.py
 	python benchmarks/training.py
 	python benchmarks/rivals.py
+	python benchmarks/scale.py
+	python benchmarks/cold.py
+
+# Needs `cargo install cargo-fuzz` and a C++ compiler.
+TARGETS ?= $(basename $(notdir $(wildcard fuzz/targets/*.rs)))
+SECONDS_EACH ?= 180
+fuzz: $(VENV)/test.stamp
+	maturin develop --uv
+	python tests/specimens.py fuzz/corpus
+	for target in $(TARGETS); do fuzz/run $$target $(SECONDS_EACH) || exit 1; done
 
 $(VENV)/bin/uv:
 	$(PYTHON) -m venv $(VENV)

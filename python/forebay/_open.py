@@ -24,7 +24,7 @@ def open(
     rows: bool | None = None,
     dtype: Any = None,
     shape: Shape | Mapping[str, Shape] | None = None,
-    decode: bool = True,
+    decode: bool | Literal["scaled"] = True,
     color: str | Mapping[str, str] = "rgb",
     labels: Path | Literal[False] | None = None,
     classes: Sequence[str] | Literal[False] | None = None,
@@ -41,7 +41,8 @@ def open(
         rows: Whether a sample is a row of a tensor file or the whole file. By default a lone file gives rows.
         dtype: The type of headerless bytes.
         shape: The shape of one headerless sample. One axis may be -1.
-        decode: False leaves pictures, and array files inside records, as `bytes`.
+        decode: False leaves pictures, and array files inside records, as `bytes`. "scaled" lets a JPEG that a resize
+            shrinks a lot be decoded at a fraction of its size, which is faster and changes its values a little.
         color: "rgb", "gray", "keep" for the stored channels and depth, or "mask" for the stored indices.
             Like `dtype` and `shape`, it may be a dict by field.
         labels: A CSV, TSV, JSON or JSON Lines file. One beside the samples is found by itself, unless this is False.
@@ -67,6 +68,7 @@ def open(
         "dtype": _by_field(dtype, _arrays.dtype_name),
         "shape": _by_field(shape, _axes),
         "decode": bool(decode),
+        "scaled": decode == "scaled",
         "color": _by_field(None if color == "rgb" else color, str),
         "labels": label_file,
         "find_labels": labels is not False,

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import copy
+import dataclasses
 import weakref
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from typing import Any
 
 import numpy as np
@@ -17,8 +19,13 @@ from . import _native
 def each_tensor(change: Callable[[torch.Tensor], Any], value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         return change(value)
-    if type(value) is dict:
-        return {name: each_tensor(change, own) for name, own in value.items()}
+    if isinstance(value, MutableMapping):
+        changed = copy.copy(value)
+        changed.update({name: each_tensor(change, own) for name, own in value.items()})
+        return changed
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = [field.name for field in dataclasses.fields(value) if field.init]
+        return dataclasses.replace(value, **{name: each_tensor(change, getattr(value, name)) for name in fields})
     if isinstance(value, list | tuple):
         items = [each_tensor(change, own) for own in value]
         return getattr(type(value), "_make", type(value))(items)

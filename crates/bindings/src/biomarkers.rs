@@ -1,12 +1,12 @@
 //! Biomarkers of one subject's recording or windows.
 
+use forebay_core::Context;
 use forebay_core::signal::ChannelKind;
-use forebay_core::{Context, guarded};
 use forebay_signal::{Band, Biomarker, Sitting};
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 
-use crate::cohort::named;
+use crate::choice::choice;
 use crate::dataset::Dataset;
 use crate::errors::{OrRaise, detached};
 
@@ -34,7 +34,8 @@ impl Biomarkers {
             ("amplitude", Biomarker::Amplitude),
             ("dfa", Biomarker::Dfa),
         ];
-        let wanted = names.iter().map(|name| named(name, &known)).collect::<Result<_, _>>().or_raise(py)?;
+        let wanted =
+            names.iter().map(|name| choice("biomarkers", name, &known)).collect::<Result<_, _>>().or_raise(py)?;
         forebay_signal::Biomarkers::new(wanted, &bands, welch_seconds, dfa_seconds).map(Self).or_raise(py)
     }
 
@@ -50,7 +51,7 @@ impl Biomarkers {
         let measure = || {
             let signals = indices.iter().map(|&index| Ok(ds.0.signal(index.into(), &mut cx)?.0));
             let sitting = Sitting { signals: &signals.collect::<forebay::Result<Vec<_>>>()?, channels: &channels };
-            guarded(|| self.0.measure(&sitting, &mut cx)).map_err(|error| ds.0.in_recording(error, indices[0]))
+            cx.vouched(|cx| self.0.measure(&sitting, cx)).map_err(|error| ds.0.in_recording(error, indices[0]))
         };
         let (values, is_unfit) = py.detach(measure).or_raise(py)?;
         Ok((values.into_pyarray(py), is_unfit, cx.warnings.into_iter().map(Into::into).collect()))
@@ -66,7 +67,8 @@ impl Biomarkers {
     ) -> PyResult<Bound<'py, PyArray1<f64>>> {
         let read = |cx: &mut Context| {
             let signal = ds.0.signal(index.into(), cx)?.0;
-            guarded(|| self.0.filtered(band, &signal, &channels, cx)).map_err(|error| ds.0.in_recording(error, index))
+            cx.vouched(|cx| self.0.filtered(band, &signal, &channels, cx))
+                .map_err(|error| ds.0.in_recording(error, index))
         };
         Ok(detached(py, read)?.into_pyarray(py))
     }

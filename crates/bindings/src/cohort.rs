@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use forebay::Error;
 use forebay_cohort::{Correction, Design, Outcome, Part, Question, Reduction, Test};
 use forebay_core::parallel::Team;
 use numpy::{IntoPyArray, PyArray1, PyArrayDescrMethods, PyReadonlyArray1, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 use crate::arrays;
+use crate::choice::choice;
 use crate::errors::{OrRaise, interrupt};
 
 type Positions<'py> = PyReadonlyArray1<'py, u32>;
@@ -25,11 +25,6 @@ struct Arguments {
     permutations: usize,
     seed: u64,
     threads: Option<usize>,
-}
-
-pub fn named<T: Copy>(name: &str, known: &[(&str, T)]) -> forebay::Result<T> {
-    let found = known.iter().find(|(own, _)| *own == name);
-    found.map(|(_, value)| *value).ok_or_else(|| Error::usage(format!("{name:?} is unknown.")))
 }
 
 impl Arguments {
@@ -49,8 +44,8 @@ impl Arguments {
             ("bonferroni", Correction::Bonferroni),
             ("maxt", Correction::MaxT),
         ];
-        let correction = self.correction.as_ref().map(|name| named(name, &corrections)).transpose()?;
-        Ok(Question { design, test: named(&self.test, &tests)?, correction })
+        let correction = self.correction.as_ref().map(|name| choice("correction", name, &corrections)).transpose()?;
+        Ok(Question { design, test: choice("test", &self.test, &tests)?, correction })
     }
 }
 
@@ -90,7 +85,7 @@ impl Values {
 
     fn reduce(&self, py: Python<'_>, axis: usize, groups: Vec<Positions>, how: &str) -> PyResult<Self> {
         let known = [("mean", Reduction::Mean), ("median", Reduction::Median), ("difference", Reduction::Difference)];
-        self.0.reduce(axis, &slices(&groups)?, named(how, &known).or_raise(py)?).map(Self).or_raise(py)
+        self.0.reduce(axis, &slices(&groups)?, choice("reduce", how, &known).or_raise(py)?).map(Self).or_raise(py)
     }
 
     fn copy<'py>(&self, py: Python<'py>, order: Vec<usize>) -> PyResult<Bound<'py, PyAny>> {

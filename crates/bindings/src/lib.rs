@@ -3,6 +3,7 @@
 mod arrays;
 mod biomarkers;
 mod callable;
+mod choice;
 mod cohort;
 mod convert;
 mod dataset;

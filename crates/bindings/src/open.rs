@@ -28,6 +28,9 @@ pub struct Arguments {
     dtype: Settings<String>,
     shape: Settings<Vec<Option<usize>>>,
     decode: bool,
+    /// Datasets that were pickled by earlier releases lack it.
+    #[pyo3(default)]
+    scaled: bool,
     color: Settings<String>,
     labels: Option<PathBuf>,
     find_labels: bool,
@@ -55,6 +58,7 @@ impl Arguments {
         options.format = self.format.map(|name| name.parse()).transpose()?;
         options.mode = self.mode.parse()?;
         (options.fields, options.root, options.rows, options.decode) = (self.fields, self.root, self.rows, self.decode);
+        options.scaled = self.scaled;
         options.dtype = per_field(self.dtype, |name| dtype(&name))?;
         options.shape = per_field(self.shape, Ok)?;
         options.color = per_field(self.color, |name| name.parse())?;
@@ -68,7 +72,11 @@ impl Arguments {
 /// Does `work` on another thread, so that Ctrl-C is heard meanwhile. After one, its result is thrown away.
 fn interruptible<T: Send + 'static>(work: impl Fn() -> Result<T> + Clone + Send + 'static) -> Result<T> {
     let ((sender, receiver), spare) = (mpsc::channel(), work.clone());
-    if std::thread::Builder::new().spawn(move || sender.send(work()).ok()).is_err() {
+    if std::thread::Builder::new()
+        .stack_size(forebay_core::parallel::STACK)
+        .spawn(move || sender.send(work()).ok())
+        .is_err()
+    {
         return spare();
     }
     loop {

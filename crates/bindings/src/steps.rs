@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use forebay::vision::{self, Interpolation, PaddingMode};
-use forebay::{Error, Result, signal};
+use forebay::{Error, signal};
 use pyo3::prelude::*;
 
+use crate::choice::choice;
 use crate::errors::OrRaise;
 use crate::open::dtype;
 
@@ -28,13 +29,6 @@ fn step(py: Python<'_>, step: impl forebay_core::Step + 'static) -> PyResult<Ste
 fn signal_step(py: Python<'_>, step: signal::Step) -> PyResult<Step> {
     step.check().or_raise(py)?;
     Ok(Step(Native::Signal(step)))
-}
-
-fn choice<T: Copy>(what: &str, name: &str, choices: &[(&str, T)]) -> Result<T> {
-    choices.iter().find(|(known, _)| *known == name).map(|(_, value)| *value).ok_or_else(|| {
-        let names = forebay_core::listed(choices.iter().map(|(name, _)| name), usize::MAX);
-        Error::usage(format!("{what}={name:?} is unknown. The choices are {names}."))
-    })
 }
 
 fn interpolation(py: Python<'_>, name: &str) -> PyResult<Interpolation> {

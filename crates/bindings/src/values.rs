@@ -1,17 +1,30 @@
 //! Values on their way between Rust and Python.
 
-use forebay::{Column, DType, Value};
+use forebay::{Column, DType, Error, Value};
 use forebay_core::Buffer;
 use numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::IntoPyObjectExt;
-use pyo3::exceptions::PyTypeError;
+use pyo3::exceptions::{PyException, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyFloat, PyInt, PyList, PyString};
 
-use crate::errors::OrRaise;
+use crate::errors::{OrRaise, exception};
 use crate::{arrays, nested};
 
 pub fn to_python(py: Python<'_>, value: Value) -> PyResult<Bound<'_, PyAny>> {
+    convert(py, value).map_err(|raised| unfit(py, raised))
+}
+
+/// Files can hold what Python refuses, such as a list for a key, or a hundred axes.
+fn unfit(py: Python<'_>, raised: PyErr) -> PyErr {
+    if !raised.is_instance_of::<PyException>(py) {
+        return raised;
+    }
+    let error = Error::format(format!("a stored value has no form in Python ({raised}). Leave it out with fields=."));
+    exception(py, &error, false).map_or_else(|failure| failure, PyErr::from_value)
+}
+
+fn convert(py: Python<'_>, value: Value) -> PyResult<Bound<'_, PyAny>> {
     let foreign = || PyTypeError::new_err("this value has no form in Python");
     match value {
         Value::Missing => Ok(py.None().into_bound(py)),
@@ -26,7 +39,7 @@ pub fn to_python(py: Python<'_>, value: Value) -> PyResult<Bound<'_, PyAny>> {
 
 pub fn column_to_python(py: Python<'_>, column: Column) -> PyResult<Bound<'_, PyAny>> {
     match column {
-        Column::Stacked(array) => arrays::to_numpy(py, array),
+        Column::Stacked(array) => to_python(py, Value::Array(array)),
         Column::Listed(values) => Ok(list(py, values)?.into_any()),
     }
 }

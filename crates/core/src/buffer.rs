@@ -8,7 +8,7 @@ use std::time::Duration;
 use memmap2::MmapMut;
 
 use crate::fork::{PerProcess, lock};
-use crate::{Error, ErrorKind, Result, limits};
+use crate::{Result, limits};
 
 /// From this size on, huge pages save more in faults than they waste.
 const HUGE: usize = 4 << 20;
@@ -37,7 +37,7 @@ pub struct Buffer {
 impl Buffer {
     /// `len` zeros.
     pub fn zeroed(len: usize) -> Result<Self> {
-        let block = if len < HUGE { Block::Heap(vec![0; len.div_ceil(16)]) } else { Block::Pages(pages(len)?) };
+        let block = if len < HUGE { Block::Heap(small(len)?) } else { Block::Pages(pages(len)?) };
         Ok(Self { block, len, home: Weak::new() })
     }
 
@@ -54,12 +54,13 @@ impl Buffer {
     }
 }
 
+fn small(len: usize) -> Result<Vec<u128>> {
+    bytemuck::try_zeroed_vec(len.div_ceil(16)).map_err(|()| limits::no_memory(len as u64))
+}
+
 fn pages(len: usize) -> Result<MmapMut> {
     limits::BUFFER_BYTES.check(len as u64)?;
-    let pages = MmapMut::map_anon(len).map_err(|error| {
-        let advice = "Use a smaller batch, or mode=\"lazy\".";
-        Error::new(ErrorKind::Limit, format!("{len} bytes of memory are not to be had ({error}). {advice}"))
-    })?;
+    let pages = MmapMut::map_anon(len).map_err(|_| limits::no_memory(len as u64))?;
     #[cfg(target_os = "linux")]
     if len >= HUGE {
         let _ = pages.advise(memmap2::Advice::HugePage);

@@ -5,10 +5,10 @@ use std::borrow::Cow;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::Result;
 use crate::fork::lock;
 use crate::random::Key;
-use crate::storage::{BlockCache, Recent};
+use crate::storage::{BlockCache, Recent, Region, Touched, Upcoming, widened};
+use crate::{Result, guarded};
 
 /// Threads that can share in the work on one large sample.
 pub trait Crew: Send + Sync {
@@ -89,6 +89,12 @@ pub struct Context {
     pub blocks_ahead: usize,
     /// Where scratch memory is shared, if it is.
     pub desks: Option<Arc<Desks>>,
+    /// The files that were read since they were last collected.
+    pub touched: Touched,
+    /// What is still to be fetched of the next sample.
+    pub upcoming: Upcoming,
+    /// While reads reach the disk, the multiple of bytes to ask it for.
+    pub cold: Option<u64>,
     pub(crate) recent: Recent,
     scratch: Scratch,
 }
@@ -101,6 +107,22 @@ impl Context {
         let nested = self.times.iter().sum::<Duration>().saturating_sub(before);
         self.times[stage as usize] += start.elapsed().saturating_sub(nested);
         result
+    }
+
+    /// Runs `work` [`guarded`], and fails if a file that it read has changed. Whatever hands out or keeps values
+    /// outside a batch goes through here.
+    pub fn vouched<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let outer = std::mem::take(&mut self.touched);
+        let result = guarded(|| work(self));
+        std::mem::replace(&mut self.touched, outer).look().and(result)
+    }
+
+    /// Says that bytes of a mapping are read now. Unless told, the system would fetch far more than a short range.
+    #[inline]
+    pub fn advise(&self, region: &Region, offset: u64, len: u64) {
+        if let Some(width) = self.cold.filter(|_| len <= 4 << 20 && region.is_mapped()) {
+            region.advise(widened(offset..offset + len, width));
+        }
     }
 
     /// Notes a warning, once.
@@ -143,7 +165,7 @@ impl Context {
         let Some(crew) = &self.crew else { return parts.try_for_each(work) };
         let (parts, outcome) = (Mutex::new(parts), Mutex::new(Ok(())));
         crew.share(&|| {
-            if let Err(error) = std::iter::from_fn(|| lock(&parts).next()).try_for_each(&work) {
+            if let Err(error) = guarded(|| std::iter::from_fn(|| lock(&parts).next()).try_for_each(&work)) {
                 *lock(&outcome) = Err(error);
             }
         });

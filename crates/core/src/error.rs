@@ -87,6 +87,9 @@ impl Error {
             io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => {
                 (ErrorKind::NotFound, "no such file or folder. Check the path.".to_owned())
             }
+            _ if error.raw_os_error() == Some(libc::EMFILE) => {
+                (ErrorKind::Io, format!("cannot be opened: {error}. Raise the limit with \"ulimit -n\"."))
+            }
             _ => (ErrorKind::Io, format!("cannot be read: {error}. Check its permissions and its disk.")),
         };
         Self::new(kind, message).caused_by(error).in_file(path)
@@ -183,14 +186,18 @@ impl std::error::Error for Error {
     }
 }
 
-/// Runs `work`, in which a bug or a library's panic on a damaged file must end as an error.
+/// Runs `work`, in which a bug, a library's panic on a damaged file, or a mapped page that is gone must end as an error.
 #[inline]
 pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let what = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        let what = what.unwrap_or("a panic");
-        Err(Error::format(format!("Forebay failed ({what}). Unless the file is damaged, please report this.")))
-    })
+    match crate::storage::shielded(|| std::panic::catch_unwind(std::panic::AssertUnwindSafe(work))) {
+        Some(Ok(result)) => result,
+        Some(Err(panic)) => {
+            let what = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            let what = what.unwrap_or("a panic");
+            Err(Error::format(format!("Forebay failed ({what}). Unless the file is damaged, please report this.")))
+        }
+        None => Err(Error::format("a mapped file has changed since it was opened, or its disk fails. Open it again.")),
+    }
 }
 
 /// Joins the first `most` items for a message, and counts the rest.

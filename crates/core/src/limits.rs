@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use rustix::process::{Resource, getrlimit};
+
 use crate::{Error, ErrorKind, Result};
 
 /// One bound.
@@ -10,6 +12,8 @@ pub struct Limit {
     variable: &'static str,
     unit: &'static str,
     default: fn() -> u64,
+    /// What the variable can raise it to.
+    ceiling: u64,
     /// Zero until first needed.
     value: AtomicU64,
 }
@@ -19,32 +23,91 @@ pub static PIXELS: Limit = Limit::new("FOREBAY_MAX_PIXELS", "pixels in one pictu
 /// The bytes of a header or a pickle.
 pub static HEADER_BYTES: Limit = Limit::new("FOREBAY_MAX_HEADER_BYTES", "bytes in one header", || 256 << 20);
 /// The bytes of one sample, batch or eagerly read file.
-pub static BUFFER_BYTES: Limit = Limit::new("FOREBAY_MAX_BUFFER_BYTES", "bytes in one buffer", physical_memory);
+pub static BUFFER_BYTES: Limit = Limit::new("FOREBAY_MAX_BUFFER_BYTES", "bytes in one buffer", usable_memory);
+/// The levels of lists, dicts or groups within one another. Stacks hold as many as the ceiling, in Python too.
+pub static NESTING: Limit = Limit { ceiling: 800, ..Limit::new("FOREBAY_MAX_NESTING", "levels of nesting", || 256) };
+/// See [`check_unpacking`]. Deflate passes the default only on bytes that are all alike.
+static RATIO: Limit = Limit::new("FOREBAY_MAX_RATIO", "unpacked bytes for each stored byte", || 1000);
+
+/// Less than this does no harm, however well it was compressed. Masks and silence are.
+const HARMLESS: u64 = 256 << 20;
 
 impl Limit {
     const fn new(variable: &'static str, unit: &'static str, default: fn() -> u64) -> Self {
-        Self { variable, unit, default, value: AtomicU64::new(0) }
+        Self { variable, unit, default, ceiling: u64::MAX, value: AtomicU64::new(0) }
     }
 
     /// Fails if `amount` is over the bound.
+    #[inline]
     pub fn check(&self, amount: u64) -> Result<()> {
-        if amount <= self.value.load(Ordering::Relaxed) {
-            return Ok(());
-        }
-        // Read again before refusing, so that the variable can be set in answer to the error.
-        let most = std::env::var(self.variable).ok().and_then(|text| text.parse().ok()).unwrap_or_else(self.default);
+        if amount <= self.value.load(Ordering::Relaxed) { Ok(()) } else { self.check_anew(amount) }
+    }
+
+    /// The bound, as it was last read.
+    pub fn most(&self) -> u64 {
+        let _ = self.check(1);
+        self.value.load(Ordering::Relaxed)
+    }
+
+    /// Reads the variable again before refusing, so that it can be set in answer to the error.
+    #[cold]
+    fn check_anew(&self, amount: u64) -> Result<()> {
+        let Self { variable, unit, ceiling, .. } = *self;
+        let most = std::env::var(variable).ok().and_then(|text| text.parse().ok()).unwrap_or_else(self.default);
+        let most = most.min(ceiling);
         self.value.store(most, Ordering::Relaxed);
         if amount <= most {
             return Ok(());
         }
-        let Self { variable, unit, .. } = self;
-        let advice = format!("If that is no mistake, raise it with the environment variable {variable}.");
+        let bound = if ceiling < u64::MAX { format!(", to at most {ceiling}") } else { String::new() };
+        let advice = format!("If that is no mistake, raise it with the environment variable {variable}{bound}.");
         Err(Error::new(ErrorKind::Limit, format!("{amount} {unit} are over the limit of {most}. {advice}")))
     }
 }
 
-/// This process's share of the memory: what the machine has and its cgroup allows, divided among the ranks on it.
+/// Fails if `packed` bytes are to become so many `unpacked` ones that they are likely meant to fill the memory.
+#[inline]
+pub fn check_unpacking(packed: u64, unpacked: u64) -> Result<()> {
+    if unpacked > HARMLESS { RATIO.check(unpacked / packed.max(1)) } else { Ok(()) }
+}
+
+/// The error for memory that the system refuses.
+pub(crate) fn no_memory(bytes: u64) -> Error {
+    let advice = "Use a smaller batch or mode=\"lazy\", or allow the process more.";
+    Error::new(ErrorKind::Limit, format!("{bytes} bytes of memory are not to be had. {advice}"))
+}
+
+/// As `vec![0; len]`, for a length that a file decides: too much is an error, and not the end of the process.
+pub fn zeros<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
+    let bytes = (len as u64).saturating_mul(size_of::<T>() as u64);
+    BUFFER_BYTES.check(bytes)?;
+    bytemuck::try_zeroed_vec(len).map_err(|()| no_memory(bytes))
+}
+
+/// Likewise, makes room for `len` items in all.
+#[inline]
+pub fn make_room<T>(items: &mut Vec<T>, len: usize) -> Result<()> {
+    if len <= items.capacity() {
+        return Ok(());
+    }
+    let bytes = (len as u64).saturating_mul(size_of::<T>() as u64);
+    BUFFER_BYTES.check(bytes)?;
+    items.try_reserve(len - items.len()).map_err(|_| no_memory(bytes))
+}
+
+/// What the machine has, and the process's cgroup and resource limits allow.
+fn usable_memory() -> u64 {
+    let bounds = [Resource::As, Resource::Data].into_iter().filter_map(|resource| getrlimit(resource).current);
+    bounds.fold(host_memory(), u64::min)
+}
+
+/// This process's share of the memory: what it may use, and no more than its part of what the ranks on this host may.
 pub fn memory_share() -> u64 {
+    usable_memory().min(host_memory() / crate::parallel::ranks_on_host() as u64)
+}
+
+/// What the machine has and the cgroup allows, which the page cache counts against too.
+pub fn host_memory() -> u64 {
     let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let bounds = groups.lines().filter_map(|line| match line.splitn(3, ':').collect::<Vec<_>>()[..] {
         [_, "", group] => Some((format!("/sys/fs/cgroup{group}"), "memory.max")),
@@ -55,7 +118,7 @@ pub fn memory_share() -> u64 {
         let bound = |group: &Path| std::fs::read_to_string(group.join(file)).ok()?.trim().parse::<u64>().ok();
         Path::new(&group).ancestors().filter_map(bound).min()
     };
-    bounds.filter_map(least).fold(physical_memory(), u64::min) / crate::parallel::ranks_on_host() as u64
+    bounds.filter_map(least).fold(physical_memory(), u64::min)
 }
 
 #[allow(unsafe_code)]

@@ -7,7 +7,7 @@ use std::sync::Arc;
 /// A tree of plain values, as MessagePack can hold it.
 pub use rmpv::Value as Nested;
 
-use crate::{DType, Error, Result, Value};
+use crate::{DType, Error, Result, Value, limits};
 
 /// An object of the caller's language.
 pub struct Foreign {
@@ -47,9 +47,21 @@ pub fn pack_object(object: &(dyn Any + Send + Sync)) -> Result<Vec<u8>> {
 }
 
 /// The value that [`pack_object`] packed.
-pub fn unpack_object(mut bytes: &[u8]) -> Result<Value> {
-    match rmpv::decode::read_value_with_max_depth(&mut bytes, 512) {
-        Ok(nested) if bytes.is_empty() => Ok(nested.into()),
-        _ => Err(Error::damaged("a value is not valid MessagePack")),
+pub fn unpack_object(bytes: &[u8]) -> Result<Value> {
+    let read = |levels: u64| {
+        let mut rest = bytes;
+        // The library counts two for each level, and three for a string.
+        rmpv::decode::read_value_with_max_depth(&mut rest, 2 * levels as usize + 3).map(|nested| (nested, rest.len()))
+    };
+    let mut levels = limits::NESTING.most();
+    loop {
+        match read(levels) {
+            Ok((nested, 0)) => return Ok(nested.into()),
+            Err(rmpv::decode::Error::DepthLimitExceeded) => {
+                limits::NESTING.check(levels + 1)?;
+                levels = limits::NESTING.most();
+            }
+            _ => return Err(Error::damaged("a value is not valid MessagePack")),
+        }
     }
 }

@@ -7,6 +7,9 @@ use std::time::{Duration, Instant};
 use crate::fork::lock;
 use crate::{Result, guarded};
 
+/// The stack of a thread. Python's own have as much, and callables may recurse as deeply here as there.
+pub const STACK: usize = 8 << 20;
+
 /// This process's share of the cores: those that its affinity mask and cgroup allow, divided among the ranks that
 /// `torchrun` or Open MPI started on this host. Ranks that are already bound to cores of their own keep them.
 pub fn cores() -> usize {
@@ -67,7 +70,7 @@ impl<'a> Team<'a> {
         thread::scope(|scope| {
             for _ in 1..threads {
                 // If the system has no thread to give, the others do its share.
-                let _ = thread::Builder::new().spawn_scoped(scope, || drain(&|| Ok(())));
+                let _ = thread::Builder::new().stack_size(STACK).spawn_scoped(scope, || drain(&|| Ok(())));
             }
             drain(self.interrupt);
         });

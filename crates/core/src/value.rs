@@ -50,6 +50,14 @@ impl Bytes {
         }
     }
 
+    /// The same bytes, copied if they would change with a file.
+    pub fn detached(self) -> Result<Self> {
+        match &self.0 {
+            Held::View(region) if region.is_mapped() => Buffer::copy_of(&self).map(Into::into),
+            _ => Ok(self),
+        }
+    }
+
     /// The bytes as a buffer of the caller's own, copied only if they are a view.
     pub fn into_buffer(self) -> Result<Buffer> {
         match self.0 {

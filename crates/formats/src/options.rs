@@ -70,6 +70,8 @@ pub struct Options {
     pub shape: PerField<Vec<Option<usize>>>,
     /// Whether pictures are decoded, or left as bytes.
     pub decode: bool,
+    /// Whether a JPEG that a resize shrinks a lot may be decoded at a fraction of its size, which changes values a little.
+    pub scaled: bool,
     /// What pictures are decoded to.
     pub color: PerField<Color>,
     /// The label file.
@@ -89,6 +91,7 @@ impl Default for Options {
             dtype: PerField::Unset,
             shape: PerField::Unset,
             decode: true,
+            scaled: false,
             color: PerField::Unset,
             labels: Labels::Find,
             classes: Classes::Sorted,

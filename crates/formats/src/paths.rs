@@ -2,12 +2,11 @@
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use forebay_core::{Error, ErrorKind, Result};
+use forebay_core::{Error, Result};
 
-const MOST_EXPANSIONS: usize = 10_000_000;
+use crate::patterns::{expand_braces, is_glob, matches};
 
 /// How the paths were named, which decides their order and whether a file is a sample or holds rows.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,20 +33,20 @@ pub fn expand(sources: &[PathBuf], listed: bool) -> Result<(Vec<Found>, Named)> 
         let source =
             std::path::absolute(source).map_err(|_| Error::usage("the path is empty. Name a file or folder."))?;
         // A name that exists is never a pattern, whatever brackets it has.
-        let Some(pattern) = source.to_str().filter(|_| !source.exists()) else {
+        if source.exists() {
             found.push(examine(source)?);
             continue;
-        };
-        let patterns = braces(pattern)?;
-        if patterns != [pattern] {
+        }
+        let patterns = expand_braces(&source)?;
+        if patterns != [source] {
             named = Named::Listed;
         }
         for pattern in patterns {
-            if !pattern.contains(['*', '?', '[']) || Path::new(&pattern).exists() {
-                found.push(examine(pattern.into())?);
+            if !is_glob(&pattern) || pattern.exists() {
+                found.push(examine(pattern)?);
                 continue;
             }
-            found.extend(matches(Path::new(&pattern))?);
+            found.extend(matches(&pattern)?);
             if named == Named::Alone {
                 named = Named::Matched;
             }
@@ -67,51 +66,9 @@ fn examine(path: PathBuf) -> Result<Found> {
     Ok(Found { path, is_folder: metadata.is_dir() })
 }
 
-fn matches(pattern: &Path) -> Result<Vec<Found>> {
-    // The folders that exist are taken literally, so that "run [1]/*.npy" works.
-    let literal = pattern.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new("/"));
-    let rest = pattern.strip_prefix(literal).unwrap_or(pattern);
-    let escaped = Path::new(&glob::Pattern::escape(&literal.to_string_lossy())).join(rest);
-    let paths = glob::glob(&escaped.to_string_lossy())
-        .map_err(|error| Error::usage(format!("this is not a valid glob: {}.", error.msg)).in_file(pattern))?;
-    let mut found = Vec::new();
-    for path in paths {
-        let path = path.map_err(|error| Error::io(error.error().kind(), error.path()))?;
-        let below = path.strip_prefix(literal).unwrap_or(&path);
-        if !below.iter().any(|part| is_hidden(part.as_bytes())) {
-            found.push(Found { is_folder: path.is_dir(), path });
-        }
-    }
-    if found.is_empty() {
-        return Err(Error::new(ErrorKind::NotFound, "no file matches. Check the pattern.").in_file(pattern));
-    }
-    found.sort_by(|a, b| natural(a.path.as_os_str().as_bytes(), b.path.as_os_str().as_bytes()));
-    Ok(found)
-}
-
-/// Expands `{000..127}` and `{a,b}` as a shell does.
-fn braces(pattern: &str) -> Result<Vec<String>> {
-    let (mut expanded, mut rest) = (vec![String::new()], pattern);
-    while let Some((before, (inside, after))) = rest.split_once('{').and_then(|(a, b)| Some((a, b.split_once('}')?))) {
-        let range =
-            inside.split_once("..").and_then(|(a, b)| Some((a, a.parse::<u32>().ok()?, b.parse::<u32>().ok()?)));
-        let count = range.map_or(inside.split(',').count(), |(_, first, last)| first.abs_diff(last) as usize + 1);
-        if expanded.len().saturating_mul(count) > MOST_EXPANSIONS {
-            return Err(Error::usage("the braces name over ten million files. Use a folder.").in_file(pattern));
-        }
-        let choices: Vec<String> = match range {
-            Some((written, first, last)) => {
-                let width = if written.starts_with('0') { written.len() } else { 0 };
-                let number = |i| if first <= last { first + i } else { first - i };
-                (0..=first.abs_diff(last)).map(|i| format!("{:0width$}", number(i))).collect()
-            }
-            None if inside.contains(',') => inside.split(',').map(str::to_owned).collect(),
-            None => vec![format!("{{{inside}}}")],
-        };
-        expanded = expanded.iter().flat_map(|a| choices.iter().map(move |b| format!("{a}{before}{b}"))).collect();
-        rest = after;
-    }
-    Ok(expanded.into_iter().map(|start| start + rest).collect())
+/// The error for a link that a search would follow for ever.
+pub fn looping(link: &Path) -> Error {
+    Error::format("this link leads back to a folder that holds it. Remove the link.").in_file(link)
 }
 
 /// Whether a file or folder is one that systems and tools leave behind.
@@ -134,6 +91,11 @@ pub fn normalised(name: &[u8]) -> Cow<'_, [u8]> {
         }
     }
     kept.join(&b'/').into()
+}
+
+/// A name as text. Bytes that are not UTF-8 become escapes, so that different names stay different.
+pub fn text_of(name: &[u8]) -> String {
+    name.utf8_chunks().map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
 }
 
 /// Splits a `/`-separated name into its folder and its last part.
@@ -174,12 +136,6 @@ pub fn natural(a: &[u8], b: &[u8]) -> Ordering {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn braces_keep_their_padding_and_their_order() {
-        assert_eq!(braces("a{08..10}{y,x}").unwrap(), ["a08y", "a08x", "a09y", "a09x", "a10y", "a10x"]);
-        assert_eq!(braces("{10..9}-{plain}").unwrap(), ["10-{plain}", "9-{plain}"]);
-    }
 
     #[test]
     fn natural_order_compares_numbers_by_value() {

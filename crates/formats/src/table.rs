@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use forebay_core::storage::{Lead, StoredFile};
+use forebay_core::storage::{Ahead, StoredFile, Wanted};
 use forebay_core::{
     Array, Block, Context, Error, Field, Output, Packing, Result, Schema, Source, Survey, Value, listed, show_shape,
 };
@@ -19,7 +19,7 @@ pub trait Series: Send + Sync {
     fn deliver(&self, row: u64, field: usize, out: &mut dyn Output, cx: &mut Context) -> Result<()>;
 
     /// As [`Source::expect`].
-    fn expect(&self, _row: u64, _lead: Lead, _cx: &mut Context) {}
+    fn expect<'a>(&'a self, row: u64, ahead: &mut Ahead<'a>);
 
     /// The block that `row` lies in, unless rows are uncompressed and in order.
     fn block(&self, _row: u64) -> Result<Option<Block>> {
@@ -135,11 +135,10 @@ impl Source for Table {
         Ok(())
     }
 
-    fn expect(&self, row: u64, lead: Lead, cx: &mut Context) {
-        match lead {
-            Lead::Next if self.series.len() <= 4 => self.series.iter().for_each(|series| series.expect(row, lead, cx)),
-            _ => self.series[self.heaviest.0].expect(row, lead, cx),
-        }
+    fn expect<'a>(&'a self, row: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
+        let (heaviest, count) = (self.heaviest.0, self.series.len());
+        let fields = if count <= 4 || ahead.is_on_disk() { 0..count } else { heaviest..heaviest + 1 };
+        fields.filter(|&field| wanted.has(field)).for_each(|field| self.series[field].expect(row, ahead));
     }
 
     fn origin(&self, _row: u64) -> Option<PathBuf> {
@@ -183,6 +182,10 @@ impl Series for Flagged {
         let mut flag = Flag([0]);
         self.flags.deliver(row, 0, &mut flag, cx)?;
         if flag.0 == [0] { self.values.deliver(row, field, out, cx) } else { out.put(field, Value::Missing, cx) }
+    }
+
+    fn expect<'a>(&'a self, row: u64, ahead: &mut Ahead<'a>) {
+        self.values.expect(row, ahead);
     }
 
     fn block(&self, row: u64) -> Result<Option<Block>> {

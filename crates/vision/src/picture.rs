@@ -9,7 +9,7 @@ use crate::codec::Encoded;
 use crate::finish::{Finisher, Tables, Tone};
 use crate::geometry::{Interpolation, Move, Rect, Scale, Size};
 use crate::raster::{Erasure, Frame, Raster};
-use crate::resize::Resizer;
+use crate::resize::{Extent, Resizer};
 
 enum Pixels {
     Encoded(Encoded),
@@ -86,9 +86,9 @@ impl Picture {
     }
 
     /// Calls `each` with the rows of `rect`, top to bottom. A row may have more bytes after it.
-    fn rows(&self, rect: Rect, cx: &mut Context, each: &mut dyn FnMut(&[u8])) -> Result<()> {
+    fn rows(&self, (rect, reduction): (Rect, usize), cx: &mut Context, each: &mut dyn FnMut(&[u8])) -> Result<()> {
         match &self.pixels {
-            Pixels::Encoded(encoded) => encoded.rows(rect, cx, each),
+            Pixels::Encoded(encoded) => encoded.rows((rect, reduction), cx, each),
             Pixels::Array(array) => {
                 rows_of(array.bytes(), (array.shape()[1], self.channels), rect, each);
                 Ok(())
@@ -102,10 +102,13 @@ impl Picture {
         let tone = self.tone.as_ref().map(|tone| (tone, tables));
         let mut finisher = Finisher::new(to, (self.window.size(), self.channels), flip, tone);
         match &self.resized {
-            None => self.rows(self.window, cx, &mut |row| finisher.push(row))?,
+            None => self.rows((self.window, 1), cx, &mut |row| finisher.push(row))?,
             Some((crop, scale)) => {
-                let needed = crop.part(resizer.start(crop.size(), self.channels, scale, self.window, self.flip.1));
-                self.rows(needed, cx, &mut |row| resizer.push(row, &mut |row| finisher.push(row)))?;
+                let by = if let Pixels::Encoded(file) = &self.pixels { file.reduction(crop.size(), scale) } else { 1 };
+                let from = (Extent::reduced(crop.top, crop.height, by), Extent::reduced(crop.left, crop.width, by));
+                let corner = Rect { top: crop.top / by, left: crop.left / by, ..*crop };
+                let needed = corner.part(resizer.start(from, self.channels, scale, self.window, self.flip.1));
+                self.rows((needed, by), cx, &mut |row| resizer.push(row, &mut |row| finisher.push(row)))?;
             }
         }
         if !finisher.is_complete() {

@@ -214,8 +214,8 @@ impl Raster {
         self.check_numeric()?;
         let ((height, width), frame) = (self.frame.size, Frame { size: scale.to, ..self.frame });
         let (mut down, mut across) = (Weights::default(), Weights::default());
-        down.set((height, scale.to.0), 0..scale.to.0, scale);
-        across.set((width, scale.to.1), 0..scale.to.1, scale);
+        down.set((height.into(), scale.to.0), 0..scale.to.0, scale);
+        across.set((width.into(), scale.to.1), 0..scale.to.1, scale);
         Self::filled(frame, |to| {
             for (channel, y) in (0..frame.channels).flat_map(|channel| (0..scale.to.0).map(move |y| (channel, y))) {
                 let line: Vec<_> = (0..width).map(|x| sum(&down, y, |y| self.get(channel, y, x))).collect();

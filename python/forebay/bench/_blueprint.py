@@ -161,6 +161,7 @@ class Blueprint:
         paths = [os.path.join(folder, os.path.basename(own.rstrip("/"))) if folder else own for own in self.sources]
         shown = {name: given[name] for name in ("format", "root", "rows", "decode")} | {"mode": mode}
         shown |= {name: dict(given[name]).get(None, dict(given[name]) or None) for name in ("dtype", "shape", "color")}
+        shown["decode"] = "scaled" if given.get("scaled") else given["decode"]
         shown["fields"] = given["fields"] and dict(given["fields"])
         shown["labels"] = given["find_labels"] and given["labels"]
         shown["classes"] = given["folder_classes"] and given["classes"]

@@ -35,6 +35,8 @@ def add_open_flags(parser: argparse.ArgumentParser, format_flag: str) -> None:
     flags.add_argument("--dtype", metavar="[FIELD=]TYPE", action="append", help="the type of headerless bytes")
     flags.add_argument("--shape", metavar="[FIELD=]4,32,32", action="append", help="the shape of a headerless sample")
     flags.add_argument("--decode", action=argparse.BooleanOptionalAction, help="decode pictures (the default)")
+    scaled = "decode JPEGs at a fraction of their size where a resize follows"
+    flags.add_argument("--scaled-decode", dest="decode", action="store_const", const="scaled", help=scaled)
     flags.add_argument("--color", metavar="[FIELD=]COLOR", action="append", help="rgb, gray, keep or mask")
     flags.add_argument("--labels", metavar="FILE", help="the label file")
     flags.add_argument("--no-labels", dest="labels", action="store_const", const=False, help="use no label file")

@@ -14,7 +14,7 @@ pub use joined::Joined;
 pub use selected::{Renumbered, Selected};
 
 use crate::signal::Signal;
-use crate::storage::{Lead, Region};
+use crate::storage::{Ahead, Region, Wanted};
 use crate::{Array, Context, DType, Result, Schema, Survey, Value, byte_len};
 
 /// Samples by index. Formats, subsets and steps are all sources, so they stack in any order.
@@ -36,10 +36,10 @@ pub trait Source: Send + Sync {
         None
     }
 
-    /// Says that sample `index` is about to be read, so that its bytes can be on their way from memory meanwhile.
-    fn expect(&self, index: u64, lead: Lead, cx: &mut Context) {
+    /// Tells `ahead` where the `wanted` fields of sample `index` lie, as far as that is known without reading.
+    fn expect<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
         if let Some((source, index)) = self.below(index) {
-            source.expect(index, lead, cx);
+            source.expect(index, wanted, ahead);
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::storage::{Ahead, Wanted};
 use crate::{Array, Blob, Context, DType, Error, Field, Output, Result, Schema, Source, Survey, Value};
 
 /// A view of some fields. The others are not read.
@@ -87,6 +88,10 @@ impl Source for Selected {
 
     fn below(&self, index: u64) -> Option<(&dyn Source, u64)> {
         Some((&*self.source, index))
+    }
+
+    fn expect<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
+        self.source.expect(index, wanted.below(&self.places), ahead);
     }
 
     fn column(&self, field: usize, cx: &mut Context) -> Result<Option<Array>> {

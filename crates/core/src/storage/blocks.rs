@@ -83,7 +83,7 @@ impl<T: Any + Send + Sync> Blocks<T> {
         let blocks = own.as_deref().unwrap_or_else(|| BlockCache::shared());
         let block = blocks.cache().get_or_load((self.owner, number), || {
             self.used_shared.fetch_or(own.is_none(), Relaxed);
-            let (block, bytes) = cx.timed(crate::Stage::Decode, load)?;
+            let (block, bytes) = cx.vouched(|cx| cx.timed(crate::Stage::Decode, load))?;
             Ok((Arc::new(block) as _, bytes + OVERHEAD))
         })?;
         Ok(block.downcast().unwrap_or_else(|_| unreachable!("an owner's blocks are of one type")))
@@ -118,7 +118,7 @@ impl<T> Drop for Blocks<T> {
         if let Some(cache) =
             SHARED.peek().and_then(|blocks| blocks.cache.peek()).filter(|_| *self.used_shared.get_mut())
         {
-            cache.forget(self.owner);
+            cache.forget(|owner| owner == self.owner);
         }
     }
 }

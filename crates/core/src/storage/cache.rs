@@ -82,6 +82,14 @@ impl<T: Clone> Cache<T> {
         Ok(value)
     }
 
+    /// The value under `key`, if it has finished loading.
+    pub fn get(&self, key: Key) -> Option<T> {
+        let mut entries = lock(self.shard(key));
+        let entry = entries.to_back(&key)?;
+        entry.used = self.loads.load(Relaxed);
+        if let State::Ready(value) = &entry.state { Some(value.clone()) } else { None }
+    }
+
     /// `None` if there is nothing under `key`, and else whether it has finished loading.
     pub fn is_ready(&self, key: Key) -> Option<bool> {
         lock(self.shard(key)).get(&key).map(|entry| matches!(entry.state, State::Ready(_)))
@@ -105,10 +113,10 @@ impl<T: Clone> Cache<T> {
         self.weight.fetch_sub(removed.map_or(0, |entry| entry.weight), Relaxed);
     }
 
-    /// Removes all that belongs to `owner`.
-    pub fn forget(&self, owner: u64) {
+    /// Removes all that belongs to some owners.
+    pub fn forget(&self, is_gone: impl Fn(u64) -> bool) {
         for shard in &self.shards {
-            let keys: Vec<_> = lock(shard).keys().copied().filter(|key| key.0 == owner).collect();
+            let keys: Vec<_> = lock(shard).keys().copied().filter(|key| is_gone(key.0)).collect();
             keys.into_iter().for_each(|key| self.remove(key));
         }
     }

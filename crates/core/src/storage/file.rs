@@ -1,138 +1,128 @@
 //! A file that holds many samples.
 
-use std::fs::{File, Metadata};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::fs::File;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
-use super::backends::{Descriptor, changed};
-use super::open::{Open, Owner};
-use super::{Lead, Mode, Region, is_local};
+use super::backends::Descriptor;
+use super::mapping::Mapping;
+use super::open::{Open, Owner, READ, patiently};
+use super::watch::{Stamp, Watch};
+use super::{Mode, Region, is_local};
 use crate::{Context, Error, Result, Survey};
 
 /// Such a file is read again and again, so mapping it pays from a small size on.
 const MAP_FROM: u64 = 64 << 10;
 
-enum Access {
-    Read,
-    Mapped,
-    Loaded(Region),
-}
+static ALL_BYTES: AtomicU64 = AtomicU64::new(0);
 
-/// A file that is read again and again. It is open only while the process's bounds allow, and reopened when needed.
+/// A file that is read again and again. Its descriptor is kept only while the process's bounds allow.
 pub struct StoredFile {
     owner: Owner,
-    path: PathBuf,
-    stamp: Stamp,
-    access: Access,
-}
-
-/// What tells one state of a file from another without reading it.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Stamp {
-    /// The file's size in bytes.
-    pub size: u64,
-    modified: (i64, i64),
-    /// Unlike `modified`, no program can set it back. A new link or mode changes it too.
-    changed: (i64, i64),
-    /// Its device and inode. They are no part of its state, since they can differ from mount to mount.
-    pub(crate) identity: (u64, u64),
-}
-
-impl From<Metadata> for Stamp {
-    fn from(of: Metadata) -> Self {
-        let (modified, changed) = ((of.mtime(), of.mtime_nsec()), (of.ctime(), of.ctime_nsec()));
-        Self { size: of.len(), modified, changed, identity: (of.dev(), of.ino()) }
-    }
-}
-
-impl Stamp {
-    /// When anything about the file last changed, to the second.
-    pub fn changed(&self) -> SystemTime {
-        SystemTime::UNIX_EPOCH + Duration::from_secs(self.changed.0.clamp(0, 1 << 40) as u64)
-    }
-}
-
-impl std::hash::Hash for Stamp {
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        (self.size, self.modified, self.changed).hash(state);
-    }
+    watch: Arc<Watch>,
+    /// Its bytes in memory, or its mapping from the first read on.
+    held: OnceLock<Region>,
+    is_loaded: bool,
+    /// Cleared where mapping fails.
+    may_map: AtomicBool,
 }
 
 impl StoredFile {
     /// Notes the file's size and age; under [`Mode::Eager`], reads it.
     pub fn open(path: &Path, mode: Mode) -> Result<Self> {
-        let stamp = path.metadata().map_err(|error| Error::io(error, path))?.into();
-        let mut file = Self { owner: Owner::new(false), path: path.to_owned(), stamp, access: Access::Read };
-        file.access = match mode {
-            Mode::Eager => Access::Loaded(file.reopen()?.into_memory()?),
-            Mode::Mmap => Access::Mapped,
-            Mode::Auto if file.size() >= MAP_FROM && is_local(path) => Access::Mapped,
-            Mode::Auto | Mode::Lazy => Access::Read,
-        };
+        let stamp: Stamp = path.metadata().map_err(|error| Error::io(error, path))?.into();
+        let watch = Watch::new(path.to_owned(), stamp, is_local(path));
+        let may_map = mode == Mode::Mmap || (mode == Mode::Auto && stamp.size >= MAP_FROM && watch.is_local);
+        let (owner, is_loaded) = (Owner::new(false), mode == Mode::Eager);
+        ALL_BYTES.fetch_add(stamp.size, Relaxed);
+        let mut file = Self { owner, watch, held: OnceLock::new(), is_loaded, may_map: may_map.into() };
+        if is_loaded {
+            file.held = file.reopen()?.into_memory()?.into();
+            file.watch.look()?;
+        }
         Ok(file)
     }
 
+    /// The size of all such files that this process has open.
+    pub fn all_bytes() -> u64 {
+        ALL_BYTES.load(Relaxed)
+    }
+
     fn reopen(&self) -> Result<Descriptor> {
-        let failed = |error| Error::io(error, &self.path);
-        let file = File::open(&self.path).map_err(failed)?;
-        let now = Stamp::from(file.metadata().map_err(failed)?);
-        if (now.size, now.modified) != (self.stamp.size, self.stamp.modified) {
-            return Err(changed(&self.path));
-        }
-        Ok(Descriptor { file, size: self.size(), path: self.path.clone() })
+        let (path, failed) = (self.path(), |error| Error::io(error, self.path()));
+        let file = patiently(|| rustix::fs::open(path, READ, rustix::fs::Mode::empty()));
+        let file = File::from(file.map_err(|error| failed(error.into()))?);
+        self.watch.compare(Some(file.metadata().map_err(failed)?.into()))?;
+        Ok(Descriptor { file, size: self.size(), path: path.to_owned() })
     }
 
     /// Where the file is.
     pub fn path(&self) -> &Path {
-        &self.path
+        &self.watch.path
     }
 
     /// Its size in bytes.
+    #[inline]
     pub fn size(&self) -> u64 {
-        self.stamp.size
+        self.watch.stamp.size
     }
 
     /// Tells `survey` of the file as it was when opened.
     pub fn survey(&self, survey: &mut Survey) {
-        survey.step(&self.path);
-        survey.file(&self.path, self.stamp);
+        survey.step(self.path());
+        survey.file(self.path(), self.watch.stamp);
     }
 
-    /// Its bytes, without a thread's [`Context`].
+    /// Its bytes, if they are in the address space by now.
+    #[inline]
+    pub(super) fn held(&self) -> Option<&Region> {
+        self.held.get()
+    }
+
+    /// Its bytes, for opening it. Samples are read [`with`](Self::with) it, or after it has been [noted](Self::note).
     pub fn region(&self) -> Result<Region> {
-        let key = (self.owner.id, 0);
-        match &self.access {
-            Access::Loaded(region) => Ok(region.clone()),
-            Access::Mapped => Open::get().mappings.get_or_load(key, || Ok((self.reopen()?.into_mapping()?, 1))),
-            Access::Read => Open::get().descriptors.get_or_load(key, || Ok((Region::new(self.reopen()?), 1))),
+        if self.held().is_none() && self.may_map.load(Relaxed) {
+            // Mapped outside the cell, in which a forked child could wait for ever.
+            match Mapping::new(&self.reopen()?.file, &self.watch) {
+                Some(mapping) => drop(self.held.set(Region::new(mapping))),
+                None => self.may_map.store(false, Relaxed),
+            }
         }
+        match self.held() {
+            Some(region) => Ok(region.clone()),
+            None => Open::get().descriptors.get_or_load((self.owner.id, 0), || Ok((Region::new(self.reopen()?), 1))),
+        }
+    }
+
+    /// Says that the work at hand depends on the file's being unchanged. Fails if it is known not to be.
+    #[inline]
+    pub fn note(&self, cx: &mut Context) -> Result<()> {
+        if self.is_loaded { Ok(()) } else { cx.touched.note(&self.watch) }
     }
 
     /// Lends `work` its bytes.
     #[inline]
     pub fn with<T>(&self, cx: &mut Context, work: impl FnOnce(&Region, &mut Context) -> Result<T>) -> Result<T> {
+        self.note(cx)?;
+        if let Some(region) = self.held() {
+            return work(region, cx);
+        }
         let key = (self.owner.id, 0);
-        let slot = if let Access::Read = self.access { 0 } else { 1 + key.0 as usize % (cx.recent.files.len() - 1) };
-        let region = cx.recent.files[slot].take_or(key, || self.region())?;
+        let region = cx.recent.file.take_or(key, || self.region())?;
         let result = work(&region, cx);
-        cx.recent.files[slot].keep(key, region);
+        cx.recent.file.keep(key, region);
         result
     }
 
     /// Its bytes for one pass from end to end, which should leave no mapped page behind.
     pub fn for_scanning(&self) -> Result<Region> {
-        if let Access::Loaded(region) = &self.access { Ok(region.clone()) } else { self.reopen().map(Region::new) }
+        if self.is_loaded { self.region() } else { self.reopen().map(Region::new) }
     }
+}
 
-    /// As [`Region::expect`]. A file that cannot be opened fails when it is read.
-    #[inline]
-    pub fn expect(&self, offset: u64, len: usize, lead: Lead, cx: &mut Context) {
-        if !matches!(self.access, Access::Read) {
-            let _ = self.with(cx, |region, _| {
-                region.expect(offset, len, lead);
-                Ok(())
-            });
-        }
+impl Drop for StoredFile {
+    fn drop(&mut self) {
+        ALL_BYTES.fetch_sub(self.size(), Relaxed);
     }
 }

@@ -11,8 +11,10 @@ use rustix::buffer::spare_capacity;
 use rustix::fs::{self, OFlags};
 use smallvec::SmallVec;
 
-use super::backends::{Descriptor, changed};
-use super::open::{Open, Owner};
+use super::backends::{Descriptor, advise};
+use super::mapping::Mapping;
+use super::open::{Open, Owner, READ, patiently};
+use super::watch::{Watch, changed};
 use super::{Mode, Names, Region, Stamp, Storage, is_local};
 use crate::{Buffer, Context, Error, Result, Survey, parallel};
 
@@ -22,8 +24,8 @@ const SMALL: u64 = 256 << 10;
 const MAP_FROM: u64 = 8 << 20;
 /// Each eagerly read file starts at a multiple of this, so that views of its arrays are aligned.
 const ALIGN: u64 = 16;
-/// Opening a named pipe must not wait for a writer.
-const READ: OFlags = OFlags::RDONLY.union(OFlags::CLOEXEC).union(OFlags::NONBLOCK);
+/// The system is asked for this much of a file beforehand. It reads ahead in the rest by itself.
+const ADVISED: u64 = 1 << 20;
 
 /// Every file's bytes, end to end.
 struct Loaded {
@@ -93,12 +95,8 @@ impl FileList {
             return bytes.slice(start, ends[index] - start);
         }
         let may_map = self.mode == Mode::Mmap || (self.mode == Mode::Auto && self.local);
-        let mapped = |cx: &mut Context| {
-            let load = || Ok((self.describe(self.open_file(index, cx)?, index)?.into_mapping()?, 1));
-            Open::get().mappings.get_or_load((self.owner.id, index as u64), load)
-        };
         if self.mode == Mode::Mmap || (may_map && expected >= MAP_FROM) {
-            return mapped(cx);
+            return self.mapped(index, cx);
         }
         let file = self.open_file(index, cx)?;
         // Only on a local filesystem does a short read prove the end of the file.
@@ -115,8 +113,40 @@ impl FileList {
                 file.read_at(0, &mut bytes)?;
                 Ok(Region::passing(bytes))
             }
-            MAP_FROM.. if may_map => mapped(cx),
+            MAP_FROM.. if may_map => self.mapped(index, cx),
             _ => Ok(Region::new(file)),
+        }
+    }
+
+    /// The file as it is now, mapped. Where that is not possible, its bytes are lent from memory, or it stays open.
+    fn mapped(&self, index: usize, cx: &mut Context) -> Result<Region> {
+        let (mappings, key) = (&Open::get().mappings, (self.owner.id, index as u64));
+        let known = mappings.get(key).filter(|(_, watch)| watch.look().is_ok());
+        let (region, watch) = match known {
+            Some(known) => known,
+            None => {
+                mappings.remove(key);
+                let (file, path) = (self.open_file(index, cx)?, self.path(index));
+                let stamp: Stamp = file.metadata().map_err(|error| Error::io(error, &path))?.into();
+                let watch = Watch::new(path.clone(), stamp, self.local);
+                let Some(mapping) = Mapping::new(&file, &watch) else {
+                    let file = Descriptor { file, size: stamp.size, path };
+                    return if file.size <= 1 << 20 { file.into_memory() } else { Ok(Region::new(file)) };
+                };
+                mappings.get_or_load(key, || Ok(((Region::new(mapping), watch), 1)))?
+            }
+        };
+        cx.touched.note(&watch).map(|()| region)
+    }
+
+    /// Has the system read the start of a local file, and does not wait for that. On a network, opening it twice would
+    /// cost more than it saves.
+    pub(super) fn advise(&self, index: usize) {
+        if self.local
+            && self.loaded.is_none()
+            && let Ok(file) = self.open_file(index, &mut Context::default())
+        {
+            advise(&file, 0, ADVISED);
         }
     }
 
@@ -143,11 +173,12 @@ impl FileList {
             const FOLDER: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
             #[cfg(not(target_os = "linux"))]
             const FOLDER: OFlags = READ;
-            let root = fs::open(&self.root, FOLDER, fs::Mode::empty()).map_err(|error| Error::io(error, &self.root))?;
+            let root = patiently(|| fs::open(&self.root, FOLDER, fs::Mode::empty()));
+            let root = root.map_err(|error| Error::io(error, &self.root))?;
             Ok((Arc::new(root), 1))
         };
         let root = cx.recent.folder.take_or(key, || Open::get().folders.get_or_load(key, open_root))?;
-        let file = fs::openat(&*root, self.names.get(index), READ, fs::Mode::empty());
+        let file = patiently(|| fs::openat(&*root, self.names.get(index), READ, fs::Mode::empty()));
         cx.recent.folder.keep(key, root);
         file.map(File::from).map_err(|error| Error::io(error, &self.path(index)))
     }

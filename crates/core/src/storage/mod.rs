@@ -1,23 +1,33 @@
 //! Stored bytes. A format reads a [`Region`] and never learns whether it is a descriptor, a mapping or memory.
 
+mod ahead;
 mod backends;
 mod blocks;
 mod cache;
+mod faults;
 mod file;
 mod file_list;
+mod mapping;
 mod names;
 mod open;
 mod region;
+mod watch;
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+pub(crate) use ahead::widened;
+pub use ahead::{Ahead, Upcoming, Wanted, prefetch};
 pub use blocks::{BlockCache, Blocks};
-pub use file::{Stamp, StoredFile};
+pub use faults::listen;
+pub(crate) use faults::shielded;
+pub use file::StoredFile;
 pub use file_list::FileList;
 pub use names::Names;
 pub(crate) use open::Recent;
-pub use region::{Lead, Region, prefetch};
+pub use region::Region;
+pub use watch::{Stamp, Touched};
 
 use crate::{Error, Result};
 
@@ -38,6 +48,14 @@ pub trait Storage: Send + Sync {
     fn lends(&self) -> bool {
         false
     }
+
+    /// Whether the resident bytes are a file's own, and change with it.
+    fn is_mapped(&self) -> bool {
+        false
+    }
+
+    /// Has the system fetch a range from the disk, and does not wait for that.
+    fn advise(&self, _offset: u64, _len: u64) {}
 }
 
 /// How stored bytes are reached. It never changes a value.
@@ -73,6 +91,15 @@ pub fn cache_folder() -> Option<PathBuf> {
     let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let usual = || variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
     variable("FOREBAY_CACHE_DIR").or_else(|| Some(usual()?.join("forebay")))
+}
+
+/// An empty file in memory, which is in no folder. `/proc` shows `name`.
+pub fn nameless_file(name: &str) -> std::io::Result<File> {
+    #[cfg(target_os = "linux")]
+    let file = rustix::fs::memfd_create(name, rustix::fs::MemfdFlags::CLOEXEC)?.into();
+    #[cfg(not(target_os = "linux"))]
+    let file = tempfile::Builder::new().prefix(name).tempfile()?.into_file();
+    Ok(file)
 }
 
 /// Filesystems on a network that change a folder's times whenever a name in it changes.

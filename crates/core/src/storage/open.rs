@@ -2,18 +2,26 @@
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
+use std::time::Duration;
 
+use rustix::fs::OFlags;
+use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
 use super::Region;
 use super::cache::{Cache, Key, new_owner};
+use super::watch::Watch;
 use crate::Result;
 use crate::fork::PerProcess;
+
+/// Opening a named pipe must not wait for a writer.
+pub(super) const READ: OFlags = OFlags::RDONLY.union(OFlags::CLOEXEC).union(OFlags::NONBLOCK);
 
 /// What this process keeps open, over all its datasets.
 pub(super) struct Open {
     pub descriptors: Cache<Region>,
-    pub mappings: Cache<Region>,
+    /// Of files that are one sample each.
+    pub mappings: Cache<(Region, Arc<Watch>)>,
     pub folders: Cache<Arc<OwnedFd>>,
 }
 
@@ -26,6 +34,22 @@ impl Open {
             let share = (getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 4).min(4096);
             Self { descriptors: Cache::new(share), mappings: Cache::new(16_384), folders: Cache::new(share / 4) }
         })
+    }
+}
+
+/// Opens a file. While the process has no descriptor left, gives up those that are kept, and waits for other threads
+/// to close theirs, for about two seconds.
+#[inline]
+pub(super) fn patiently(open: impl Fn() -> Result<OwnedFd, Errno>) -> Result<OwnedFd, Errno> {
+    let mut pauses = (0..64).map(Duration::from_millis);
+    loop {
+        match open() {
+            Err(Errno::MFILE | Errno::NFILE) if let Some(pause) = pauses.next() => {
+                Open::get().descriptors.forget(|_| true);
+                std::thread::sleep(pause);
+            }
+            opened => return opened,
+        }
     }
 }
 
@@ -45,10 +69,9 @@ impl Drop for Owner {
     fn drop(&mut self) {
         let Some(open) = OPEN.peek() else { return };
         if self.has_many {
-            open.mappings.forget(self.id);
+            open.mappings.forget(|owner| owner == self.id);
             open.folders.remove((self.id, 0));
         } else {
-            open.mappings.remove((self.id, 0));
             open.descriptors.remove((self.id, 0));
         }
     }
@@ -80,7 +103,6 @@ impl<T> Default for Last<T> {
 /// What a thread used last.
 #[derive(Default)]
 pub(crate) struct Recent {
-    /// One file that takes a descriptor, and then several that take none, for shuffles over shards.
-    pub(super) files: [Last<Region>; 32],
+    pub(super) file: Last<Region>,
     pub(super) folder: Last<Arc<OwnedFd>>,
 }

@@ -1,7 +1,7 @@
 //! A range of stored bytes.
 
 use std::borrow::Cow;
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use super::Storage;
@@ -10,15 +10,8 @@ use crate::{Buffer, Bytes, Context, Error, Result};
 
 /// Reads larger than this are cut into parts of this size, for idle threads to share.
 const PART: usize = 2 << 20;
-
-/// How far ahead of a read it is announced.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Lead {
-    /// Among the next few dozen. Its pages are worth looking up.
-    Soon,
-    /// The very next. Its bytes are worth fetching.
-    Next,
-}
+/// The system heeds no more of one piece of advice than its device takes at once.
+const ADVISED: u64 = 512 << 10;
 
 /// A range of some [`Storage`], which it keeps open. Every access is checked against the range.
 #[derive(Clone)]
@@ -71,16 +64,16 @@ impl Region {
         Some(&self.storage.resident()?[self.start as usize..][..self.size as usize])
     }
 
-    /// Has the processor fetch some of the first 4 KB of `len` resident bytes at `offset`.
-    #[inline]
-    pub fn expect(&self, offset: u64, len: usize, lead: Lead) {
-        match (self.resident().and_then(|bytes| bytes.get(offset as usize..)?.get(..len.min(4096))), lead) {
-            (Some([first, .., last]), Lead::Soon) => {
-                [first, last].into_iter().map(std::slice::from_ref).for_each(prefetch)
-            }
-            (Some(bytes), _) => prefetch(bytes),
-            (None, _) => {}
+    /// Has the system fetch what there is of `range` from the disk, and does not wait for that.
+    pub(crate) fn advise(&self, range: Range<u64>) {
+        let end = range.end.min(self.size);
+        for start in (range.start..end).step_by(ADVISED as usize) {
+            self.storage.advise(self.start + start, ADVISED.min(end - start));
         }
+    }
+
+    pub(crate) fn is_mapped(&self) -> bool {
+        self.storage.is_mapped()
     }
 
     /// Fills `to` from `offset`.
@@ -90,14 +83,17 @@ impl Region {
         self.storage.read_at(self.start + offset, to)
     }
 
-    /// As [`read_at`](Self::read_at), but idle threads share in a large read.
+    /// As [`read_at`](Self::read_at), but idle threads share in a large read, and a small one fetches the next.
     #[inline]
-    pub fn read_shared(&self, offset: u64, to: &mut [u8], cx: &Context) -> Result<()> {
-        if to.len() < 2 * PART {
-            return self.read_at(offset, to);
-        }
+    pub fn read_shared(&self, offset: u64, to: &mut [u8], cx: &mut Context) -> Result<()> {
         self.check(offset, to.len() as u64)?;
-        cx.split(to.chunks_mut(PART).enumerate(), |(i, part)| self.read_at(offset + (i * PART) as u64, part))
+        if to.len() >= 2 * PART {
+            let parts = to.chunks_mut(PART).enumerate();
+            return cx.split(parts, |(i, part)| self.read_at(offset + (i * PART) as u64, part));
+        }
+        let Some(all) = self.storage.resident() else { return self.storage.read_at(self.start + offset, to) };
+        cx.upcoming.fetch_while_copying(&all[(self.start + offset) as usize..][..to.len()], to);
+        Ok(())
     }
 
     /// The `len` bytes at `offset`, for parsing.
@@ -106,8 +102,7 @@ impl Region {
         if let Some(bytes) = self.resident() {
             return Ok(Cow::Borrowed(&bytes[offset as usize..][..len as usize]));
         }
-        crate::limits::BUFFER_BYTES.check(len)?;
-        let mut bytes = vec![0; len as usize];
+        let mut bytes = crate::limits::zeros(len as usize)?;
         self.read_at(offset, &mut bytes)?;
         Ok(Cow::Owned(bytes))
     }
@@ -141,19 +136,4 @@ impl Region {
         self.read_at(0, &mut buffer)?;
         Ok(buffer.into())
     }
-}
-
-/// Has the processor fetch `values` into its cache.
-#[inline]
-#[allow(unsafe_code)]
-pub fn prefetch<T>(values: &[T]) {
-    #[cfg(target_arch = "x86_64")]
-    for value in values.iter().step_by((64 / size_of::<T>()).max(1)) {
-        // SAFETY: every x86-64 processor has the instruction, and it never faults.
-        unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(std::ptr::from_ref(value).cast());
-        }
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = values;
 }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use forebay_core::random::Key;
+use forebay_core::storage::{Ahead, Wanted};
 use forebay_core::{
     Collector, Context, Error, ErrorKind, Field, Kind, Output, Result, Schema, Source, Stage, Survey, Value, listed,
 };
@@ -94,8 +95,8 @@ impl Called {
     }
 
     /// The fields of the result for sample `index`. One that looks as it did before keeps its description.
-    fn example(&self, index: u64) -> Result<Vec<Field>> {
-        let (before, cx) = (self.source.schema()?, &mut Context::default());
+    fn example(&self, index: u64, cx: &mut Context) -> Result<Vec<Field>> {
+        let before = self.source.schema()?;
         cx.draws = Key::new(index);
         let values = Collector::read(&*self.source, index, cx)?;
         let given: Vec<_> = before.names().zip(&values).map(|(name, value)| Field::describing(name, value)).collect();
@@ -127,7 +128,7 @@ impl Called {
         let (mut examples, mut first_error) = (Vec::new(), None);
         let tries = self.count().min(TRIES);
         for index in (0..tries).map(|i| (u128::from(i) * u128::from(self.count()) / u128::from(tries)) as u64) {
-            match self.example(index) {
+            match Context::default().vouched(|cx| self.example(index, cx)) {
                 Ok(fields) => examples.push(fields),
                 Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error),
                 Err(error) => drop(first_error.get_or_insert(error.in_sample(index, self.origin(index)))),
@@ -191,6 +192,10 @@ impl Source for Called {
         survey.step(("callable", if let Work::Each(targets, _) = &self.work { &targets[..] } else { &[] }));
         survey.is_opaque = true;
         self.source.survey(survey)
+    }
+
+    fn expect<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
+        self.source.expect(index, if let Work::Whole(_) = self.work { Wanted::ALL } else { wanted }, ahead);
     }
 
     fn below(&self, index: u64) -> Option<(&dyn Source, u64)> {

@@ -17,7 +17,7 @@ use std::sync::Arc;
 pub use cache::CacheOptions;
 pub use concat::concat;
 use forebay_core::random::Key;
-use forebay_core::storage::BlockCache;
+use forebay_core::storage::{self, BlockCache};
 use forebay_core::{Collector, Context, Error, ErrorKind, Packing, Result, Schema, Source, Survey, Value, guarded};
 pub use groups::{Cell, Shares};
 pub use open::{open, open_sources, open_with};
@@ -134,11 +134,14 @@ impl Dataset {
         if self.lineage.packing.widest > 0 {
             BlockCache::admit(self.lineage.packing.widest);
         }
-        let values = guarded(|| Collector::read(&*self.source, index, cx)).map_err(|error| self.blame(error, index))?;
-        // A cache must not turn samples that could be written to into views.
-        let own =
-            |value| if let Value::Array(array) = value { array.into_owned().map(Value::Array) } else { Ok(value) };
-        if self.lineage.is_cached { values.into_iter().map(own).collect() } else { Ok(values) }
+        let own = |value| match value {
+            // A cache must not turn samples that could be written to into views.
+            Value::Array(array) if self.lineage.is_cached => array.into_owned().map(Value::Array),
+            value => Ok(value),
+        };
+        storage::listen();
+        let values = cx.vouched(|cx| Collector::read(&*self.source, index, cx)?.into_iter().map(own).collect());
+        values.map_err(|error| self.blame(error, index))
     }
 
     /// Tells `survey` whatever decides the values.
@@ -168,6 +171,6 @@ impl Dataset {
 
     /// Makes `error` that of sample `index`.
     pub(crate) fn blame(&self, error: Error, index: u64) -> Error {
-        error.in_sample(index, self.source.origin(index))
+        error.in_sample(index, guarded(|| Ok(self.source.origin(index))).unwrap_or_default())
     }
 }

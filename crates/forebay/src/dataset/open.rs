@@ -56,7 +56,7 @@ pub fn open_sources(sources: &[PathBuf], listed: bool, options: &Options) -> Res
         dataset = dataset.map_on(DrawLines { size, thickness }, &[name].into_iter().chain(over).collect::<Vec<_>>())?;
     }
     for picture in opened.pictures.iter().filter(|_| options.decode) {
-        dataset = dataset.map_on(decoder(&dataset, picture, options)?, &[&picture.name])?;
+        dataset = dataset.map_on(decoder(&dataset, picture, options)?.scaled(options.scaled), &[&picture.name])?;
     }
     if let Some(fields) = &options.fields {
         dataset = dataset.renamed(fields.iter().map(|(new, stored)| (new.as_str(), stored.as_str())))?;

@@ -17,7 +17,7 @@ impl Dataset {
     #[doc(hidden)]
     pub fn array_until(&self, field: &str, interrupt: Interrupt) -> Result<Column> {
         let (schema, position) = (self.schema()?, self.schema()?.position(field)?);
-        if let Some(view) = self.source.column(position, &mut Context::default())? {
+        if let Some(view) = Context::default().vouched(|cx| self.source.column(position, cx))? {
             return Ok(Column::Stacked(view));
         }
         let mut options = LoaderOptions::new(self.len().max(1) as usize);
@@ -69,14 +69,14 @@ impl Dataset {
         let errors = parallel::map(starts, |start| {
             let (mut out, mut cx) = (Discard(Vec::new()), Context::default());
             cx.blocks = Some(BlockCache::new(self.lineage.packing.widest.saturating_mul(4)).into());
-            let read = |index| {
-                guarded(|| {
-                    self.source.read(index, &mut out, &mut cx).and_then(|()| self.check_annotations(index, &mut cx))
-                })
-                .err()
-                .map(|error| self.blame(error, index))
-            };
-            Ok((start..indices.end.min(start + run)).filter_map(read).collect::<Vec<_>>())
+            cx.vouched(|cx| {
+                let read = |index| {
+                    let read =
+                        || self.source.read(index, &mut out, cx).and_then(|()| self.check_annotations(index, cx));
+                    guarded(read).err().map(|error| self.blame(error, index))
+                };
+                Ok((start..indices.end.min(start + run)).filter_map(read).collect::<Vec<_>>())
+            })
         })?;
         Ok(errors.concat())
     }
@@ -92,7 +92,7 @@ impl Output for Discard {
 
     fn slot(&mut self, _: usize, dtype: DType, shape: &[usize]) -> Result<Option<&mut [u8]>> {
         let len = byte_len(dtype.size(), shape)?;
-        forebay_core::limits::BUFFER_BYTES.check(len as u64)?;
+        forebay_core::limits::make_room(&mut self.0, len)?;
         self.0.resize(len, 0);
         Ok(Some(&mut self.0))
     }

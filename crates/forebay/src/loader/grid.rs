@@ -57,8 +57,13 @@ impl Grid {
         self.rows
     }
 
+    /// The rows that have been handed out.
+    pub fn claimed(&self) -> usize {
+        self.claimed.load(Ordering::Relaxed)
+    }
+
     pub fn has_unclaimed(&self) -> bool {
-        self.claimed.load(Ordering::Relaxed) < self.rows
+        self.claimed() < self.rows
     }
 
     /// Takes up to `most` of the rows that nobody has had.

@@ -14,6 +14,8 @@ pub struct Usage {
     cpu: Duration,
     /// How often a thread had gone to sleep, and how often one had had its core taken away.
     switches: (i64, i64),
+    /// Grows with all that is read from a disk or a server.
+    pub reads: i64,
 }
 
 impl Usage {
@@ -27,7 +29,8 @@ impl Usage {
         };
         let time = |own: libc::timeval| Duration::new(own.tv_sec as u64, own.tv_usec as u32 * 1000);
         let cpu = time(usage.ru_utime) + time(usage.ru_stime);
-        Self { at: Instant::now(), cpu, switches: (usage.ru_nvcsw, usage.ru_nivcsw) }
+        let (switches, reads) = ((usage.ru_nvcsw, usage.ru_nivcsw), usage.ru_inblock + usage.ru_majflt);
+        Self { at: Instant::now(), cpu, switches, reads }
     }
 
     /// Once a stretch has passed, begins the next, and says whether under half of `cores` were used in it because threads

@@ -1,13 +1,14 @@
 //! The making of one batch, by any number of threads.
 
 use std::borrow::Cow;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
 
 use forebay_core::fork::lock;
 use forebay_core::random::Key;
-use forebay_core::storage::Lead;
+use forebay_core::storage::{Ahead, Touched, Upcoming, Wanted};
 use forebay_core::{Array, Context, DType, Error, ErrorKind, Output, Result, Stage, StageTimes, Value, guarded};
 use smallvec::SmallVec;
 
@@ -18,8 +19,10 @@ use crate::order::{Order, Purpose};
 
 /// A thread claims about this much work at a time: enough to hide the claiming, and little enough to share a batch.
 const RUN: Duration = Duration::from_micros(150);
-/// Samples are announced in groups of this many, so that their misses in the address tables overlap.
-const GROUP: usize = 16;
+/// Samples are looked up in groups of this many, so that their misses in the address tables overlap.
+const GROUP: usize = 8;
+/// The disk is told of this many rows at once, and up to four times as many ahead of their turn.
+const ANNOUNCED: usize = 256;
 /// The substitutes that are tried for one bad sample.
 const SUBSTITUTES: u64 = 100;
 
@@ -58,6 +61,7 @@ struct Harvest {
     failure: Option<(usize, Error)>,
     warnings: Vec<Cow<'static, str>>,
     times: StageTimes,
+    touched: Touched,
 }
 
 impl Harvest {
@@ -67,6 +71,7 @@ impl Harvest {
         self.substitutes.extend(other.substitutes);
         self.failure = self.failure.take().into_iter().chain(other.failure).min_by_key(|(row, _)| *row);
         self.warnings.extend(other.warnings);
+        self.touched.add(other.touched);
         self.times.iter_mut().zip(other.times).for_each(|(sum, time)| *sum += time);
     }
 }
@@ -79,7 +84,11 @@ pub struct Job {
     /// Its samples, if a sampler chose them.
     indices: Option<Vec<u64>>,
     grid: Grid,
+    /// The rows that the disk has been told of.
+    announced: AtomicUsize,
     cancelled: AtomicBool,
+    /// Whether it failed because a file changed while it was made.
+    is_stale: AtomicBool,
     harvest: Mutex<Harvest>,
     /// The result, and whether someone sleeps on `finished`.
     result: Mutex<(Option<Result<Batch>>, bool)>,
@@ -120,11 +129,21 @@ impl Output for Row<'_, '_> {
         let value = match value.resolve(cx)? {
             // Padding copies it anyway; in a list it must be the caller's own.
             Value::Array(array) if self.collate[field] != Collate::Pad => Value::Array(array.into_owned()?),
+            Value::Bytes(bytes) => Value::Bytes(bytes.detached()?),
             value => value,
         };
         self.loose.push((field, self.row, value));
         Ok(())
     }
+}
+
+/// Does `work` that only saves time. Whatever is wrong with a sample shows when it is read.
+#[inline]
+fn hint(work: impl FnOnce()) {
+    let _ = guarded(|| {
+        work();
+        Ok(())
+    });
 }
 
 impl Job {
@@ -135,7 +154,9 @@ impl Job {
             epoch,
             position,
             indices,
+            announced: 0.into(),
             cancelled: false.into(),
+            is_stale: false.into(),
             harvest: Mutex::default(),
             result: Mutex::default(),
             finished: Condvar::new(),
@@ -143,9 +164,13 @@ impl Job {
         })
     }
 
-    /// The indices that a sampler chose.
-    pub fn indices(&self) -> Option<&Vec<u64>> {
-        self.indices.as_ref()
+    /// The same batch, not yet begun.
+    pub fn again(&self) -> Arc<Self> {
+        Self::new(self.epoch.clone(), self.position, self.grid.rows(), self.indices.clone())
+    }
+
+    pub fn is_stale(&self) -> bool {
+        self.is_stale.load(Ordering::Relaxed)
     }
 
     pub fn cancel(&self) {
@@ -172,27 +197,62 @@ impl Job {
         self.grid.rows().div_ceil(self.run_rows())
     }
 
+    fn indices(&self, rows: Range<usize>) -> SmallVec<[u64; 64]> {
+        let mut indices = SmallVec::from_elem(0, rows.len());
+        match &self.indices {
+            Some(chosen) => indices.copy_from_slice(&chosen[rows]),
+            None => self.epoch.order.fill(self.position + rows.start as u64, &mut indices),
+        }
+        indices
+    }
+
+    pub fn is_cold(&self) -> bool {
+        self.epoch.setup.cold.width().is_some()
+    }
+
+    /// The rows to announce next, if the first `done` have been.
+    fn to_announce(&self, done: usize) -> Option<Range<usize>> {
+        let claimed = (self.is_cold() && self.has_work()).then(|| self.grid.claimed())?;
+        let rows = done.max(claimed)..self.grid.rows().min(done.max(claimed) + ANNOUNCED);
+        (!rows.is_empty() && rows.start < claimed + 4 * ANNOUNCED).then_some(rows)
+    }
+
+    pub fn is_unannounced(&self) -> bool {
+        self.to_announce(self.announced.load(Ordering::Relaxed)).is_some()
+    }
+
+    /// Has the system fetch some rows from the disk, all at once. False if none are due.
+    pub fn announce(&self) -> bool {
+        let mut rows = None;
+        let _ = self.announced.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |done| {
+            rows = self.to_announce(done);
+            Some(rows.as_ref()?.end)
+        });
+        let Some((rows, width)) = rows.zip(self.epoch.setup.cold.width()) else { return false };
+        let (source, indices) = (&*self.epoch.setup.dataset.source, self.indices(rows));
+        hint(|| Ahead::on_disk(width, |ahead| indices.iter().for_each(|&i| source.expect(i, Wanted::ALL, ahead))));
+        true
+    }
+
     /// Does one run of rows. False if there was none left.
     pub fn work(&self, cx: &mut Context) -> bool {
         let Some(mut claim) = self.has_work().then(|| self.grid.claim(self.run_rows())).flatten() else { return false };
         let (mut harvest, rows, start) = (Harvest::default(), claim.rows(), Instant::now());
-        let mut indices = SmallVec::<[u64; 64]>::from_elem(0, rows.len());
-        match &self.indices {
-            Some(chosen) => indices.copy_from_slice(&chosen[rows.clone()]),
-            None => self.epoch.order.fill(self.position + rows.start as u64, &mut indices),
-        }
-        let source = &*self.epoch.setup.dataset.source;
+        let (source, indices) = (&*self.epoch.setup.dataset.source, self.indices(rows.clone()));
+        let mut places = [Upcoming::default(); 2 * GROUP];
+        cx.cold = self.epoch.setup.cold.width();
         for (i, (row, &index)) in rows.clone().zip(&indices).enumerate() {
             if self.cancelled.load(Ordering::Relaxed) {
+                cx.touched = Touched::default();
                 return false;
             }
             if i.is_multiple_of(GROUP) {
-                let coming = indices.iter().take(i + 2 * GROUP).skip(if i == 0 { 1 } else { i + GROUP });
-                coming.for_each(|&later| source.expect(later, Lead::Soon, cx));
+                let coming = indices.iter().enumerate().take(i + 2 * GROUP).skip(if i == 0 { 1 } else { i + GROUP });
+                let place = |index| Ahead::in_memory(|ahead| source.expect(index, Wanted::ALL, ahead));
+                hint(|| coming.for_each(|(later, &index)| places[later % (2 * GROUP)] = place(index)));
             }
-            if let Some(&next) = indices.get(i + 1) {
-                source.expect(next, Lead::Next, cx);
-            }
+            // What the sample before did not fetch of this one, it is best to ask for at once.
+            std::mem::replace(&mut cx.upcoming, std::mem::take(&mut places[(i + 1) % (2 * GROUP)])).fetch();
             if let Err(error) = self.fill(&mut claim, (row, index), &mut harvest, cx) {
                 harvest.failure = Some((row, error));
                 // Earlier rows are all claimed, so the first failure is among those under way. The rest is spared.
@@ -208,10 +268,14 @@ impl Job {
         );
         (harvest.times, harvest.warnings) = (std::mem::take(&mut cx.times), std::mem::take(&mut cx.warnings));
         harvest.times[Stage::Read as usize] = spent.saturating_sub(harvest.times.iter().sum());
+        harvest.touched = std::mem::take(&mut cx.touched);
         lock(&self.harvest).add(harvest);
 
         if let Some(stacks) = claim.end() {
-            let batch = guarded(|| self.assemble(stacks));
+            let mut harvest = std::mem::take(&mut *lock(&self.harvest));
+            let touched = std::mem::take(&mut harvest.touched);
+            let batch = guarded(|| self.assemble(stacks, harvest));
+            let batch = touched.look().inspect_err(|_| self.is_stale.store(true, Ordering::Relaxed)).and(batch);
             let mut result = lock(&self.result);
             result.0 = Some(batch);
             self.is_finished.store(true, Ordering::Release);
@@ -282,10 +346,9 @@ impl Job {
         ))
     }
 
-    fn assemble(&self, stacks: Vec<Option<Array>>) -> Result<Batch> {
+    fn assemble(&self, stacks: Vec<Option<Array>>, harvest: Harvest) -> Result<Batch> {
         let (start, Epoch { setup, collate, .. }) = (Instant::now(), &*self.epoch);
-        let Harvest { loose, mut skipped, substitutes, failure, mut warnings, mut times } =
-            std::mem::take(&mut *lock(&self.harvest));
+        let Harvest { loose, mut skipped, substitutes, failure, mut warnings, mut times, .. } = harvest;
         if let Some((_, error)) = failure {
             return Err(error);
         }

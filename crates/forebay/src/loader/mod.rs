@@ -3,12 +3,14 @@
 mod batch;
 mod batches;
 mod budget;
+mod cold;
 mod collate;
 mod grid;
 mod growth;
 mod job;
 mod options;
 mod progress;
+mod run;
 mod schedule;
 mod stats;
 mod workers;
@@ -16,10 +18,12 @@ mod workers;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 pub use batch::{Batch, Column};
 pub use batches::{Batches, Sampler};
 use budget::Budget;
+use cold::{Cold, Gauge};
 pub use collate::Collate;
 use forebay_core::fork::{PerProcess, lock};
 use forebay_core::storage::BlockCache;
@@ -58,6 +62,7 @@ struct Setup {
     cost: AtomicU64,
     /// The bytes of the largest batch so far; zero until known.
     batch_bytes: AtomicUsize,
+    cold: Cold,
 }
 
 /// What a loader remembers.
@@ -66,7 +71,8 @@ struct Memory {
     stats: Stats,
     skipped: BTreeMap<u64, Error>,
     /// The next epoch, if its first batches are already being made.
-    anticipated: Option<batches::Run>,
+    anticipated: Option<run::Run>,
+    gauge: Gauge,
 }
 
 struct Shared {
@@ -100,6 +106,7 @@ impl Loader {
             warning,
             cost: 0.into(),
             batch_bytes: 0.into(),
+            cold: Cold::new(),
             sums,
             dataset,
             options,
@@ -109,6 +116,7 @@ impl Loader {
             stats: Stats::default(),
             skipped: BTreeMap::new(),
             anticipated: None,
+            gauge: Gauge::default(),
         };
         Ok(Self(Arc::new(Shared { setup: Arc::new(setup), memory: Mutex::new(memory), workers: PerProcess::new() })))
     }
@@ -141,7 +149,7 @@ impl Loader {
 
     /// The number of batches in the next epoch. With a sampler, pass the number of its indices.
     pub fn batch_count(&self, sampled: Option<u64>) -> u64 {
-        let start = self.memory().progress.upcoming().1;
+        let start = self.memory().progress.upcoming().resumes_at();
         self.batch_count_from(start, sampled)
     }
 
@@ -248,6 +256,10 @@ impl Setup {
             }
             None => Order::Stored,
         }
+    }
+
+    fn cost(&self) -> Duration {
+        Duration::from_nanos(self.cost.load(Ordering::Relaxed))
     }
 
     fn all_threads(&self) -> usize {

@@ -11,11 +11,22 @@ pub struct State {
     pub finished: bool,
 }
 
+impl State {
+    /// The position from which the rest of its epoch is delivered.
+    pub(super) fn resumes_at(self) -> u64 {
+        if self.finished { u64::MAX } else { self.position }
+    }
+
+    fn after(epoch: u64) -> Self {
+        Self { epoch: epoch.wrapping_add(1), ..Self::default() }
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Progress {
     state: State,
-    /// The epoch and position that the next iterator starts at.
-    upcoming: (u64, u64),
+    /// Where the next iterator starts.
+    upcoming: State,
     /// What was restored, until an epoch is claimed.
     restored: Option<State>,
     /// Counts claims and overrides. Only the iterator with the latest claim moves the state.
@@ -27,13 +38,13 @@ impl Progress {
         self.state
     }
 
-    pub fn upcoming(&self) -> (u64, u64) {
+    pub fn upcoming(&self) -> State {
         self.upcoming
     }
 
     /// Takes `epoch`, and returns the claim to [`advance`](Self::advance) with.
     pub fn claim(&mut self, epoch: u64) -> u64 {
-        (self.upcoming, self.restored) = ((epoch.wrapping_add(1), 0), None);
+        (self.upcoming, self.restored) = (State::after(epoch), None);
         self.claims += 1;
         self.claims
     }
@@ -46,13 +57,13 @@ impl Progress {
 
     pub fn set_epoch(&mut self, epoch: u64) {
         self.state = self.restored.filter(|state| state.epoch == epoch).unwrap_or(State { epoch, ..State::default() });
-        self.upcoming = (epoch, if self.state.finished { u64::MAX } else { self.state.position });
+        self.upcoming = self.state;
         self.claims += 1;
     }
 
     pub fn restore(&mut self, state: State) {
         (self.state, self.restored) = (state, Some(state));
-        self.upcoming = if state.finished { (state.epoch.wrapping_add(1), 0) } else { (state.epoch, state.position) };
+        self.upcoming = if state.finished { State::after(state.epoch) } else { state };
         self.claims += 1;
     }
 }

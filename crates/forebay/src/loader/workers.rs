@@ -13,9 +13,6 @@ use forebay_core::{Context, Crew, Desks, parallel};
 use super::Setup;
 use super::job::Job;
 
-/// Python's own threads have as much, and callables may recurse as deeply here as there.
-const STACK: usize = 8 << 20;
-
 /// Work on one large sample that idle threads may join. Each helper holds a read lock while it helps, so taking the
 /// write lock waits for them all.
 struct Offer {
@@ -67,7 +64,7 @@ impl Workers {
     fn spawn(&self, number: usize, setup: &Setup) -> bool {
         let (board, mut cx, is_last) = (self.board.clone(), self.context(setup), number + 1 == setup.threads);
         cx.desks = (self.is_crowded || number >= setup.threads).then(|| self.desks.clone());
-        let builder = thread::Builder::new().name(format!("forebay-{number}")).stack_size(STACK);
+        let builder = thread::Builder::new().name(format!("forebay-{number}")).stack_size(parallel::STACK);
         let term = (number >= setup.threads).then(|| board.dismissals.load(Ordering::Relaxed));
         builder.spawn(move || board.serve(is_last, term, &mut cx)).is_ok()
     }
@@ -177,9 +174,13 @@ impl Board {
                     offer.panicked.fetch_or(catch_unwind(AssertUnwindSafe(work)).is_err(), Ordering::Relaxed);
                 }
                 self.withdraw(&offer);
+            } else if let Some(job) = queue.jobs.iter().find(|job| job.is_unannounced()).cloned() {
+                drop(queue);
+                job.announce();
             } else if let Some(job) = queue.jobs.front().cloned() {
                 drop(queue);
-                while !relieved() && job.work(cx) {}
+                // While reads are cold, a new job must not wait for its turn to be announced.
+                while !relieved() && job.work(cx) && !job.is_cold() {}
             } else {
                 cx.rest();
                 queue.sleeping += 1;

@@ -7,7 +7,7 @@ mod tree;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use forebay_core::storage::{Lead, Region};
+use forebay_core::storage::{Ahead, Region};
 use forebay_core::{Block, Context, Error, Packing, Result, Spans, Survey, parallel};
 pub use listing::{Entry, Listing};
 use shard::Shard;
@@ -105,9 +105,9 @@ impl Members for Archives {
         self.shards[shard].read(entry, cx).map_err(|error| error.in_file(self.path(index)))
     }
 
-    fn expect(&self, index: usize, lead: Lead, cx: &mut Context) {
+    fn expect<'a>(&'a self, index: usize, ahead: &mut Ahead<'a>) {
         let (shard, entry) = self.entry(index);
-        self.shards[shard].stream.expect(entry.offset, entry.size, lead, cx);
+        self.shards[shard].expect(entry, ahead);
     }
 
     fn block(&self, index: usize) -> Option<Block> {

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use forebay_core::storage::{Mode, Region, StoredFile};
+use forebay_core::storage::{Ahead, Mode, Region, StoredFile};
 use forebay_core::{Context, Error, Result};
 
 use super::{Entry, Listing};
@@ -68,6 +68,15 @@ impl Shard {
         });
         let found = order.get(order.partition_point(|&member| listing.entries[member].offset < offset));
         found.map_or(self.path().to_owned(), |&member| self.path().join(OsStr::from_bytes(listing.names.get(member))))
+    }
+
+    #[inline]
+    pub fn expect<'a>(&'a self, entry: Entry, ahead: &mut Ahead<'a>) {
+        // In a ZIP, a header of a length that is not known yet comes first.
+        let len = if self.packed.is_none() { Member::from(entry).packed + 256 } else { entry.size };
+        if entry.size < Entry::ABSENT {
+            self.stream.expect(entry.offset, len, ahead);
+        }
     }
 
     /// The bytes of a member. Those of a ZIP have their checksum verified.

@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 
 use crate::manifest::Form;
 use crate::tensor::{Element, Tensor};
-use crate::{npy, npz};
+use crate::{nesting, npy, npz};
 
 /// The first `.npy` cell that was a plain array. Most others have the same header, and need no parsing.
 struct Template {
@@ -149,6 +149,7 @@ pub fn integer(cell: &[u8]) -> Result<i128> {
 
 fn json(cell: &[u8]) -> Result<Value> {
     let Value::Text(text) = Value::text(without_mark(cell))? else { unreachable!("text is text") };
+    nesting::check_json(cell)?;
     // Python writes and reads these three, though JSON has no such numbers.
     let plain = || text.replace("NaN", "0").replace("Infinity", "0");
     match serde_json::from_str::<IgnoredAny>(&text).or_else(|_| serde_json::from_str(&plain())) {

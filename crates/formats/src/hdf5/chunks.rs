@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use forebay_core::storage::{BlockCache, Blocks, Region};
-use forebay_core::{Block, Context, Error, Packing, Result, byte_len};
+use forebay_core::{Block, Context, Error, Packing, Result, byte_len, limits};
 use hdf5_reader::btree_v1::{self, BTreeV1Key};
 use hdf5_reader::chunk_index::{self, ChunkEntry};
 use hdf5_reader::messages::layout::ChunkIndexing;
@@ -168,11 +168,24 @@ impl Chunks {
         Some(chunk.offset.saturating_add(row % rows * self.row_bytes as u64))
     }
 
+    /// Calls `each` with the offset and the length of what is read for `row`, and for no other.
+    #[inline]
+    pub fn places(&self, row: u64, mut each: impl FnMut(u64, u64)) {
+        match self.in_place(row) {
+            Some(offset) => each(offset, self.row_bytes as u64),
+            None if self.chunk[0] == 1 => self.of_band(row).iter().for_each(|chunk| each(chunk.offset, chunk.size)),
+            None => {}
+        }
+    }
+
     /// The band that holds `row`, and where that row is in it.
     pub fn band(&self, row: u64, file: &Region, cx: &mut Context) -> Result<(Arc<Region>, u64)> {
         let (band, within) = (row / self.chunk[0] as u64, row % self.chunk[0] as u64);
         let next = |band: u64| Some(band + 1).filter(|&next| next < self.grid[0] as u64);
         let unpack = |band, cx: &mut Context| {
+            let chunks = self.of_band(band);
+            let packed = chunks.iter().map(|chunk| chunk.size.min(file.size())).fold(0, u64::saturating_add);
+            limits::check_unpacking(packed, (chunks.len() as u64).saturating_mul(self.chunk_bytes as u64))?;
             let mut bytes = BlockCache::buffer(cx, self.band_rows() * self.row_bytes)?;
             self.unpack(band, file, &mut bytes)?;
             let len = bytes.len() as u64;

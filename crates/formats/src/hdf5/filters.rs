@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use forebay_core::{Error, Result};
+use forebay_core::{Error, Result, limits};
 use hdf5_reader::messages::filter_pipeline::FilterDescription;
 
 pub const DEFLATE: u16 = 1;
@@ -61,7 +61,7 @@ impl Filters {
         for (place, &(id, width)) in active.iter().enumerate().rev() {
             // A checksum that was added earlier is still on.
             let len = to.len() + 4 * active[..place].iter().filter(|(id, _)| *id == FLETCHER32).count();
-            let mut room = if place == 0 || !matches!(id, DEFLATE | SHUFFLE) { Vec::new() } else { vec![0; len] };
+            let mut room = limits::zeros(if place == 0 || !matches!(id, DEFLATE | SHUFFLE) { 0 } else { len })?;
             let target = if place == 0 { &mut *to } else { &mut room };
             match id {
                 DEFLATE => {

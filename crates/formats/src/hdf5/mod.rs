@@ -103,7 +103,7 @@ pub fn open(path: &Path, options: &Options) -> Result<Part> {
     let (columns, hints, left_out, warnings) = Default::default();
     let access = "one read for each field of a sample";
     let mut opener = Opener { file, parsed, heaps, options, columns, hints, left_out, warnings, access };
-    opener.add_group(&group, "", &mut Vec::new())?;
+    opener.add_group(&group, "", &mut BTreeSet::new())?;
 
     let Opener { file, mut columns, hints, left_out, warnings, access, options, .. } = opener;
     if columns.is_empty() {
@@ -128,11 +128,9 @@ impl Opener {
     }
 
     /// `seen` has the groups so far: links can lead to one again, or in a circle.
-    fn add_group(&mut self, group: &Group, prefix: &str, seen: &mut Vec<u64>) -> Result<()> {
-        if prefix.matches('/').count() > 64 {
-            return Err(Error::damaged("its groups are nested impossibly deep"));
-        }
-        seen.push(group.address());
+    fn add_group(&mut self, group: &Group, prefix: &str, seen: &mut BTreeSet<u64>) -> Result<()> {
+        limits::NESTING.check(prefix.matches('/').count() as u64)?;
+        seen.insert(group.address());
         for message in &self.parsed.get_or_parse_header(group.address()).map_err(unreadable)?.messages {
             if let HdfMessage::Link(link) = message
                 && let LinkTarget::External { filename, .. } = &link.target

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use forebay_core::storage::{Lead, Region, StoredFile};
+use forebay_core::storage::{Ahead, Region, StoredFile};
 use forebay_core::{Array, Blob, Block, Context, DType, Nested, Output, Result, byte_len};
 use hdf5_reader::messages::datatype::StringPadding;
 
@@ -122,14 +122,11 @@ impl Series for Column {
         })
     }
 
-    fn expect(&self, row: u64, lead: Lead, cx: &mut Context) {
-        let offset = match &*self.rows {
-            Rows::Contiguous(offset) => Some(offset + row * self.size.1),
-            Rows::Chunked(chunks) => chunks.in_place(row),
-            Rows::Compact(_) => None,
-        };
-        if let Some(offset) = offset {
-            self.file.expect(offset, self.size.1 as usize, lead, cx);
+    fn expect<'a>(&'a self, row: u64, ahead: &mut Ahead<'a>) {
+        match &*self.rows {
+            Rows::Contiguous(offset) => ahead.file(&self.file, offset + row * self.size.1, self.size.1),
+            Rows::Chunked(chunks) => chunks.places(row, |offset, len| ahead.file(&self.file, offset, len)),
+            Rows::Compact(_) => {}
         }
     }
 
@@ -137,13 +134,13 @@ impl Series for Column {
         Ok(if let Rows::Chunked(chunks) = &*self.rows { chunks.block(row) } else { None })
     }
 
-    fn whole(&self, _cx: &mut Context) -> Result<Option<Array>> {
+    fn whole(&self, cx: &mut Context) -> Result<Option<Array>> {
         let (&Rows::Contiguous(offset), Item::Number(dtype, _)) = (&*self.rows, self.item) else { return Ok(None) };
         if !self.tensor.is_plain(0) || byte_len(dtype.size(), &self.tensor.shape)? as u64 != self.size.1 {
             return Ok(None);
         }
         let shape = [&[self.size.0 as usize], &self.tensor.shape[..]].concat();
-        let bytes = self.file.region()?.slice(offset, self.size.0 * self.size.1)?;
+        let bytes = self.file.with(cx, |file, _| file.slice(offset, self.size.0 * self.size.1))?;
         bytes.lend().map(|bytes| Array::new(dtype, &shape, bytes)).transpose()
     }
 }

@@ -9,7 +9,7 @@ use super::table::{Row, Table, is_file_word, label_rank};
 const WRAPPERS: [&str; 6] = ["labels", "annotations", "samples", "data", "items", "records"];
 
 pub fn parse(text: &str) -> Result<Table> {
-    let documents = serde_json::Deserializer::from_str(text).into_iter::<Json>().collect::<Result<Vec<_>, _>>();
+    let documents = crate::nesting::json_documents(text)?.collect::<Result<Vec<_>, _>>();
     let documents =
         documents.map_err(|error| Error::format(format!("this is not valid JSON: {error}. Mend that place.")))?;
     Ok(match <[Json; 1]>::try_from(documents) {

@@ -1,7 +1,9 @@
 //! Which sample a cell names.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
+use encoding_rs::WINDOWS_1252;
 use smallvec::SmallVec;
 
 use super::text::fold;
@@ -55,11 +57,17 @@ fn stem(name: &str) -> &str {
     name.rsplit_once('.').map_or(name, |(stem, _)| stem)
 }
 
+/// A path as it would come out of a label file that holds its bytes, where those are not UTF-8.
+fn as_listed(path: &[u8]) -> String {
+    let part = |part| str::from_utf8(part).map_or_else(|_| WINDOWS_1252.decode_without_bom_handling(part).0, Cow::from);
+    path.split(|&byte| byte == b'/').map(part).collect::<Vec<_>>().join("/")
+}
+
 impl NameIndex {
     pub fn of(tree: &dyn Tree, files: &[usize]) -> Self {
         let mut index = Self::default();
         for (sample, &file) in (0..).zip(files) {
-            let path = tree.path(file).to_string_lossy().into_owned();
+            let path = as_listed(tree.path(file).as_os_str().as_encoded_bytes());
             let depth = tree.name(file).iter().filter(|&&byte| byte == b'/').count();
             let mut parts = path.rsplit('/');
             let key = loose(stem(parts.next().unwrap_or("")));
@@ -74,7 +82,7 @@ impl NameIndex {
 
     /// Whether some sample has the name of this file, but for the extension.
     pub fn shares_stem(&self, name: &[u8]) -> bool {
-        let name = String::from_utf8_lossy(name);
+        let name = as_listed(name);
         self.by_key.contains_key(&loose(stem(name.rsplit('/').next().unwrap_or(""))))
     }
 

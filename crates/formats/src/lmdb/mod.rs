@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use forebay_core::storage::{Lead, Names, Region, StoredFile};
+use forebay_core::storage::{Ahead, Names, Region, StoredFile, Wanted};
 use forebay_core::{Blob, Block, Context, Error, Field, Kind, Output, Result, Schema, Source, Survey, Value, listed};
 pub use pages::recognises;
 use pages::{Environment, Node};
@@ -216,9 +216,14 @@ impl Source for Entries {
         Ok(())
     }
 
-    fn expect(&self, index: u64, lead: Lead, cx: &mut Context) {
-        let [offset, len] = self.largest(index);
-        self.file.expect(offset, len as usize, lead, cx);
+    fn expect<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
+        for cell in 0..self.optional.len() {
+            let is_read = if self.values.is_some() { wanted.has_any(self.schema.len()) } else { wanted.has(cell) };
+            let [offset, len] = self.cell(index, cell);
+            if is_read && len != ABSENT {
+                ahead.file(&self.file, offset, len);
+            }
+        }
     }
 
     fn origin(&self, _index: u64) -> Option<PathBuf> {

@@ -138,34 +138,38 @@ fn deliver_item(
                 _ => tensor.deliver((&Region::passing(bytes.to_vec()), None), field, out, cx),
             }
         }
-        _ => out.put(field, nested(pickle, id, &mut (4 * pickle.len, 64)).ok_or_else(unread)?.into(), cx),
+        _ => out.put(field, nested((pickle, id), 0, &mut (4 * pickle.len), &unread)?.into(), cx),
     }
 }
 
-/// Lists and dicts of plain values, within an allowance of bytes and of depth.
-fn nested(pickle: &Pickle, id: Id, allowance: &mut (usize, usize)) -> Option<Nested> {
+/// Lists and dicts of plain values. Shared nodes are spelt out, as far as the `allowance` goes.
+fn nested(
+    (pickle, id): (&Pickle, Id),
+    depth: u64,
+    allowance: &mut usize,
+    unread: &dyn Fn() -> Error,
+) -> Result<Nested> {
     let size = match pickle.node(id) {
         Node::Text(text) => text.len(),
         Node::Bytes(bytes) => bytes.len(),
         _ => 0,
     };
-    *allowance = (allowance.0.checked_sub(1 + size / 64)?, allowance.1.checked_sub(1)?);
-    let mut inner = |&id: &Id| nested(pickle, id, allowance);
-    let value = match pickle.node(id) {
+    forebay_core::limits::NESTING.check(depth)?;
+    *allowance = allowance.checked_sub(1 + size / 64).ok_or_else(unread)?;
+    let mut inner = |&id: &Id| nested((pickle, id), depth + 1, allowance, unread);
+    Ok(match pickle.node(id) {
         Node::None => Nested::Nil,
         &Node::Bool(flag) => flag.into(),
-        &Node::Int(number) => i64::try_from(number).ok()?.into(),
+        &Node::Int(number) => i64::try_from(number).map_err(|_| unread())?.into(),
         &Node::Float(number) => number.into(),
         Node::Text(text) => Nested::from(&**text),
         Node::Bytes(bytes) => Nested::from(&**bytes),
-        Node::List(items) => Nested::Array(items.iter().map(inner).collect::<Option<_>>()?),
+        Node::List(items) => Nested::Array(items.iter().map(inner).collect::<Result<_>>()?),
         Node::Dict(items) => Nested::Map(
-            items.as_chunks().0.iter().map(|[key, value]| inner(key).zip(inner(value))).collect::<Option<_>>()?,
+            items.as_chunks().0.iter().map(|[key, value]| Ok((inner(key)?, inner(value)?))).collect::<Result<_>>()?,
         ),
-        _ => return None,
-    };
-    allowance.1 += 1;
-    Some(value)
+        _ => return Err(unread()),
+    })
 }
 
 #[derive(Default)]

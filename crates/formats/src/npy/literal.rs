@@ -1,7 +1,6 @@
 //! The Python literals that an `.npy` header is written in.
 
-/// Deeper than any real header; it bounds the recursion.
-const MOST_DEPTH: usize = 32;
+use forebay_core::limits;
 
 /// A parsed literal. Tuples and lists are not told apart.
 #[derive(Debug, PartialEq)]
@@ -54,7 +53,7 @@ fn items<T>(rest: &mut &str, close: &str, mut item: impl FnMut(&mut &str) -> Opt
 
 fn value(rest: &mut &str, depth: usize) -> Option<Literal> {
     let inner = |rest: &mut &str| value(rest, depth + 1);
-    if depth > MOST_DEPTH {
+    if limits::NESTING.check(depth as u64).is_err() {
         None
     } else if eat(rest, "{") {
         items(rest, "}", |rest| Some((inner(rest)?, eat(rest, ":").then(|| inner(rest))??))).map(Literal::Dict)

@@ -53,6 +53,7 @@ pub fn tensors(name: Option<&str>, header: &[u8], size: u64) -> Result<Vec<Tenso
     } else {
         text.iter().map(|&b| char::from(b)).collect()
     };
+    crate::nesting::check(text.as_bytes(), b"'\"")?;
     let header = Literal::parse(&text).ok_or_else(bad)?;
     let shape = header.get("shape").and_then(Literal::as_shape).ok_or_else(bad)?;
     let (Some(descr), Some(&Literal::Bool(fortran))) = (header.get("descr"), header.get("fortran_order")) else {

@@ -95,6 +95,8 @@ impl Decoded {
         let dictionary = dictionary.filter(|_| pages.iter().any(|page| page.uses_dictionary));
         let levels: u64 = pages.iter().map(|page| page.levels).sum();
         let unpacked: u64 = pages.iter().chain(dictionary).map(|page| page.unpacked).sum();
+        let packed = pages.iter().chain(dictionary).map(|page| page.range.end - page.range.start).sum();
+        limits::check_unpacking(packed, unpacked.max(super::Chunk::decoded_bytes(leaf, levels, unpacked)))?;
         limits::BUFFER_BYTES.check(if levels < u32::MAX.into() { unpacked + levels * 48 } else { u64::MAX })?;
         let ranges = dictionary.map(|page| page.range.clone()).into_iter();
         let ranges =

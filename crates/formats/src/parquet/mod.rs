@@ -5,6 +5,7 @@ mod decode;
 mod leaf;
 mod pages;
 mod rows;
+mod thrift;
 mod write;
 
 use std::path::Path;
@@ -13,7 +14,7 @@ use std::sync::{Arc, OnceLock};
 use ::parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use chunk::{Chunk, Runs};
 use decode::Decoded;
-use forebay_core::storage::{Blocks, Lead, Region, StoredFile};
+use forebay_core::storage::{Ahead, Blocks, Region, StoredFile};
 use forebay_core::{Blob, Block, Context, Error, Output, Packing, Result, Spans, limits};
 use leaf::{Item, Leaf};
 use serde_json::Value as Json;
@@ -41,7 +42,11 @@ fn footer(file: &Region) -> Result<ParquetMetaData> {
     };
     let start = file.size().checked_sub(len + 8).ok_or_else(|| Error::damaged("the footer is longer than the file"))?;
     limits::HEADER_BYTES.check(len)?;
-    ParquetMetaDataReader::decode_metadata(&file.get(start, len)?)
+    let bytes = file.get(start, len)?;
+    // The library would follow any depth, until its stack overflows.
+    let depth = thrift::schema_depth(&bytes).ok_or_else(|| Error::damaged("the footer's schema cannot be read"))?;
+    limits::NESTING.check(depth)?;
+    ParquetMetaDataReader::decode_metadata(&bytes)
         .map_err(|error| Error::damaged(format_args!("the footer cannot be read ({error})")))
 }
 
@@ -219,13 +224,13 @@ impl Series for Column {
         })
     }
 
-    fn expect(&self, row: u64, lead: Lead, cx: &mut Context) {
+    fn expect<'a>(&'a self, row: u64, ahead: &mut Ahead<'a>) {
         let (group, row) = self.groups.locate(row);
         if let Some(runs) = self.chunks[group].runs.get()
             && let (run, row) = runs.rows.locate(row)
             && let Some((offset, len)) = runs.known_places(run).map(|places| places.of(row))
         {
-            self.file.expect(offset, len as usize, lead, cx);
+            ahead.file(&self.file, offset, len);
         }
     }
 

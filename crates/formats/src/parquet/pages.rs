@@ -5,7 +5,7 @@ use std::ops::Range;
 use forebay_core::storage::Region;
 use forebay_core::{Error, Result};
 
-use crate::protobuf::varint;
+use super::thrift::Numbers;
 
 const DATA: i64 = 0;
 const DICTIONARY: i64 = 2;
@@ -30,50 +30,13 @@ pub struct Page {
     pub crc: Option<u32>,
 }
 
-/// The small integer fields of a header: its own, and those of the struct within it.
-#[derive(Default)]
-struct Numbers([[Option<i64>; 8]; 2]);
-
-/// Passes over one value of Thrift's compact protocol, and returns it if it is an integer.
-fn value(bytes: &mut &[u8], kind: u8, depth: usize, numbers: &mut Numbers) -> Option<Option<i64>> {
-    let zigzag = |bytes: &mut &[u8]| varint(bytes).map(|number| (number >> 1) as i64 ^ -((number & 1) as i64));
-    match kind {
-        1 | 2 => {}
-        3 => drop(bytes.split_off_first()?),
-        4..=6 => return zigzag(bytes).map(Some),
-        7 => drop(bytes.split_off(..8)?),
-        8 => {
-            let len = varint(bytes)? as usize;
-            bytes.split_off(..len)?;
-        }
-        9 | 10 if depth < 8 => {
-            let &head = bytes.split_off_first()?;
-            let count = if head >> 4 == 15 { varint(bytes)? } else { u64::from(head >> 4) };
-            // In a list, a truth value takes a byte.
-            (0..count).try_for_each(|_| value(bytes, (head & 15).max(3), depth + 2, numbers).map(drop))?;
-        }
-        12 if depth < 8 => {
-            let mut id = 0i64;
-            while let &head @ 1.. = bytes.split_off_first()? {
-                id = if head >> 4 == 0 { zigzag(bytes)? } else { id.saturating_add((head >> 4).into()) };
-                let number = value(bytes, head & 15, depth + 1, numbers)?;
-                if let Some(place) = numbers.0.get_mut(depth).and_then(|fields| fields.get_mut(id as usize)) {
-                    *place = number;
-                }
-            }
-        }
-        _ => return None,
-    }
-    Some(None)
-}
-
 /// The page at `start`, and its type.
 fn page(file: &Region, Range { start, end }: Range<u64>) -> Option<(i64, Page)> {
     // A header is short, unless it has statistics.
     let parse = |len: u64| {
-        let (head, mut numbers) = (file.get(start, len.min(end - start)).ok()?, Numbers::default());
+        let head = file.get(start, len.min(end - start)).ok()?;
         let mut rest = &head[..];
-        value(&mut rest, 12, 0, &mut numbers).map(|_| (start + (head.len() - rest.len()) as u64, numbers))
+        Numbers::read(&mut rest).map(|numbers| (start + (head.len() - rest.len()) as u64, numbers))
     };
     let (body, Numbers([own, inner])) = [256, 16 << 10, 16 << 20].into_iter().find_map(parse)?;
     let count = |number: Option<i64>| u32::try_from(number?).ok().map(u64::from);

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use forebay_core::Error;
+use forebay_core::{Error, limits};
 
 use super::{Fault, Global, Id, Node, Pickle};
 
@@ -73,7 +73,10 @@ impl<'a> Machine<'a> {
             b'R' | 0x81 => self.call()?,
             _ => return self.change(opcode),
         };
-        self.stack.push(self.nodes.len());
+        // A byte of the pickle can be a whole node.
+        let id = self.nodes.len();
+        limits::make_room(&mut self.nodes, id + 1).map_err(Fault::Other)?;
+        self.stack.push(id);
         self.nodes.push(node);
         Ok(())
     }

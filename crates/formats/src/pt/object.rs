@@ -1,12 +1,10 @@
 //! From the pickled object to named tensors.
 
 use forebay_core::storage::Region;
-use forebay_core::{DType, Error, ErrorKind, Result};
+use forebay_core::{DType, Error, ErrorKind, Result, limits};
 
 use crate::pickle::{Global, Id, Node, Pickle};
 use crate::tensor::{BARE, Element, Place, Tensor};
-
-const MOST_DEPTH: usize = 64;
 
 /// How a pickle refers to a storage.
 pub struct StorageId<'p> {
@@ -52,9 +50,9 @@ fn malformed(name: &str) -> Error {
 
 impl Walk<'_> {
     fn spend(&mut self, cost: usize, depth: usize) -> Result<()> {
-        let left = self.allowance.checked_sub(cost).filter(|_| depth <= MOST_DEPTH);
-        self.allowance = left.ok_or_else(|| {
-            Error::new(ErrorKind::Limit, "the pickle holds itself, or nests or repeats too much. Save a flatter one.")
+        limits::NESTING.check(depth as u64).map_err(|error| error.at("the pickle holds itself, or nests deeply"))?;
+        self.allowance = self.allowance.checked_sub(cost).ok_or_else(|| {
+            Error::new(ErrorKind::Limit, "the pickle holds itself, or repeats too much. Save a flatter one.")
         })?;
         Ok(())
     }
@@ -156,7 +154,7 @@ impl Walk<'_> {
         } else if let Some(texts) = level.iter().map(text).collect::<Option<Vec<_>>>() {
             let width = texts.iter().map(|text| text.len()).max().unwrap_or(0).max(1);
             self.spend(width * texts.len() / 64, 0)?;
-            let mut bytes = vec![0; width * texts.len()];
+            let mut bytes = limits::zeros(width * texts.len())?;
             bytes.chunks_mut(width).zip(texts).for_each(|(cell, text)| cell[..text.len()].copy_from_slice(text));
             (Element::Utf8(width), bytes)
         } else {

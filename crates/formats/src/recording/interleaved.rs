@@ -145,8 +145,9 @@ impl Interleaved {
                 let frame = calibrations.len() * encoding.size();
                 let count = (left as usize).min((READ / frame).max(8));
                 let (offset, len) = (start + within / frames * pitch + within % frames * frame as u64, count * frame);
-                files[file].with((offset, len as u64), cx, |region, offset, _| {
+                files[file].with((offset, len as u64), cx, |region, offset, cx| {
                     region.check(offset, len as u64)?;
+                    cx.advise(region, offset, len as u64);
                     let stored = match region.resident() {
                         Some(all) => &all[offset as usize..],
                         None => {

@@ -80,6 +80,7 @@ impl Planar {
         let place = (self.start + records.start * self.pitch, (records.end - records.start) * self.pitch);
         files[self.file].with(place, cx, |region, offset, cx| {
             region.check(offset, place.1)?;
+            cx.advise(region, offset, place.1);
             let Some(bytes) = region.resident().map(|all| &all[offset as usize..]) else {
                 return read_pieces(
                     (region, offset),

@@ -4,7 +4,7 @@ mod write;
 
 use std::sync::Arc;
 
-use forebay_core::storage::{Region, StoredFile};
+use forebay_core::storage::{Ahead, Region, StoredFile};
 use forebay_core::{Blob, Context, DType, Error, Field, Kind, Output, Packing, Result, byte_len, limits};
 use serde_json::{Map, Value as Json};
 pub use write::{create, holds};
@@ -44,7 +44,9 @@ pub fn parse(file: &Region) -> Result<Layout> {
     let length = u64::from_le_bytes(length);
     file.check(8, length).map_err(|_| Error::damaged("the safetensors header is longer than the file"))?;
     limits::HEADER_BYTES.check(length)?;
-    let header: Map<String, Json> = serde_json::from_slice(&file.get(8, length)?)
+    let text = file.get(8, length)?;
+    crate::nesting::check_json(&text)?;
+    let header: Map<String, Json> = serde_json::from_slice(&text)
         .map_err(|error| Error::damaged(format_args!("the safetensors header is not a JSON object ({error})")))?;
     let entries = header.iter().filter(|(name, _)| *name != "__metadata__");
     let tensors = entries.map(|(name, entry)| tensor(name, entry, 8 + length, file.size())).collect::<Result<_>>()?;
@@ -67,17 +69,35 @@ struct Cells {
     offsets: u64,
 }
 
+impl Cells {
+    /// The offset and the length of a cell.
+    #[inline]
+    fn place(&self, row: u64, file: &Region) -> Result<(u64, u64)> {
+        let mut bounds = [[0; 8]; 2];
+        file.read_at(self.offsets + row * 8, bounds.as_flattened_mut())?;
+        let [start, end] = bounds.map(u64::from_le_bytes);
+        if start > end || end > self.values.shape[0] as u64 {
+            return Err(Error::damaged("the offsets lie outside the values"));
+        }
+        Ok((self.values.offset + start, end - start))
+    }
+}
+
 impl Series for Cells {
     fn deliver(&self, row: u64, field: usize, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
         self.file.with(cx, |file, cx| {
-            let mut bounds = [[0; 8]; 2];
-            file.read_at(self.offsets + row * 8, bounds.as_flattened_mut())?;
-            let [start, end] = bounds.map(u64::from_le_bytes);
-            if start > end || end > self.values.shape[0] as u64 {
-                return Err(Error::damaged("the offsets lie outside the values"));
-            }
-            out.blob(field, Blob::Stored(file, self.values.offset + start, end - start), cx)
+            let (offset, len) = self.place(row, file)?;
+            out.blob(field, Blob::Stored(file, offset, len), cx)
         })
+    }
+
+    fn expect<'a>(&'a self, row: u64, ahead: &mut Ahead<'a>) {
+        // The offsets are a small part of the file, and soon all in memory.
+        if ahead.is_on_disk()
+            && let Ok((offset, len)) = self.file.region().and_then(|file| self.place(row, &file))
+        {
+            ahead.file(&self.file, offset, len);
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Random access to gzip and zlib streams. One pass notes, every megabyte or so, what is needed to start there.
 
 use forebay_core::storage::Region;
-use forebay_core::{Error, Result, Spans};
+use forebay_core::{Error, Result, Spans, limits};
 
 use super::inflate::Inflater;
 use crate::kept;
@@ -43,6 +43,7 @@ pub struct Indexer {
     /// Compressed bytes from `position` on, after the first `used`.
     input: (Vec<u8>, usize),
     position: u64,
+    inflated: u64,
     points: Vec<[u64; WORDS]>,
     needs_point: bool,
     windows: Vec<u8>,
@@ -52,7 +53,8 @@ pub struct Indexer {
 impl Indexer {
     pub fn new(file: Region) -> Self {
         let (input, points, windows) = Default::default();
-        Self { file, inflater: None, input, position: 0, points, needs_point: true, windows, sum: Default::default() }
+        let sum = Default::default();
+        Self { file, inflater: None, input, position: 0, inflated: 0, points, needs_point: true, windows, sum }
     }
 
     /// Fills some of `to`, and returns how much. Zero is the end.
@@ -76,6 +78,8 @@ impl Indexer {
                 return Err(Error::damaged("the compressed stream ends early"));
             }
             (self.input.1, self.position) = (self.input.1 + progress.read, self.position + progress.read as u64);
+            self.inflated += progress.written as u64;
+            limits::check_unpacking(self.position, self.inflated)?;
             if let Some([_, _, len, sum]) = self.points.last_mut().filter(|_| progress.written > 0) {
                 self.sum.update(&to[..progress.written]);
                 (*len, *sum) = (*len + progress.written as u64, self.sum.clone().finalize().into());

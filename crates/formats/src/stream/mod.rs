@@ -7,8 +7,8 @@ mod write;
 
 use std::borrow::Cow;
 
-use forebay_core::storage::{BlockCache, Blocks, Lead, Region, StoredFile};
-use forebay_core::{Block, Context, Packing, Result};
+use forebay_core::storage::{Ahead, BlockCache, Blocks, Region, StoredFile};
+use forebay_core::{Block, Context, Packing, Result, limits};
 use gzip::Checkpoints;
 pub use gzip::inflated_head;
 pub use scanner::Scanner;
@@ -73,9 +73,9 @@ impl Stream {
     }
 
     #[inline]
-    pub fn expect(&self, offset: u64, len: u64, lead: Lead, cx: &mut Context) {
+    pub fn expect<'a>(&'a self, offset: u64, len: u64, ahead: &mut Ahead<'a>) {
         if self.checkpoints.is_none() {
-            self.file.expect(offset, len as usize, lead, cx);
+            ahead.file(&self.file, offset, len);
         }
     }
 
@@ -90,6 +90,7 @@ impl Stream {
         let Some(checkpoints) = self.checkpoints.as_ref().filter(|_| len > 0) else {
             return self.file.with(cx, |file, cx| work(file, if len > 0 { offset } else { 0 }, cx));
         };
+        self.file.note(cx)?;
         let mut joined = Vec::new();
         while (joined.len() as u64) < len {
             let position = offset + joined.len() as u64;
@@ -109,6 +110,7 @@ impl Stream {
                 return work(&block, within, cx);
             }
             let part: Cow<[u8]> = block.get(within, (block.size() - within).min(len - joined.len() as u64))?;
+            limits::make_room(&mut joined, (position - offset) as usize + part.len())?;
             joined.extend_from_slice(&part);
         }
         work(&Region::passing(joined), 0, cx)

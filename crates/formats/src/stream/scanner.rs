@@ -44,7 +44,7 @@ impl Scanner {
             (self.start, self.end) = (0, self.end - self.start);
             if self.end == self.buffer.len() {
                 // It grows with what is really there, whatever a header claims.
-                limits::BUFFER_BYTES.check(self.end as u64 * 2)?;
+                limits::make_room(&mut self.buffer, self.end * 2)?;
                 self.buffer.resize(self.end * 2, 0);
             }
             let room = &mut self.buffer[self.end..];

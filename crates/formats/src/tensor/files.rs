@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use forebay_core::storage::Region;
+use forebay_core::storage::{Ahead, Region, Wanted};
 use forebay_core::{Block, Context, Error, Field, Kind, Output, Result, Schema, Source, Survey, parallel};
 
 use super::{Element, Place, Tensor, align, parse, select};
@@ -138,6 +138,12 @@ impl Source for Files {
 
     fn survey(&self, survey: &mut Survey) -> Result<()> {
         self.files.survey(survey)
+    }
+
+    fn expect<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
+        if wanted.has_any(self.schema.len()) {
+            self.files.expect(index as usize, ahead);
+        }
     }
 
     fn block(&self, index: u64) -> Result<Block> {

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use forebay_core::storage::{Blocks, Lead, Region, StoredFile};
+use forebay_core::storage::{Ahead, Blocks, Region, StoredFile};
 use forebay_core::{Array, Block, Context, Output, Packing, Result, Survey, byte_len};
 
 use super::{Element, Place, Tensor, parse, select};
@@ -39,10 +39,9 @@ impl Rows {
         match (&self.tensor.place, &self.file) {
             (Place::Memory(region), _) => work(region, cx),
             (Place::File, Some(file)) => file.with(cx, work),
-            (Place::Packed(member), Some(file)) => work(
-                &*self.members.get(member.header, cx, |_| Ok((member.unpacked(&file.region()?)?, member.size)))?,
-                cx,
-            ),
+            (Place::Packed(member), Some(file)) => file.with(cx, |file, cx| {
+                work(&*self.members.get(member.header, cx, |_| Ok((member.unpacked(file)?, member.size)))?, cx)
+            }),
             (_, None) => unreachable!("only arrays in memory have no file"),
         }
     }
@@ -53,13 +52,13 @@ impl Series for Rows {
         self.with_place(cx, |region, cx| self.tensor.deliver((region, Some(row)), field, out, cx))
     }
 
-    fn expect(&self, row: u64, lead: Lead, cx: &mut Context) {
+    fn expect<'a>(&'a self, row: u64, ahead: &mut Ahead<'a>) {
         let stride = self.tensor.strides[0];
         let (offset, len) =
-            (self.tensor.offset.wrapping_add_signed((row as i64).wrapping_mul(stride)), stride.unsigned_abs() as usize);
+            (self.tensor.offset.wrapping_add_signed((row as i64).wrapping_mul(stride)), stride.unsigned_abs());
         match (&self.tensor.place, &self.file) {
-            (Place::Memory(region), _) => region.expect(offset, len, lead),
-            (Place::File, Some(file)) => file.expect(offset, len, lead, cx),
+            (Place::Memory(region), _) => ahead.region(region, offset, len),
+            (Place::File, Some(file)) => ahead.file(file, offset, len),
             _ => {}
         }
     }

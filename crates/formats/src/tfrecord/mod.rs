@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use example::List;
 use features::{Feature, Features};
-use forebay_core::storage::{Lead, Region, StoredFile};
+use forebay_core::storage::{Ahead, Region, StoredFile, Wanted};
 use forebay_core::{Block, Context, Error, Output, Result, Schema, Source, Survey, Value};
 use smallvec::SmallVec;
 pub use write::create;
@@ -230,9 +230,11 @@ impl Source for Records {
         Ok(())
     }
 
-    fn expect(&self, index: u64, lead: Lead, cx: &mut Context) {
-        let [start, end] = kept::words(&self.starts, index as usize);
-        self.stream.expect(start, end - start, lead, cx);
+    fn expect<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
+        if wanted.has_any(self.layout.schema.len()) {
+            let [start, end] = kept::words(&self.starts, index as usize);
+            self.stream.expect(start, end - start, ahead);
+        }
     }
 
     fn origin(&self, _index: u64) -> Option<PathBuf> {

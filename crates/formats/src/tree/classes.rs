@@ -6,7 +6,7 @@ use forebay_core::{Error, Result, listed};
 
 use super::Tree;
 use crate::column::Column;
-use crate::paths::{natural, split_folder};
+use crate::paths::{natural, split_folder, text_of};
 use crate::{Classes, Options};
 
 const SPLITS: [&str; 10] =
@@ -66,11 +66,11 @@ impl<'t> Layout<'t> {
         options: &Options,
         warnings: &mut Vec<String>,
     ) -> Result<Option<(Column, Vec<String>)>> {
-        let text = |name: &[u8]| String::from_utf8_lossy(name).into_owned();
         if !self.has_folders {
             // With one class there is nothing to tell it from a wrapper, except the user's list.
             let Classes::Fixed(classes) = &options.classes else { return Ok(None) };
-            let folder = tree.path(files[0]).parent().and_then(|folder| Some(folder.file_name()?.to_str()?.to_owned()));
+            let folder =
+                tree.path(files[0]).parent().and_then(|folder| Some(text_of(folder.file_name()?.as_encoded_bytes())));
             let Some(label) = classes.iter().position(|class| Some(class) == folder.as_ref()) else { return Ok(None) };
             return Ok(Some((Column::integers("label", files.iter().map(|_| Some(label as i64))), classes.clone())));
         }
@@ -84,7 +84,7 @@ impl<'t> Layout<'t> {
             Classes::Sorted if splits * 2 > found.len() => return Err(self.splits_error(tree, files, &found)),
             Classes::Sorted => {
                 let empty = tree.empty_folders().iter().filter_map(|folder| self.class(folder));
-                found.iter().copied().chain(empty).collect::<BTreeSet<_>>().into_iter().map(text).collect()
+                found.iter().copied().chain(empty).collect::<BTreeSet<_>>().into_iter().map(text_of).collect()
             }
             Classes::Fixed(classes) => classes.clone(),
         };
@@ -103,9 +103,11 @@ impl<'t> Layout<'t> {
         }
 
         let numbers: HashMap<_, _> = classes.iter().zip(0..).collect();
-        let number_of = |name| match numbers.get(&text(name)) {
+        let number_of = |name| match numbers.get(&text_of(name)) {
             Some(&number) => Ok((name, number)),
-            None => Err(Error::usage(format!("the folder {:?} is not in classes=. Add it to the list.", text(name)))),
+            None => {
+                Err(Error::usage(format!("the folder {:?} is not in classes=. Add it to the list.", text_of(name))))
+            }
         };
         let labels = found.iter().copied().map(number_of).collect::<Result<HashMap<_, i64>>>()?;
         let label = |&file: &usize| self.class(tree.name(file)).map(|class| labels[class]);

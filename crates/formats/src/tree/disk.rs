@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use forebay_core::storage::{FileList, Mode, Names, Region, StoredFile};
+use forebay_core::storage::{Ahead, FileList, Mode, Names, Region, StoredFile};
 use forebay_core::{Context, Error, Packing, Result, Survey, parallel};
 
 use super::family::{self, Family};
@@ -188,8 +188,7 @@ impl Disk {
         let (mut files, mut folders) = (Names::default(), Vec::new());
         let identity = path.metadata().map(|metadata| (metadata.dev(), metadata.ino())).map_err(failed)?;
         if folder.above.contains(&identity) {
-            let message = "this link leads back to a folder that holds it. Remove the link.";
-            return Err(Error::format(message).in_file(path));
+            return Err(crate::paths::looping(&path));
         }
         for entry in path.read_dir().map_err(failed)? {
             let entry = entry.map_err(failed)?;
@@ -277,6 +276,10 @@ impl Members for FileList {
 
     fn region(&self, index: usize, expected: u64, cx: &mut Context) -> Result<Region> {
         self.region(index, expected, cx)
+    }
+
+    fn expect<'a>(&'a self, index: usize, ahead: &mut Ahead<'a>) {
+        ahead.loose(self, index);
     }
 
     fn as_files(&self) -> Option<&FileList> {

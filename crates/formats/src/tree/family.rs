@@ -35,6 +35,21 @@ struct Sorted {
     warnings: Vec<String>,
 }
 
+impl Sorted {
+    /// A few archives or tables among many samples are not the dataset.
+    fn leave_out_packed(&mut self, tree: &dyn Tree) {
+        for (format, files) in self.families.extract_if(.., |format, _| format.is_packed()) {
+            let (count, first) = (files.len(), tree.path(files[0]));
+            let advice = match tree.container() {
+                Container::Disk => format!("format=\"{format}\" opens them"),
+                _ => "Unpack the archive to open them".to_owned(),
+            };
+            self.warnings.push(format!("{count} {format} files are left out, such as {}. {advice}.", first.display()));
+            self.others.extend(files);
+        }
+    }
+}
+
 pub fn choose(tree: &dyn Tree, options: &Options, warnings: &mut Vec<String>) -> Result<Family> {
     let on_disk = tree.container() == Container::Disk;
     // What the user said of the archives says nothing of their members.
@@ -55,20 +70,7 @@ pub fn choose(tree: &dyn Tree, options: &Options, warnings: &mut Vec<String>) ->
     };
     let holds_shards = on_disk && most_packed >= most_loose.max(1);
     if told.is_none() && !holds_shards {
-        // A few archives or tables among many samples are not the dataset.
-        let packed = sorted.families.extract_if(.., |format, _| format.is_packed());
-        for (format, files) in packed.collect::<Vec<_>>() {
-            let (count, first) = (files.len(), tree.path(files[0]));
-            let advice = if on_disk {
-                format!("format=\"{format}\" opens them")
-            } else {
-                "Unpack the archive to open them".to_owned()
-            };
-            sorted
-                .warnings
-                .push(format!("{count} {format} files are left out, such as {}. {advice}.", first.display()));
-            sorted.others.extend(files);
-        }
+        sorted.leave_out_packed(tree);
     }
 
     // An archive of files that have no format of their own still has a sample for each key.
@@ -96,9 +98,13 @@ pub fn choose(tree: &dyn Tree, options: &Options, warnings: &mut Vec<String>) ->
         Some(format) => format,
         None => only(tree, &families, &others)?,
     };
+    Ok(Family::Files(format, files_of(format, tree, families.remove(&format), &others)?))
+}
+
+/// The files to read as `format`: those `recognised` as such, and any `others` that must not be passed over.
+fn files_of(format: Format, tree: &dyn Tree, recognised: Option<Vec<usize>>, others: &[usize]) -> Result<Vec<usize>> {
     let is_note = |&file: &usize| is_one_of(&split_extension(tree.name(file)).1.to_ascii_lowercase(), &NOTES);
-    let mut files =
-        families.remove(&format).unwrap_or_else(|| others.iter().copied().filter(|file| !is_note(file)).collect());
+    let mut files = recognised.unwrap_or_else(|| others.iter().copied().filter(|file| !is_note(file)).collect());
     if format.is_packed() {
         // A shard that is too damaged to be recognised must fail, not vanish.
         let pattern =
@@ -115,7 +121,7 @@ pub fn choose(tree: &dyn Tree, options: &Options, warnings: &mut Vec<String>) ->
     }
     files.sort_unstable();
     files.dedup();
-    Ok(Family::Files(format, files))
+    Ok(files)
 }
 
 /// The recordings, if they are the samples. Otherwise they count as other files.

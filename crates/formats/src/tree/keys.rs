@@ -10,7 +10,7 @@ use super::samples::Role;
 use super::{Container, Tree};
 use crate::Format;
 use crate::manifest::{Form, Manifest};
-use crate::paths::{split_extension, split_folder};
+use crate::paths::{split_extension, split_folder, text_of};
 
 /// Files with these names describe a dataset, whatever their extension.
 const ABOUT: [&str; 12] = [
@@ -104,7 +104,7 @@ impl Census {
                 let (key, suffix @ [_, ..]) = cut(tree.name(file)) else { continue };
                 let (name, form) = role_of(suffix);
                 let suffix = numbers.get(&*name).copied().unwrap_or_else(|| {
-                    let role = Role::new(String::from_utf8_lossy(&name), form);
+                    let role = Role::new(text_of(&name), form);
                     census.suffixes.push(Suffix { role, is_usual: false, shards: Vec::new() });
                     *numbers.entry(name.into_owned()).or_insert(census.suffixes.len() - 1)
                 });

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 
 pub use classes::{Layout, sort_naturally};
 pub use disk::{open as open_on_disk, open_recording};
-use forebay_core::storage::{FileList, Lead, Region};
+use forebay_core::storage::{Ahead, FileList, Region};
 use forebay_core::{Block, Context, Result, Survey};
 pub use keys::role_of;
 pub use plan::{Plan, labelled, noted_plan, plan};
@@ -70,9 +70,8 @@ pub trait Members: Send + Sync {
     fn region(&self, index: usize, expected: u64, cx: &mut Context) -> Result<Region>;
     /// Tells `survey` of the files on disk.
     fn survey(&self, survey: &mut Survey) -> Result<()>;
-
-    /// Says that a file is read next.
-    fn expect(&self, _index: usize, _lead: Lead, _cx: &mut Context) {}
+    /// Tells `ahead` where a file lies.
+    fn expect<'a>(&'a self, index: usize, ahead: &mut Ahead<'a>);
 
     /// The block of an archive that a file lies in.
     fn block(&self, _index: usize) -> Option<Block> {

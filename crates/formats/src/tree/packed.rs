@@ -8,7 +8,7 @@ use super::Tree;
 use super::classes::{Layout, is_split, sort_naturally};
 use super::disk::Disk;
 use crate::column::Column;
-use crate::paths::split_folder;
+use crate::paths::{split_folder, text_of};
 use crate::shards::Shards;
 use crate::{Classes, Format, Labels, Options};
 
@@ -91,7 +91,7 @@ fn unescaped(text: &[u8]) -> String {
         bytes.push(code.unwrap_or(*byte));
         rest = if code.is_some() { &after[2..] } else { after };
     }
-    String::from_utf8_lossy(&bytes).into_owned()
+    text_of(&bytes)
 }
 
 /// The fields that folders named `key=value` give, with a value for each of `files`.

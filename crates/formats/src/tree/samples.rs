@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use forebay_core::storage::Lead;
+use forebay_core::storage::{Ahead, Wanted};
 use forebay_core::{Blob, Block, Context, Error, Field, Kind, Output, Result, Schema, Source, Survey, Value};
 use serde::{Deserialize, Serialize};
 
@@ -86,8 +86,10 @@ impl Source for Samples {
         self.files.survey(survey)
     }
 
-    fn expect(&self, index: u64, lead: Lead, cx: &mut Context) {
-        self.files.expect(index as usize * self.roles.len(), lead, cx);
+    fn expect<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
+        for field in (0..self.roles.len()).filter(|&field| wanted.has(field)) {
+            self.files.expect(index as usize * self.roles.len() + field, ahead);
+        }
     }
 
     fn origin(&self, index: u64) -> Option<PathBuf> {

@@ -36,7 +36,7 @@ struct Frame {
 
 fn frames(text: &str) -> Result<Vec<Frame>> {
     let mut frames = Vec::new();
-    for document in serde_json::Deserializer::from_str(text).into_iter() {
+    for document in crate::nesting::json_documents(text)? {
         let document =
             document.map_err(|error| Error::format(format!("this is not valid JSON: {error}. Mend that place.")))?;
         for record in if let Json::Array(records) = document { records } else { vec![document] } {

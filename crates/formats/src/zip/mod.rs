@@ -6,7 +6,7 @@ use std::io::{self, Read};
 
 use flate2::{Decompress, FlushDecompress, Status};
 use forebay_core::storage::Region;
-use forebay_core::{Buffer, Error, Result};
+use forebay_core::{Buffer, Error, Result, limits};
 use rawzip::{CompressionMethod, ReaderAt, ZipArchive, ZipFileHeaderRecord, ZipLocator};
 pub use write::create;
 
@@ -150,6 +150,7 @@ impl Member {
     /// All the bytes of a compressed member.
     pub fn unpacked(&self, file: &Region) -> Result<Region> {
         self.stored_at(file)?;
+        limits::check_unpacking(self.packed.min(file.size()), self.size)?;
         let mut bytes = Buffer::zeroed(self.size as usize)?;
         self.unpack(file, &mut bytes)?;
         Ok(Region::passing(bytes))
@@ -158,11 +159,11 @@ impl Member {
     /// Up to `len` bytes from its start.
     pub fn head(&self, file: &Region, len: u64) -> Result<Vec<u8>> {
         let len = len.min(self.size);
-        forebay_core::limits::HEADER_BYTES.check(len)?;
+        limits::HEADER_BYTES.check(len)?;
         if let Some(start) = self.stored_at(file)? {
             return Ok(file.get(start, len)?.into_owned());
         }
-        let mut bytes = vec![0; len as usize];
+        let mut bytes = limits::zeros(len as usize)?;
         self.unpack(file, &mut bytes)?;
         Ok(bytes)
     }

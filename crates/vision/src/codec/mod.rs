@@ -18,7 +18,7 @@ use forebay_core::{
 use stored::Stored;
 pub use stored::luma;
 
-use crate::geometry::{Rect, Size};
+use crate::geometry::{Interpolation, Rect, Scale, Size};
 use crate::picture::{Picture, rows_of};
 
 fn damaged(codec: Codec, why: impl Display) -> Error {
@@ -78,6 +78,7 @@ pub struct Encoded {
     codec: Codec,
     color: Color,
     pub size: Size,
+    may_reduce: bool,
 }
 
 impl Encoded {
@@ -85,8 +86,17 @@ impl Encoded {
         if self.color == Color::Rgb { 3 } else { 1 }
     }
 
-    /// Calls `each` with the rows of `rect`, top to bottom. A row may have more bytes after it.
-    pub fn rows(&self, rect: Rect, cx: &mut Context, each: &mut dyn FnMut(&[u8])) -> Result<()> {
+    /// By how much the decoder may reduce it, where a part of `size` is to be resized by `scale`.
+    pub fn reduction(&self, size: Size, scale: &Scale) -> usize {
+        let blends = scale.antialias && scale.filter != Interpolation::Nearest;
+        let room = (size.0 / scale.to.0.max(1)).min(size.1 / scale.to.1.max(1));
+        let factor = [8, 4, 2].into_iter().find(|&factor| factor <= room && blends && self.may_reduce);
+        factor.filter(|_| jpeg::is_reducible(&self.bytes)).unwrap_or(1)
+    }
+
+    /// Calls `each` with the rows of `rect` in the picture after a [`reduction`](Self::reduction), top to bottom. A row
+    /// may have more bytes after it.
+    pub fn rows(&self, (rect, reduction): (Rect, usize), cx: &mut Context, each: &mut dyn FnMut(&[u8])) -> Result<()> {
         let mut line = Vec::new();
         let mut deep = false;
         let mut convert = |layout: &stored::Layout, row: &[u8]| {
@@ -94,7 +104,7 @@ impl Encoded {
             each(layout.convert(row, rect.width, self.channels(), &mut line));
         };
         let streamed = guarded(self.codec, || match self.codec {
-            Codec::Jpeg => jpeg::rows(&self.bytes, rect, cx, &mut convert).map(|()| true),
+            Codec::Jpeg => jpeg::rows(&self.bytes, (rect, reduction), cx, &mut convert).map(|()| true),
             _ => png::rows(&self.bytes, rect, cx, &mut convert),
         })?;
         if !streamed {
@@ -116,6 +126,7 @@ pub struct Decode {
     color: Color,
     /// The results, under any name.
     description: Field,
+    is_scaled: bool,
 }
 
 impl Decode {
@@ -142,7 +153,13 @@ impl Decode {
 
     /// Decodes to `color`, where the results are known to be as `field` says.
     pub fn described(color: Color, field: Field) -> Self {
-        Self { color, description: field }
+        Self { color, description: field, is_scaled: false }
+    }
+
+    /// Whether a JPEG that the next resize shrinks a lot may be decoded at a fraction of its size.
+    #[must_use]
+    pub fn scaled(self, is_scaled: bool) -> Self {
+        Self { is_scaled, ..self }
     }
 
     fn decode(&self, bytes: Bytes, cx: &mut Context) -> Result<Value> {
@@ -168,6 +185,7 @@ impl Decode {
             bytes,
             codec,
             color: self.color,
+            may_reduce: self.is_scaled && codec == Codec::Jpeg,
         })))
     }
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::io::Cursor;
 
-use forebay_core::{Codec, Result};
+use forebay_core::{Codec, Result, limits};
 use image::codecs::bmp::BmpDecoder;
 use image::codecs::gif::GifDecoder;
 use image::codecs::pnm::PnmDecoder;
@@ -27,7 +27,7 @@ pub fn webp(bytes: &[u8]) -> Result<Stored> {
     let (width, height) = decoder.dimensions();
     let size = check_size(Codec::WebP, (height as usize, width as usize))?;
     let layout = Layout::direct(if decoder.has_alpha() { 4 } else { 3 }, 8);
-    let mut pixels = vec![0; size.0 * size.1 * layout.channels];
+    let mut pixels = limits::zeros(size.0 * size.1 * layout.channels)?;
     decoder.read_image(&mut pixels).map_err(failed)?;
     Ok(Stored { size, layout, pixels })
 }
@@ -68,7 +68,7 @@ fn read(codec: Codec, decoder: ImageResult<impl ImageDecoder>) -> Result<Stored>
     let ((width, height), color) = (decoder.dimensions(), decoder.color_type());
     let size = check_size(codec, (height as usize, width as usize))?;
     let layout = Layout::direct(color.channel_count().into(), color.bytes_per_pixel() / color.channel_count() * 8);
-    let mut pixels = vec![0; decoder.total_bytes() as usize];
+    let mut pixels = limits::zeros(decoder.total_bytes() as usize)?;
     decoder.read_image(&mut pixels).map_err(failed)?;
     Ok(Stored { size, layout, pixels })
 }

@@ -87,8 +87,7 @@ fn read(mut decoder: Decoder<Cursor<&[u8]>>) -> Result<Stored> {
         ColorType::CMYK(bits @ (8 | 16)) => (Model::Cmyk, 4, bits),
         color => return Err(unsupported(format_args!("{color:?}"))),
     };
-    forebay_core::limits::BUFFER_BYTES.check(stored.complete_len as u64)?;
-    let mut pixels = vec![0; stored.complete_len];
+    let mut pixels = forebay_core::limits::zeros(stored.complete_len)?;
     if stored.planes > 1 && bits >= 8 {
         read_planes(&mut decoder, size, (channels, usize::from(bits / 8)), &mut pixels)?;
     } else {

@@ -39,6 +39,28 @@ pub fn nearest(from: usize, to: usize) -> impl Iterator<Item = usize> {
         .take(to)
 }
 
+/// What is resized along one axis: a stretch of some pixels, which need not begin or end between two.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    pub pixels: usize,
+    start: f64,
+    len: f64,
+}
+
+impl Extent {
+    /// `len` pixels from `start` on, once each `factor` pixels have become one.
+    pub fn reduced(start: usize, len: usize, factor: usize) -> Self {
+        let (lead, part) = (start % factor, |count: usize| count as f64 / factor as f64);
+        Self { pixels: (lead + len).div_ceil(factor), start: part(lead), len: part(len) }
+    }
+}
+
+impl From<usize> for Extent {
+    fn from(pixels: usize) -> Self {
+        Self::reduced(0, pixels, 1)
+    }
+}
+
 /// The blends along one axis.
 #[derive(Default)]
 pub struct Weights {
@@ -53,9 +75,9 @@ pub struct Weights {
 }
 
 impl Weights {
-    /// Works out the output pixels `outputs` of a resize from `from` to `to` pixels.
-    pub fn set(&mut self, (from, to): (usize, usize), outputs: impl Iterator<Item = usize>, scale: &Scale) {
-        let ratio = from as f64 / to as f64;
+    /// Works out the output pixels `outputs` of a resize of `extent` to `to` pixels.
+    pub fn set(&mut self, (extent, to): (Extent, usize), outputs: impl Iterator<Item = usize>, scale: &Scale) {
+        let (from, ratio) = (extent.pixels, extent.len / to as f64);
         let stretch = if scale.antialias { ratio.max(1.0) } else { 1.0 };
         let reach = scale.filter.reach() * stretch;
         self.spans.clear();
@@ -68,7 +90,7 @@ impl Weights {
         } else {
             self.taps = ((2.0 * reach).ceil() as usize).min(from).next_multiple_of(4);
             for output in outputs {
-                let centre = (output as f64 + 0.5) * ratio;
+                let centre = extent.start + (output as f64 + 0.5) * ratio;
                 let (low, high) = ((centre - reach + 0.5).floor() as isize, (centre + reach + 0.5) as isize);
                 let first = low.clamp(0, from as isize - 1);
                 let count = ((high.min(from as isize) - first).max(1) as usize).min(self.taps);

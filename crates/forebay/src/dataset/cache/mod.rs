@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use forebay_core::storage::{Lead, Region, cache_folder, is_local};
+use forebay_core::storage::{Ahead, Region, Wanted, cache_folder, is_local};
 use forebay_core::{Context, Error, Field, Output, Result, Schema, Source, Survey, limits, parallel};
 use record::Record;
 use store::Store;
@@ -142,7 +142,8 @@ impl Source for Cached {
             return known.map_or(Ok(()), |record| self.deliver(record, out, cx));
         }
         // Only what is asked for is worked out, so that a look at the labels decodes no picture.
-        let mut record = record::build(&*self.source, index, &|field| has(field) || out.wants(field), cx)?;
+        let mut record =
+            cx.vouched(|cx| record::build(&*self.source, index, &|field| has(field) || out.wants(field), cx))?;
         match self.keep(index, &mut record, cx) {
             Some(kept) => self.deliver(kept, out, cx),
             None => self.deliver(Record(&Region::lasting(record), 0), out, cx),
@@ -163,9 +164,10 @@ impl Source for Cached {
         Some((&*self.source, index))
     }
 
-    fn expect(&self, index: u64, lead: Lead, _cx: &mut Context) {
-        if let Some(Record(region, start)) = self.store.peek(index) {
-            region.expect(start as u64, 256, lead);
+    fn expect<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
+        match self.store.peek(index) {
+            Some(Record(region, start)) => ahead.region(region, start as u64, 256),
+            None => self.source.expect(index, wanted, ahead),
         }
     }
 }

@@ -32,12 +32,13 @@ impl Builder<'_> {
 
     /// Adds a value, and gives the room for its `len` bytes.
     fn add(&mut self, field: usize, tag: u8, (dtype, shape): (DType, &[usize]), len: usize) -> Result<&mut [u8]> {
-        limits::BUFFER_BYTES.check((self.bytes.len() + len) as u64)?;
         self.set(FIELDS_FROM + field, self.bytes.len() as u64);
         self.bytes.extend([tag, dtype as u8, shape.len() as u8, 0, 0, 0, 0, 0]);
         self.bytes.extend([len].iter().chain(shape).flat_map(|&word| (word as u64).to_ne_bytes()));
         let start = self.bytes.len().next_multiple_of(ALIGN);
-        self.bytes.resize((start + len).next_multiple_of(ALIGN), 0);
+        let end = (start + len).next_multiple_of(ALIGN);
+        limits::make_room(&mut self.bytes, end)?;
+        self.bytes.resize(end, 0);
         Ok(&mut self.bytes[start..][..len])
     }
 }

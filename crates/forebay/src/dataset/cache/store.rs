@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use forebay_core::storage::Region;
+use forebay_core::storage::{Region, nameless_file};
 use memmap2::{MmapOptions, MmapRaw};
 
 use super::record::{self, ALIGN, Record};
@@ -57,10 +57,7 @@ impl Store {
     pub fn in_memory(count: u64, most_bytes: u64, shared: Option<(PathBuf, u128)>) -> io::Result<Self> {
         let name = format!("forebay-cache-{:032x}", shared.as_ref().map_or(0, |(_, digest)| *digest));
         let create = || {
-            #[cfg(target_os = "linux")]
-            let file = File::from(rustix::fs::memfd_create(&name, rustix::fs::MemfdFlags::CLOEXEC)?);
-            #[cfg(not(target_os = "linux"))]
-            let file = tempfile::tempfile()?;
+            let file = nameless_file(&name)?;
             file.set_len(start(count)).map(|()| file)
         };
         let file = shared.map_or_else(create, |(note, _)| super::ranks::share(&note, &name, create))?;

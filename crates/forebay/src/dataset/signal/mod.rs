@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use forebay_core::signal::Signal;
-use forebay_core::{Context, Error, Result, Schema, guarded};
+use forebay_core::{Context, Error, Result, Schema};
 
 use super::Dataset;
 
@@ -61,7 +61,7 @@ impl Dataset {
     #[doc(hidden)]
     pub fn signal(&self, index: i128, cx: &mut Context) -> Result<(Arc<dyn Signal>, Option<PathBuf>)> {
         let index = self.checked(index)?;
-        let signal = guarded(|| self.source.signal(index, cx)).map_err(|error| self.in_recording(error, index))?;
+        let signal = cx.vouched(|cx| self.source.signal(index, cx)).map_err(|error| self.in_recording(error, index))?;
         Ok((signal.ok_or_else(no_recordings)?, self.source.origin(index)))
     }
 

@@ -32,7 +32,8 @@ impl Passes<'_> {
         for start in (0..recordings.len() as usize).step_by(step) {
             let one = |index| {
                 let mut cx = Context::default();
-                let result = work(index, &mut cx).map_err(|error| recordings.in_recording(error, index as u64))?;
+                let result =
+                    cx.vouched(|cx| work(index, cx)).map_err(|error| recordings.in_recording(error, index as u64))?;
                 Ok((result, cx.warnings))
             };
             for (result, warnings) in parallel::map(start..(recordings.len() as usize).min(start + step), one)? {

@@ -1,11 +1,11 @@
 //! Every kind of JPEG, through `zune-jpeg`.
 
-use forebay_core::{Codec, Error, Result};
+use forebay_core::{Codec, Error, Result, limits};
 use zune_jpeg::errors::DecodeErrors;
 use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
-use zune_jpeg::{JpegDecoder, ScanlineReadStatus};
+use zune_jpeg::{JpegDecoder, JpegScale, ScanlineReadStatus};
 
 use super::{cut_short, markers, size, ycc_to_rgb};
 use crate::codec::damaged;
@@ -37,7 +37,12 @@ fn tidied(file: &[u8], scans: usize) -> Vec<u8> {
     tidy
 }
 
-pub fn rows(file: &[u8], rect: Rect, Strip(strip): &mut Strip, each: &mut dyn FnMut(&Layout, &[u8])) -> Result<()> {
+pub fn rows(
+    file: &[u8],
+    (rect, reduction): (Rect, usize),
+    Strip(strip): &mut Strip,
+    each: &mut dyn FnMut(&Layout, &[u8]),
+) -> Result<()> {
     let (height, width) = size(file)?;
     let scans =
         markers::header(file).find(|segment| segment.marker == markers::SOS).ok_or_else(|| cut_short(0, height))?.end;
@@ -64,7 +69,25 @@ pub fn rows(file: &[u8], rect: Rect, Strip(strip): &mut Strip, each: &mut dyn Fn
     };
     decoder.set_options(options.jpeg_set_out_colorspace(output));
     let layout = layout(output.num_components());
-    let stride = width * layout.channels;
+    let stride = width.div_ceil(reduction) * layout.channels;
+    let mut hand_on = |rows: &mut [u8], first: usize, count: usize| {
+        for row in (0..count).filter(|row| (rect.top..rect.top + rect.height).contains(&(first + row))) {
+            let row = &mut rows[row * stride + rect.left * layout.channels..];
+            if layout.channels == 4 {
+                row.as_chunks_mut().0[..rect.width].iter_mut().for_each(|pixel| *pixel = to_cmyk(*pixel, stored));
+            }
+            each(&layout, row);
+        }
+    };
+    let scales = [(2, JpegScale::Half), (4, JpegScale::Quarter), (8, JpegScale::Eighth)];
+    if let Some((_, scale)) = scales.into_iter().find(|(factor, _)| *factor == reduction) {
+        let count = height.div_ceil(reduction);
+        limits::make_room(strip, stride * count)?;
+        strip.resize(stride * count, 0);
+        decoder.decode_scaled_into(scale, strip).map_err(|error| damaged(Codec::Jpeg, error))?;
+        hand_on(strip, 0, count);
+        return Ok(());
+    }
     strip.resize(stride * STRIP_ROWS, 0);
 
     // Without its end marker the file may be cut short anywhere, so all of it must be read.
@@ -76,13 +99,7 @@ pub fn rows(file: &[u8], rect: Rect, Strip(strip): &mut Strip, each: &mut dyn Fn
                 ScanlineReadStatus::RowsProcessed { rows } if rows > 0 => rows,
                 _ => return Err(cut_short(y, height)),
             };
-        for row in (0..count).filter(|row| (rect.top..rect.top + rect.height).contains(&(y + row))) {
-            let row = &mut strip[row * stride + rect.left * layout.channels..];
-            if layout.channels == 4 {
-                row.as_chunks_mut().0[..rect.width].iter_mut().for_each(|pixel| *pixel = to_cmyk(*pixel, stored));
-            }
-            each(&layout, row);
-        }
+        hand_on(strip, y, count);
         y += count;
     }
     Ok(())

@@ -25,14 +25,20 @@ pub fn size(file: &[u8]) -> Result<Size> {
     }
 }
 
-/// Calls `each` with the rows of `rect`, and decodes little else. A row may have more bytes after it.
-pub fn rows(file: &[u8], rect: Rect, cx: &mut Context, each: &mut dyn FnMut(&Layout, &[u8])) -> Result<()> {
+/// Whether it can be decoded at a fraction of its size, as all but lossless ones can.
+pub fn is_reducible(file: &[u8]) -> bool {
+    markers::header(file).find(markers::Segment::is_frame).is_some_and(|frame| frame.marker & 3 != 3)
+}
+
+/// Calls `each` with the rows of a rectangle, and decodes little else. A row may have more bytes after it. The
+/// rectangle is one of the picture reduced by 1, 2, 4 or 8.
+pub fn rows(file: &[u8], rect: (Rect, usize), cx: &mut Context, each: &mut dyn FnMut(&Layout, &[u8])) -> Result<()> {
     cx.with_scratch(|strip: &mut general::Strip, _| general::rows(file, rect, strip, each))
 }
 
 pub fn decode(file: &[u8], cx: &mut Context) -> Result<Stored> {
     let (size, mut channels, mut pixels) = (size(file)?, 0, Vec::new());
-    rows(file, Rect::of(size), cx, &mut |layout, row| {
+    rows(file, (Rect::of(size), 1), cx, &mut |layout, row| {
         channels = layout.channels;
         pixels.extend_from_slice(&row[..size.1 * channels]);
     })?;

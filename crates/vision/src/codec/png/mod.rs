@@ -4,7 +4,7 @@ mod small;
 
 use std::io::Cursor;
 
-use forebay_core::{Codec, Context, Error, Result};
+use forebay_core::{Codec, Context, Error, Result, limits};
 use png::{ColorType, Decoder, DecodingError, Limits, Reader};
 
 use super::stored::{Layout, Model, Stored, unpack};
@@ -77,12 +77,13 @@ pub fn rows(bytes: &[u8], rect: Rect, cx: &mut Context, each: &mut dyn FnMut(&La
 pub fn decode(bytes: &[u8]) -> Result<Stored> {
     let (mut reader, layout) = open(bytes)?;
     let size = size(bytes)?;
-    let mut packed = vec![0; reader.output_buffer_size().ok_or_else(|| damaged(Codec::Png, "it is too large"))?];
+    let mut packed = limits::zeros(reader.output_buffer_size().unwrap_or(usize::MAX))?;
     let frame = reader.next_frame(&mut packed).map_err(failed)?;
     if layout.bits == 8 {
         return Ok(Stored { size, layout, pixels: packed });
     }
-    let mut pixels = Vec::with_capacity(size.0 * size.1 * layout.pixel_bytes());
+    let mut pixels = Vec::new();
+    limits::make_room(&mut pixels, size.0 * size.1 * layout.pixel_bytes())?;
     packed.chunks_exact(frame.line_size).for_each(|row| append(row, &layout, size.1, &mut pixels));
     Ok(Stored { size, layout, pixels })
 }

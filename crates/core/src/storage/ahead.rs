@@ -1,0 +1,198 @@
+//! Getting bytes on their way before they are read: from the disk into memory, and from there into the processor.
+
+use std::ops::Range;
+
+use super::{FileList, Region, StoredFile};
+
+/// The bytes of a cache line.
+const LINE: usize = 64;
+/// Beyond this much of a sample, the processor notices by itself what comes next.
+const FETCHED: u64 = 8 << 10;
+/// Reads that are no further apart become one.
+const BRIDGED: u64 = 4 << 10;
+
+/// The fields of a sample that will be read. Those from the 64th on count as one.
+#[derive(Clone, Copy)]
+pub struct Wanted(u64);
+
+impl Wanted {
+    /// Every field.
+    pub const ALL: Self = Self(u64::MAX);
+
+    /// Whether `field` will be read.
+    #[inline]
+    pub fn has(self, field: usize) -> bool {
+        self.0 >> field.min(63) & 1 == 1
+    }
+
+    /// Whether any of the first `count` fields will.
+    #[inline]
+    pub fn has_any(self, count: usize) -> bool {
+        (self.0.trailing_zeros() as usize) < count.min(64)
+    }
+
+    /// The same fields in a source whose field `i` is `places[i]` here.
+    #[inline]
+    pub fn below(self, places: &[Option<usize>]) -> Self {
+        let bit = |(field, place): (usize, &Option<usize>)| {
+            u64::from(place.is_some_and(|place| self.has(place))) << field.min(63)
+        };
+        Self(places.iter().enumerate().map(bit).fold(0, |all, bit| all | bit))
+    }
+}
+
+/// Memory that is read next. It is only an address, and is never read through.
+#[derive(Clone, Copy, Default)]
+pub struct Upcoming {
+    start: usize,
+    len: usize,
+}
+
+impl Upcoming {
+    /// Has the processor fetch it.
+    #[inline]
+    pub fn fetch(self) {
+        (self.start..self.start + self.len).step_by(LINE).for_each(fetch::<false>);
+    }
+
+    /// Copies `from`, and has the processor fetch a line of this for each that it copies. Asked for all at once, it
+    /// would only wait.
+    #[inline]
+    pub(super) fn fetch_while_copying(&mut self, from: &[u8], to: &mut [u8]) {
+        let shared = if from.len() < 4 * LINE { 0 } else { from.len().min(self.len) / LINE * LINE };
+        let ((first, rest), (to_first, to_rest)) = (from.split_at(shared), to.split_at_mut(shared));
+        for (to, from) in to_first.as_chunks_mut::<LINE>().0.iter_mut().zip(first.as_chunks().0) {
+            fetch::<true>(self.start);
+            (*to, self.start) = (*from, self.start + LINE);
+        }
+        self.len -= shared;
+        to_rest.copy_from_slice(rest);
+    }
+}
+
+/// Is told where the bytes of samples lie.
+pub struct Ahead<'a>(Reach<'a>);
+
+enum Reach<'a> {
+    /// The largest part of one sample.
+    Memory(Upcoming),
+    Disk(Vec<(&'a StoredFile, Range<u64>)>),
+}
+
+impl<'a> Ahead<'a> {
+    /// For a sample among the next few dozen. Has the processor look up the pages that `tell` names, and returns the
+    /// largest part.
+    #[inline]
+    pub fn in_memory(tell: impl FnOnce(&mut Self)) -> Upcoming {
+        let mut ahead = Self(Reach::Memory(Upcoming::default()));
+        tell(&mut ahead);
+        if let Reach::Memory(largest) = ahead.0 { largest } else { Upcoming::default() }
+    }
+
+    /// Has the system read what `tell` names, in the order of the files and in whole multiples of `width`, and does
+    /// not wait for that.
+    pub fn on_disk(width: u64, tell: impl FnOnce(&mut Self)) {
+        let mut ahead = Self(Reach::Disk(Vec::new()));
+        tell(&mut ahead);
+        let Reach::Disk(mut reads) = ahead.0 else { return };
+        reads.iter_mut().for_each(|(_, range)| *range = widened(range.clone(), width));
+        reads.sort_unstable_by_key(|(file, range)| (std::ptr::from_ref(*file), range.start));
+        reads.dedup_by(|(file, range), (earlier_file, earlier)| {
+            let joins = std::ptr::eq(*file, *earlier_file) && range.start <= earlier.end + BRIDGED;
+            earlier.end = if joins { earlier.end.max(range.end) } else { earlier.end };
+            joins
+        });
+        for reads in reads.chunk_by(|a, b| std::ptr::eq(a.0, b.0)) {
+            // A file that cannot be opened fails when it is read.
+            let Ok(region) = reads[0].0.region() else { continue };
+            reads.iter().for_each(|(_, range)| region.advise(range.clone()));
+        }
+    }
+
+    /// Whether every part of a sample is worth naming, however many there are.
+    #[inline]
+    pub fn is_on_disk(&self) -> bool {
+        matches!(self.0, Reach::Disk(_))
+    }
+
+    /// Names bytes of a region that is resident.
+    #[inline]
+    pub fn region(&mut self, region: &Region, offset: u64, len: u64) {
+        let Reach::Memory(largest) = &mut self.0 else { return };
+        let bytes = region.resident().and_then(|all| all.get(offset as usize..)?.get(..len.min(FETCHED) as usize));
+        if let Some(bytes @ [_, ..]) = bytes {
+            let own = Upcoming { start: bytes.as_ptr().addr(), len: bytes.len() };
+            fetch::<false>(own.start);
+            fetch::<false>(own.start + own.len - 1);
+            *largest = if own.len > largest.len { own } else { *largest };
+        }
+    }
+
+    /// Names bytes of a file.
+    #[inline]
+    pub fn file(&mut self, file: &'a StoredFile, offset: u64, len: u64) {
+        match (&mut self.0, file.held()) {
+            (Reach::Memory(_), Some(region)) => self.region(region, offset, len),
+            (Reach::Disk(reads), _) if offset < file.size() => {
+                reads.push((file, offset..offset.saturating_add(len).min(file.size())));
+            }
+            _ => {}
+        }
+    }
+
+    /// Names all of one of `files`.
+    #[inline]
+    pub fn loose(&mut self, files: &FileList, index: usize) {
+        if self.is_on_disk() {
+            files.advise(index);
+        }
+    }
+}
+
+/// `range`, grown to whole multiples of `width`.
+pub(crate) fn widened(range: Range<u64>, width: u64) -> Range<u64> {
+    range.start / width * width..range.end.next_multiple_of(width)
+}
+
+/// Has the processor fetch the line at `address`. What is read `ONCE` does not displace the batch from its caches.
+#[inline(always)]
+#[allow(unsafe_code)]
+fn fetch<const ONCE: bool>(address: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has the instruction, and it never faults.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_NTA, _MM_HINT_T0, _mm_prefetch};
+        let address = std::ptr::without_provenance(address);
+        if ONCE { _mm_prefetch::<_MM_HINT_NTA>(address) } else { _mm_prefetch::<_MM_HINT_T0>(address) }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
+/// Has the processor fetch `values` into its cache.
+#[inline]
+pub fn prefetch<T>(values: &[T]) {
+    Upcoming { start: values.as_ptr().addr(), len: size_of_val(values) }.fetch();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_is_whole_whatever_is_fetched_beside_it() {
+        let from: Vec<u8> = (0..1000u32).map(|i| (i * 7) as u8).collect();
+        for (len, upcoming) in [(0, 64), (255, 500), (256, 0), (1000, 130), (1000, 4096), (320, 320)] {
+            let mut to = vec![1; len];
+            Upcoming { start: 64, len: upcoming }.fetch_while_copying(&from[..len], &mut to);
+            assert_eq!(to, from[..len]);
+        }
+    }
+
+    #[test]
+    fn wanted_fields_follow_a_selection() {
+        let below = Wanted(0b01).below(&[Some(1), None, Some(0)]);
+        assert_eq!([0, 1, 2].map(|field| below.has(field)), [false, false, true]);
+        assert!(below.has_any(3) && !below.has_any(2) && Wanted::ALL.has(100));
+    }
+}

@@ -1,0 +1,142 @@
+//! Noticing that a file is no longer the one that was opened.
+//!
+//! Readers note which files they touch. Before their result is used, each of those is looked at once more.
+
+use std::fs::Metadata;
+use std::io::ErrorKind::{NotADirectory, NotFound};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, SystemTime};
+
+use crate::{Error, Result};
+
+/// What tells one state of a file from another without reading it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stamp {
+    /// The file's size in bytes.
+    pub size: u64,
+    modified: (i64, i64),
+    /// Unlike `modified`, no program can set it back. A new link or mode changes it too.
+    changed: (i64, i64),
+    /// Its device and inode. They are no part of its state, since they can differ from mount to mount.
+    pub(crate) identity: (u64, u64),
+}
+
+impl From<Metadata> for Stamp {
+    fn from(of: Metadata) -> Self {
+        let (modified, changed) = ((of.mtime(), of.mtime_nsec()), (of.ctime(), of.ctime_nsec()));
+        Self { size: of.len(), modified, changed, identity: (of.dev(), of.ino()) }
+    }
+}
+
+impl Stamp {
+    /// When anything about the file last changed, to the second.
+    pub fn changed(&self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_secs(self.changed.0.clamp(0, 1 << 40) as u64)
+    }
+}
+
+impl std::hash::Hash for Stamp {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        (self.size, self.modified, self.changed).hash(state);
+    }
+}
+
+/// The error for a file that is no longer the one that was opened.
+#[cold]
+pub(super) fn changed(path: &Path) -> Error {
+    Error::format("the file has changed since it was opened, or is gone. Open the dataset again.").in_file(path)
+}
+
+/// A file as it was when opened. Once it has been seen to differ, that stands.
+pub(super) struct Watch {
+    id: u64,
+    pub path: PathBuf,
+    pub stamp: Stamp,
+    pub is_local: bool,
+    pub has_changed: AtomicBool,
+    /// The second in which it was last looked at, if it is on a network.
+    looked: AtomicU64,
+}
+
+impl Watch {
+    pub fn new(path: PathBuf, stamp: Stamp, is_local: bool) -> Arc<Self> {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        let id = NEXT.fetch_add(1, Ordering::Relaxed);
+        Arc::new(Self { id, path, stamp, is_local, has_changed: false.into(), looked: 0.into() })
+    }
+
+    /// Fails if the file is known to have changed.
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        if self.has_changed.load(Ordering::Acquire) { Err(changed(&self.path)) } else { Ok(()) }
+    }
+
+    /// Fails unless `now` is the same file, with the same content.
+    pub fn compare(&self, now: Option<Stamp>) -> Result<()> {
+        // Some network filesystems make up their inodes anew.
+        let state = |stamp: Stamp| (stamp.size, stamp.modified, self.is_local.then_some(stamp.identity));
+        if now.map(state) != Some(state(self.stamp)) {
+            self.has_changed.store(true, Ordering::Release);
+        }
+        self.check()
+    }
+
+    /// Asks the filesystem: a local one each time, and a server once a second.
+    pub fn look(&self) -> Result<()> {
+        let second = || SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        if !self.is_local && self.looked.swap(second(), Ordering::Relaxed) == second() {
+            return self.check();
+        }
+        match self.path.metadata() {
+            Ok(now) => self.compare(Some(now.into())),
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => self.compare(None),
+            // A server that fails for a moment says nothing of the file.
+            Err(_) => self.check(),
+        }
+    }
+}
+
+/// The files that some work has read.
+#[derive(Default)]
+pub struct Touched {
+    watches: Vec<Arc<Watch>>,
+    /// The `id` of some of them, so that a run of samples from a few files notes each once.
+    lately: [u64; 16],
+}
+
+impl Touched {
+    /// Notes a file that is about to be read. Fails if it is known to have changed.
+    #[inline]
+    pub(super) fn note(&mut self, watch: &Arc<Watch>) -> Result<()> {
+        watch.check()?;
+        let place = &mut self.lately[(watch.id % 16) as usize];
+        if *place != watch.id {
+            *place = watch.id;
+            if self.watches.len() == self.watches.capacity() && self.watches.len() >= 1024 {
+                self.drop_repeats();
+                self.watches.reserve(self.watches.len());
+            }
+            self.watches.push(watch.clone());
+        }
+        Ok(())
+    }
+
+    /// Takes over the files of `other`.
+    pub fn add(&mut self, other: Self) {
+        self.watches.extend(other.watches);
+    }
+
+    fn drop_repeats(&mut self) {
+        self.watches.sort_unstable_by_key(Arc::as_ptr);
+        self.watches.dedup_by(|a, b| Arc::ptr_eq(a, b));
+    }
+
+    /// Looks at every file, and fails if one has changed. What was read must then not be used.
+    pub fn look(mut self) -> Result<()> {
+        self.drop_repeats();
+        self.watches.iter().map(|watch| watch.look()).reduce(Result::and).unwrap_or(Ok(()))
+    }
+}

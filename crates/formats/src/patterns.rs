@@ -1,0 +1,136 @@
+//! Globs and brace ranges, over names of any bytes.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use forebay_core::{Error, ErrorKind, Result};
+use glob::Pattern;
+
+use crate::paths::{Found, is_hidden, natural};
+
+const MOST_EXPANSIONS: usize = 10_000_000;
+
+/// Whether `path` has a character that means something in a glob.
+pub fn is_glob(path: &Path) -> bool {
+    path.as_os_str().as_bytes().iter().any(|byte| b"*?[".contains(byte))
+}
+
+/// One level of a glob.
+enum Part<'a> {
+    Name(&'a Path),
+    Pattern(Pattern),
+    /// `**`
+    Folders,
+}
+
+/// What matches a glob, in natural order. The library's own search passes over names that are not UTF-8.
+pub fn matches(pattern: &Path) -> Result<Vec<Found>> {
+    // The folders that exist are taken literally, so that "run [1]/*.npy" works.
+    let literal = pattern.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new("/"));
+    let part = |name| match Path::new::<std::ffi::OsStr>(name) {
+        name if name == "**" => Ok(Part::Folders),
+        name if !is_glob(name) => Ok(Part::Name(name)),
+        name => Pattern::new(&name.to_string_lossy())
+            .map(Part::Pattern)
+            .map_err(|error| Error::usage(format!("this is not a valid glob: {}.", error.msg)).in_file(pattern)),
+    };
+    let parts = pattern.strip_prefix(literal).unwrap_or(pattern).iter().map(part).collect::<Result<Vec<_>>>()?;
+    let mut found = Vec::new();
+    descend(Found { path: literal.to_owned(), is_folder: true }, &parts, &mut found)?;
+    if found.is_empty() {
+        return Err(Error::new(ErrorKind::NotFound, "no file matches. Check the pattern.").in_file(pattern));
+    }
+    found.sort_by(|a, b| natural(a.path.as_os_str().as_bytes(), b.path.as_os_str().as_bytes()));
+    found.dedup_by(|a, b| a.path == b.path);
+    Ok(found)
+}
+
+fn descend(at: Found, parts: &[Part], found: &mut Vec<Found>) -> Result<()> {
+    let [part, rest @ ..] = parts else {
+        found.push(at);
+        return Ok(());
+    };
+    match part {
+        _ if !at.is_folder => Ok(()),
+        Part::Name(name) => match at.path.join(name) {
+            path if is_hidden(name.as_os_str().as_bytes()) || path.symlink_metadata().is_err() => Ok(()),
+            path => descend(Found { is_folder: path.is_dir(), path }, rest, found),
+        },
+        Part::Pattern(pattern) => {
+            let inner = entries(&at.path, |name| pattern.matches(name))?;
+            inner.into_iter().try_for_each(|inner| descend(inner, rest, found))
+        }
+        Part::Folders => {
+            for inner in entries(&at.path, |_| true)?.into_iter().filter(|inner| inner.is_folder) {
+                found.extend(rest.is_empty().then(|| Found { path: inner.path.clone(), is_folder: true }));
+                check_no_loop(&inner.path)?;
+                descend(inner, parts, found)?;
+            }
+            if rest.is_empty() { Ok(()) } else { descend(at, rest, found) }
+        }
+    }
+}
+
+fn check_no_loop(folder: &Path) -> Result<()> {
+    let Some(target) = folder.is_symlink().then(|| folder.canonicalize().ok()).flatten() else { return Ok(()) };
+    let is_above = folder.ancestors().skip(1).any(|above| above.canonicalize().is_ok_and(|above| above == target));
+    if is_above { Err(crate::paths::looping(folder)) } else { Ok(()) }
+}
+
+fn entries(folder: &Path, fits: impl Fn(&str) -> bool) -> Result<Vec<Found>> {
+    let (failed, mut found) = (|error| Error::io(error, folder), Vec::new());
+    for entry in folder.read_dir().map_err(failed)? {
+        let entry = entry.map_err(failed)?;
+        let (name, kind) = (entry.file_name(), entry.file_type().map_err(failed)?);
+        if !is_hidden(name.as_bytes()) && fits(&name.to_string_lossy()) {
+            let path = entry.path();
+            found.push(Found { is_folder: kind.is_dir() || (kind.is_symlink() && path.is_dir()), path });
+        }
+    }
+    Ok(found)
+}
+
+/// The paths that the braces in `pattern` stand for.
+pub fn expand_braces(pattern: &Path) -> Result<Vec<PathBuf>> {
+    // Each byte stands as the character of its number, which keeps any name whole.
+    let text: String = pattern.as_os_str().as_bytes().iter().map(|&byte| char::from(byte)).collect();
+    let path = |text: String| OsString::from_vec(text.chars().map(|c| c as u8).collect()).into();
+    Ok(braces(&text).map_err(|error| error.in_file(pattern))?.into_iter().map(path).collect())
+}
+
+/// Expands `{000..127}` and `{a,b}` as a shell does.
+fn braces(pattern: &str) -> Result<Vec<String>> {
+    let (mut expanded, mut rest) = (vec![String::new()], pattern);
+    while let Some((before, (inside, after))) = rest.split_once('{').and_then(|(a, b)| Some((a, b.split_once('}')?))) {
+        let range =
+            inside.split_once("..").and_then(|(a, b)| Some((a, a.parse::<u32>().ok()?, b.parse::<u32>().ok()?)));
+        let count = range.map_or(inside.split(',').count(), |(_, first, last)| first.abs_diff(last) as usize + 1);
+        if expanded.len().saturating_mul(count) > MOST_EXPANSIONS {
+            return Err(Error::usage("the braces name over ten million files. Use a folder."));
+        }
+        let choices: Vec<String> = match range {
+            Some((written, first, last)) => {
+                let width = if written.starts_with('0') { written.len() } else { 0 };
+                let number = |i| if first <= last { first + i } else { first - i };
+                (0..=first.abs_diff(last)).map(|i| format!("{:0width$}", number(i))).collect()
+            }
+            None if inside.contains(',') => inside.split(',').map(str::to_owned).collect(),
+            None => vec![format!("{{{inside}}}")],
+        };
+        expanded = expanded.iter().flat_map(|a| choices.iter().map(move |b| format!("{a}{before}{b}"))).collect();
+        rest = after;
+    }
+    Ok(expanded.into_iter().map(|start| start + rest).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn braces_keep_their_padding_and_their_order() {
+        assert_eq!(braces("a{08..10}{y,x}").unwrap(), ["a08y", "a08x", "a09y", "a09x", "a10y", "a10x"]);
+        assert_eq!(braces("{10..9}-{plain}").unwrap(), ["10-{plain}", "9-{plain}"]);
+    }
+}

@@ -1,0 +1,113 @@
+//! What the fuzz targets do with their bytes: write them as files, and use those as a user would. Errors are fine.
+//! A panic in Forebay's own code is a finding even where it would be caught, as are an abort, a hang and a huge
+//! allocation.
+
+mod stored;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use forebay::signal::{Events, Step, Windows};
+use forebay::vision::RandomResizedCrop;
+use forebay::{Dataset, Labels, Mode, Options};
+pub use stored::{index, state};
+use tempfile::TempDir;
+
+/// The samples that are read from each end of a dataset.
+const SAMPLES: u64 = 4;
+
+/// This process's folder. A first use also sets the process up.
+fn folder() -> &'static Path {
+    #[allow(unsafe_code)]
+    static FOLDER: LazyLock<TempDir> = LazyLock::new(|| {
+        let folder = TempDir::with_prefix("forebay-fuzz-").unwrap();
+        // SAFETY: no other thread reads the environment this early.
+        unsafe {
+            std::env::set_var("FOREBAY_CACHE_DIR", folder.path().join("cache"));
+            std::env::set_var("FOREBAY_MAX_BUFFER_BYTES", "20000000");
+            std::env::set_var("FOREBAY_MAX_HEADER_BYTES", "20000000");
+            std::env::set_var("FOREBAY_MAX_PIXELS", "1000000");
+        }
+        // A library may panic on a damaged file, which reaches the user as an error.
+        let abort = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            if !panic.location().is_some_and(|place| place.file().contains("/registry/")) {
+                abort(panic);
+            }
+        }));
+        folder
+    });
+    FOLDER.path()
+}
+
+fn write(name: &str, bytes: &[u8]) -> PathBuf {
+    let path = folder().join(name);
+    fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(&path, bytes)).unwrap();
+    path
+}
+
+fn read_ends(dataset: &Dataset) {
+    let len = dataset.len();
+    for index in (0..len.min(SAMPLES)).chain(len.saturating_sub(SAMPLES).max(SAMPLES)..len) {
+        let _ = dataset.get(index);
+    }
+}
+
+/// The length of the input chooses among options, so that seeds can be plain files.
+fn read(path: &Path, mut options: Options, choice: usize) {
+    options.mode = [Mode::Lazy, Mode::Mmap][choice % 2];
+    options.scaled = choice % 4 > 1;
+    let Ok((dataset, _)) = forebay::open_with(&[path], &options) else { return };
+    read_ends(&dataset);
+    dataset.map(RandomResizedCrop::new((3, 3))).iter().for_each(read_ends);
+    if dataset.recordings().is_ok() {
+        let mut fixed = Windows::of(7.0);
+        (fixed.in_samples, fixed.skip_bad) = (true, true);
+        let resampled = dataset.map_signal(Step::Resample(50.0)).and_then(|dataset| dataset.windows(&fixed));
+        let cut = [resampled, dataset.windows(&Windows::at(Events::default()))];
+        cut.iter().flatten().for_each(|(windows, _)| read_ends(windows));
+    }
+}
+
+/// Reads a file of this name. Its content may show another format.
+pub fn read_as(name: &str, bytes: &[u8]) {
+    read(&write(name, bytes), Options::default(), bytes.len());
+}
+
+/// A header, its markers and its data, with a form feed after the first two.
+pub fn brainvision(bytes: &[u8]) {
+    let mut parts = bytes.splitn(3, |&byte| byte == 0x0C);
+    let [header, ..] = ["a.vhdr", "a.vmrk", "a.eeg"].map(|name| write(name, parts.next().unwrap_or_default()));
+    read(&header, Options::default(), bytes.len());
+}
+
+/// A label file for the samples `1.npy`, `2.npy` and `10.npy`.
+pub fn labels(bytes: &[u8]) {
+    static SAMPLES: LazyLock<PathBuf> = LazyLock::new(|| {
+        let header = format!("{:117}\n", "{'descr': '|u1', 'fortran_order': False, 'shape': (1,), }");
+        let file = [&b"\x93NUMPY\x01\x00\x76\x00"[..], header.as_bytes(), &[7]].concat();
+        ["1", "2", "10"].map(|name| write(&format!("samples/{name}.npy"), &file))[0].with_file_name("")
+    });
+    let is_json = bytes.trim_ascii_start().first().is_some_and(|first| b"[{".contains(first));
+    let mut options = Options::default();
+    options.labels = Labels::File(write(if is_json { "labels.json" } else { "labels.csv" }, bytes));
+    read(&SAMPLES, options, 0);
+}
+
+/// The file as it is, and with its checksums put right, since a fuzzer would never get past them.
+pub fn tfrecord(bytes: &[u8]) {
+    fn seal(part: &mut [u8]) {
+        let (data, sum) = part.split_at_mut(part.len() - 4);
+        sum.copy_from_slice(&crc_fast::crc32_iscsi(data).rotate_right(15).wrapping_add(0xA282_EAD8).to_le_bytes());
+    }
+    read_as("a.tfrecord", bytes);
+    let mut sealed = bytes.to_vec();
+    let mut rest = &mut sealed[..];
+    while let Some(header) = rest.split_off_mut(..12) {
+        seal(header);
+        let len = u64::from_le_bytes(*header.first_chunk().unwrap()).saturating_add(4);
+        rest.split_off_mut(..len as usize).into_iter().for_each(seal);
+    }
+    read_as("a.tfrecord", &sealed);
+}

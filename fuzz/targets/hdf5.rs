@@ -1,0 +1,4 @@
+//! HDF5 files.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| forebay_fuzz::read_as("a.h5", bytes));

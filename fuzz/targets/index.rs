@@ -1,0 +1,4 @@
+//! Kept indexes and cache files.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| forebay_fuzz::index(bytes));

@@ -1,0 +1,4 @@
+//! Loader states.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| forebay_fuzz::state(bytes));

@@ -1,0 +1,4 @@
+//! TFRecord files.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| forebay_fuzz::tfrecord(bytes));

@@ -1,0 +1,131 @@
+"""A small sound file of every kind, to be damaged. `python tests/specimens.py FOLDER` writes the fuzzers' seeds."""
+
+import json
+import pickle
+import struct
+import sys
+import tempfile
+from pathlib import Path
+
+import forebay as fb
+import h5py
+import lmdb
+import mne
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import torch
+from eeg import gapped_edf, quietly, raw, write_edf
+from helpers import npy, pack, photo, save
+
+PIXELS = np.stack([photo(4, 5, i) for i in range(6)])
+
+
+def converted(path):
+    ds = fb.from_arrays(image=PIXELS, i=np.arange(6), text=list("abcdef"))
+    ds = ds.map(lambda s: s | {"v": np.arange(s["i"]), "o": ["x"]})
+    fb.convert(ds, path, compression={".zip": "lzma", ".h5": "gzip"}.get(path.suffix))
+
+
+def by_h5py(path):
+    with h5py.File(path, "w", libver=path.stem) as file:
+        file.create_dataset("g/x", data=PIXELS, chunks=(2, 3, 5, 3), compression="lzf", shuffle=True)
+        file.create_dataset("y", data=np.zeros(6, "i4,(2,)f4"), chunks=(4,), maxshape=(None,))
+        file["text"] = list("abcdef")
+
+
+def by_pyarrow(path):
+    columns = {"x": list(map(bytes, PIXELS)), "n": [1, None] * 3, "l": [[[1.0], None], []] * 3, "s": [{"t": "a"}] * 6}
+    options = {"compression": "none", "use_dictionary": ["s.t"], "store_schema": False}
+    pq.write_table(pa.table(columns), path, data_page_version=path.stem, **options)
+
+
+def pickles(path):
+    with lmdb.open(str(path), map_size=1 << 20) as environment, environment.begin(write=True) as entries:
+        for i, pixels in enumerate(PIXELS):
+            entries.put(b"%d" % i, pickle.dumps((pixels, i)))
+
+
+def by_torch(path):
+    tensors = {"x": torch.from_numpy(PIXELS)[:, ::2], "more": [torch.arange(6.0), np.arange(6)], "epoch": 3}
+    torch.save(tensors, path, _use_new_zipfile_serialization=path.stem == "zip")
+
+
+def brainvision(path):
+    quietly(recording().export, path.with_suffix(".vhdr"))
+
+
+def recording():
+    return raw(2, 60, annotations=[(0.1, 0.2, "a")])
+
+
+def labels(text, encoding="utf-8"):
+    def write(path):
+        pack(path.parent, {f"{i}.npy": npy(np.zeros(1)) for i in (1, 2, 10)} | {path.name: text.encode(encoding)})
+
+    return write
+
+
+def picture(**options):
+    return lambda path: save(path, photo(33, 40), **options)
+
+
+# By fuzz target and file name.
+SPECIMENS = {
+    "archive": dict.fromkeys(["a.zip", "a.tar", "a.tgz"], converted),
+    "brainvision": dict.fromkeys(["a.vhdr", "a.vmrk"], brainvision),
+    "edf": {
+        "gaps.edf": gapped_edf,
+        "rates.bdf": lambda path: write_edf(path, ["C3", "C4"], 2, [20, 10], annotations=[(1, 0.5, "a")]),
+    },
+    "fif": {
+        **dict.fromkeys(["a_raw.fif", "a_raw.fif.gz"], lambda path: recording().save(path, buffer_size_sec=0.2)),
+        "a-epo.fif": lambda path: mne.make_fixed_length_epochs(recording(), 0.2).save(path),
+    },
+    "hdf5": {"a.h5": converted, "earliest.h5": by_h5py, "latest.h5": by_h5py},
+    "labels": {
+        "labels.csv": labels('# a title\nfile;label;weight\n1.npy;cat;0,5\n"2.npy";dog;1,5\n10.npy;cat;\n'),
+        "labels.tsv": labels("1\t3\r\n2\t4\r\n10\t3\r\n", "utf-16"),
+        "labels.json": labels(json.dumps({"labels": [["1.npy", 0], ["2.npy", 1], ["10.npy", 2]]})),
+        "labels.jsonl": labels("".join(f'{{"file": "{i}.npy", "label": "a", "box": [1.5]}}\n' for i in (1, 2, 10))),
+    },
+    "lmdb": {"a.lmdb": converted, "pickles": pickles},
+    "npy": {
+        "a.npy": lambda path: np.save(path, np.asfortranarray(PIXELS, ">i2")),
+        "columns.npy": lambda path: np.save(path, np.zeros(3, [("a", "U2"), ("b", [("c", "f4", (2,))])])),
+        "a.npz": lambda path: np.savez_compressed(path, x=PIXELS, y=np.arange(6)),
+    },
+    "parquet": {"a.parquet": converted, "1.0.parquet": by_pyarrow, "2.0.parquet": by_pyarrow},
+    "pickle": {"zip.pt": by_torch, "legacy.pt": by_torch},
+    "picture": {
+        **{f"a.{suffix}": picture() for suffix in ("jpg", "png", "webp", "tif", "bmp")},
+        "progressive.jpg": picture(progressive=True),
+    },
+    "safetensors": {"a.safetensors": converted},
+    "tfrecord": {"a.tfrecord": converted},
+}
+
+
+def write(target, name, folder):
+    """Returns the file to damage, and what to open."""
+    path = folder / name
+    SPECIMENS[target][name](path)
+    source = {"labels": folder, "brainvision": path.with_suffix(".vhdr")}.get(target, path)
+    return path / "data.mdb" if path.is_dir() else path, source
+
+
+def seeds():
+    for target, names in SPECIMENS.items():
+        for name in names:
+            with tempfile.TemporaryDirectory() as folder:
+                path, _ = write(target, name, Path(folder))
+                parts = map(path.with_suffix, (".vhdr", ".vmrk", ".eeg")) if target == "brainvision" else [path]
+                yield target, name, b"\f".join(part.read_bytes() for part in parts)
+    for file in range(3):
+        yield "index", str(file), bytes([file, 255, 255, 40, 0, 1])
+    yield "state", "a", struct.pack("<4B3Q", 4, 2, 1, 9, 1, 8, 5)
+
+
+if __name__ == "__main__":
+    for target, name, data in seeds():
+        pack(Path(sys.argv[1], target), {name: data})
