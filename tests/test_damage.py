@@ -1,112 +1,45 @@
-"""Changed bytes in any packed format or recording give an error or data: never a panic, an abort or a hang."""
+"""Changed or missing bytes give an error or data: never a panic, an abort, a hang or a huge allocation."""
 
-import pickle
+import json
+import random
+import shutil
+from pathlib import Path
 
 import forebay as fb
-import h5py
-import lmdb
-import mne
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
-from eeg import gapped_edf, raw, write_edf
-from helpers import photo, run_python
+from helpers import counting, order, run_python
+from specimens import SPECIMENS, write
 
-SCRIPT = """
-    import os, random, resource, sys, warnings, forebay as fb
-    warnings.simplefilter("ignore")
-    resource.setrlimit(resource.RLIMIT_AS, (16 << 30, 16 << 30))
-    os.environ["FOREBAY_MAX_BUFFER_BYTES"] = str(200 << 20)
-    path, rng, failures = sys.argv[1], random.Random(int(sys.argv[3])), 0
-    whole = open(path, "rb").read()
-    # Padding says nothing.
-    places = [at for at in range(len(whole)) if any(whole[max(at - 7, 0) : at + 2])]
-    for _ in range(int(sys.argv[2])):
-        data = bytearray(whole)
-        for at in rng.sample(places, rng.choice([1, 1, 3])):
-            data[at] = rng.choice([0, 1, 127, 255, data[at] ^ 1 << rng.randrange(8)])
-        open(path, "wb").write(data)
+JOB = (Path(__file__).parent / "jobs/damage.py").read_text()
+
+
+@pytest.mark.parametrize(("target", "name"), [(target, name) for target in SPECIMENS for name in SPECIMENS[target]])
+def test_a_file_of_each_kind(tmp_path, target, name):
+    tries = 1200 if target in ("edf", "fif", "brainvision") else 400
+    assert int(run_python(JOB, tries, *write(target, name, tmp_path))) > 5
+
+
+def test_real_files(samples, tmp_path):
+    shutil.copytree(samples, tmp_path / "all", copy_function=shutil.copyfile, ignore=shutil.ignore_patterns("*.tsv"))
+    files = [path for path in sorted(tmp_path.rglob("*")) if path.is_file() and path.stat().st_size < 500_000]
+    assert int(run_python(JOB, 6, *(path for path in files for _ in range(2)))) > len(files)
+
+
+def test_a_loader_state_is_refused_or_followed():
+    loader, rng = fb.DataLoader(counting(23), 4, shuffle=True, num_workers=0), random.Random(0)
+    next(iter(loader))
+    sound, refused = loader.state_dict(), 0
+    odd = [None, True, -1, 0, 22, 23, 24, 2**63, 2**64 - 1, 2**64, 1.5, float("nan"), "", "7", [], {}]
+    for _ in range(1000):
+        state = sound | {name: rng.choice(odd) for name in rng.sample(list(sound), rng.choice([1, 1, 2]))}
+        if rng.random() < 0.1:
+            del state[rng.choice(list(state))]
         try:
-            ds = fb.open(path, mode=rng.choice(["lazy", "mmap"]))
-            errors = ds._native.check(0, min(len(ds), 30))
-            if hasattr(ds, "recordings") and not errors:
-                windows = ds.map(fb.signal.Resample(50)).windows(7, unit="samples", skip_bad=True)
-                errors = windows._native.check(0, min(len(windows), 30))
-        except fb.ForebayError as error:
-            errors = [error]
-        failures += bool(errors)
-    print(failures)
-"""
-PIXELS = np.stack([photo(4, 5, i) for i in range(6)])
-CONVERTED = {
-    "zip": "lzma",
-    "tar": None,
-    "tgz": None,
-    "h5": "gzip",
-    "lmdb": None,
-    "parquet": None,
-    "tfrecord": None,
-    "safetensors": None,
-}
-KINDS = [*CONVERTED, "h5py-earliest", "h5py-latest", "pyarrow-1.0", "pyarrow-2.0", "pickles"]
-
-
-def write(kind, folder):
-    path, (library, _, version) = folder / f"a.{kind}", kind.partition("-")
-    if kind in CONVERTED:
-        ds = fb.from_arrays(image=PIXELS, i=np.arange(6), text=list("abcdef")).map(
-            lambda s: s | {"v": np.arange(s["i"]), "o": ["x"]}
-        )
-        fb.convert(ds, path, compression=CONVERTED[kind])
-    elif library == "h5py":
-        with h5py.File(path, "w", libver=version) as file:
-            file.create_dataset("g/x", data=PIXELS, chunks=(2, 3, 5, 3), compression="lzf", shuffle=True)
-            file.create_dataset("y", data=np.zeros(6, "i4,(2,)f4"), chunks=(4,), maxshape=(None,))
-            file["text"] = list("abcdef")
-    elif library == "pyarrow":
-        columns = {
-            "x": list(map(bytes, PIXELS)),
-            "n": [1, None] * 3,
-            "l": [[[1.0], None], []] * 3,
-            "s": [{"t": "a"}] * 6,
-        }
-        pq.write_table(
-            pa.table(columns),
-            path,
-            data_page_version=version,
-            compression="none",
-            use_dictionary=["s.t"],
-            store_schema=False,
-        )
-    else:
-        with lmdb.open(str(path), map_size=1 << 20) as environment, environment.begin(write=True) as entries:
-            for i, pixels in enumerate(PIXELS):
-                entries.put(b"%d" % i, pickle.dumps((pixels, i)))
-    return path / "data.mdb" if path.is_dir() else path
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_changed_bytes(tmp_path, kind):
-    assert int(run_python(SCRIPT, write(kind, tmp_path), 400, 0)) > 20
-
-
-def write_recording(name, folder):
-    path, made = folder / name, raw(2, 60, annotations=[(0.1, 0.2, "a")])
-    if name == "gaps.edf":
-        gapped_edf(path)
-    elif name == "rates.bdf":
-        write_edf(path, ["C3", "C4"], 2, [20, 10], annotations=[(1, 0.5, "a")])
-    elif name == "a-epo.fif":
-        mne.make_fixed_length_epochs(made, 0.2).save(path)
-    elif "fif" in name:
-        made.save(path, buffer_size_sec=0.2)
-    else:
-        made.export(path.with_suffix(".vhdr"))
-    return path
-
-
-@pytest.mark.filterwarnings("ignore:Encountered data in")
-@pytest.mark.parametrize("name", ["gaps.edf", "rates.bdf", "a_raw.fif", "a_raw.fif.gz", "a-epo.fif", "a.vhdr"])
-def test_changed_bytes_of_a_recording(tmp_path, name):
-    assert int(run_python(SCRIPT, write_recording(name, tmp_path), 1500, 0)) > 20
+            loader.load_state_dict(state)
+        except fb.ForebayError:
+            refused += 1
+            continue
+        for _ in range(2):
+            batches, rest = len(loader), order(loader)
+            assert (len(set(rest)), batches) == (len(rest), -(-len(rest) // 4)), json.dumps(state)
+    assert 100 < refused < 950

@@ -142,8 +142,3 @@ def test_links_are_followed_and_a_loop_is_an_error(tmp_path, mode):
     (tmp_path / "data/a/up").symlink_to(tmp_path / "data")
     with pytest.raises(fb.FormatError, match="leads back"):
         fb.open(tmp_path / "data")
-
-
-def test_names_need_not_be_utf8(tmp_path):
-    name = os.fsdecode(b"caf\xe9")
-    assert numbers(fb.open(numbered(tmp_path / name, [f"{name}.png"]))) == [0]

@@ -3,6 +3,8 @@
 import pickle
 import time
 import weakref
+from collections import OrderedDict, UserDict
+from dataclasses import make_dataclass
 
 import forebay as fb
 import numpy as np
@@ -130,6 +132,12 @@ def test_without_a_gpu(monkeypatch):
     with pytest.warns(UserWarning, match="no effect"):
         assert DataLoader(DS, 2, pin_memory=True, device="cpu").peek()["y"].tolist() == [0, 1]
     assert DataLoader(DS.tuples("x"), device="meta").peek()[0].is_meta
+
+
+@pytest.mark.parametrize("kind", [OrderedDict, UserDict, make_dataclass("Batch", ["x"], frozen=True)])
+def test_tensors_move_within_what_a_collate_fn_returns(kind):
+    batch = DataLoader(DS, device="meta", collate_fn=lambda _: kind(x=[torch.zeros(1)])).peek()
+    assert type(batch) is kind and (batch.x if hasattr(batch, "x") else batch["x"])[0].is_meta
 
 
 @needs_cuda

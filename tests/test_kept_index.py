@@ -1,6 +1,7 @@
 """Indexes in the user's cache folder."""
 
 import os
+import random
 import subprocess
 import sys
 import time
@@ -67,6 +68,14 @@ def test_a_damaged_index_is_rebuilt(archive, cache_folder, where):
     for path, (_, size) in kept(cache_folder).items():
         os.truncate(path, int(size * where))
     assert glance(fb.open(archive)) == first
+
+
+def test_no_change_to_an_index_changes_a_value(archive, cache_folder):
+    first, rng = glance(fb.open(archive)), random.Random(0)
+    for path, (_, size) in kept(cache_folder).items():
+        for _ in range(20):
+            flip_byte(path, int(size ** rng.random()) - 1)
+            assert glance(fb.open(archive)) == first
 
 
 def test_no_cache_folder_is_needed(archive, monkeypatch):

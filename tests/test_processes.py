@@ -44,10 +44,26 @@ def test_a_child_goes_on_with_an_epoch_that_is_under_way(tmp_path, mode):
     assert run(script, tmp_path / "a.npy", mode) == "20 80"
 
 
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+def test_processes_start_while_a_loader_runs(tmp_path, method):
+    np.save(tmp_path / "a.npy", np.arange(400).repeat(9000).reshape(400, -1))
+    script = """
+    import multiprocessing, operator
+    ds = fb.open(sys.argv[1]).cache()
+    epoch = iter(fb.DataLoader(ds, 4, num_workers=3, prefetch_factor=50))
+    next(epoch)
+    with multiprocessing.get_context(sys.argv[2]).Pool(2) as pool:
+        batches = pool.map(operator.methodcaller("array", "data"), [ds[i : i + 100] for i in range(0, 400, 100)])
+    print(np.concatenate(batches)[:, -1].tolist() == list(range(400)), sum(len(batch["data"]) for batch in epoch))
+    """
+    assert run(script, tmp_path / "a.npy", method) == "True 396"
+
+
 @pytest.mark.parametrize("workers", [0, 2])
 def test_ctrl_c_is_heard_while_waiting_and_never_skipped(workers):
     script = """
     ds = fb.from_arrays(x=np.arange(10**5)).map(lambda x: time.sleep(0.05) or x, on="x")
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background starts without it
     threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
     try:
         next(iter(fb.DataLoader(ds, 10**5, num_workers=int(sys.argv[1]), on_error="skip")))
@@ -83,6 +99,38 @@ def test_dropping_a_loader_ends_its_work_threads_and_files(tmp_path):
     print(held() == before, len(calls) < 100_000)
     """
     assert run(script, tmp_path / "a.npy") == "True True"
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [
+        "for _ in range(5): next(iter(loader))",
+        "for _ in range(5): next(iter(fb.DataLoader(ds, 20, shuffle=True)))",
+        "for _ in loader: pass",
+        "with contextlib.suppress(ZeroDivisionError): list(failing)",
+    ],
+    ids=["1,000 abandoned iterators", "1,000 abandoned loaders", "200 epochs", "200 exceptions in a callable"],
+)
+def test_memory_threads_and_descriptors_stay_flat(tmp_path, turn):
+    save(tmp_path / "a.jpg", photo(48, 64))
+    script = f"""
+    import contextlib
+    ds = fb.open(sys.argv[1]).take([0] * 100).map(V.RandomResizedCrop(64), V.ToTensor())
+    loader = fb.DataLoader(ds, 20, shuffle=True, num_workers=3)
+    failing = fb.DataLoader(ds.with_index().map(lambda i: 1 // (int(i) - 50), on="index"), 20, num_workers=3)
+
+    def held_after(turns):
+        for _ in range(turns):
+            {turn}
+        gc.collect()
+        time.sleep(0.3)
+        return np.array([private_mb(), len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd"))])
+
+    before = held_after(20)
+    print(*held_after(200) - before)
+    """
+    megabytes, threads, descriptors = map(float, run(script, tmp_path).split())
+    assert (megabytes < 20, threads <= 0, descriptors <= 0) == (True, True, True), megabytes
 
 
 def test_more_shards_than_descriptors(tmp_path, mode):

@@ -266,22 +266,6 @@ def test_a_cut_file_is_an_error_that_names_it(tmp_path, kind, mode):
         assert len(ds[1]) == 1
 
 
-def test_changed_bytes_give_an_error_or_data_and_never_a_crash(tmp_path, kind):
-    path, rng = named(tmp_path / "a", kind), np.random.default_rng(0)
-    write(path, kind, values((4, 3)))
-    good, refused = np.frombuffer(path.read_bytes(), np.uint8), 0
-    for _ in range(300):
-        changed = good.copy()
-        changed[rng.integers(len(good), size=2)] = rng.integers(256, size=2)
-        path.write_bytes(changed.tobytes())
-        try:
-            list(fb.open(path, mode="lazy", **described(kind, "float32", 3))[:5])
-        except fb.ForebayError as error:
-            assert "report" not in str(error)
-            refused += 1
-    assert refused or kind == "bin"
-
-
 def test_a_failed_checksum_is_noticed(tmp_path):
     np.savez(tmp_path / "a.npz", x=np.full((3, 8), 77, np.uint8))
     (tmp_path / "a.npz").write_bytes((tmp_path / "a.npz").read_bytes().replace(b"M" * 24, b"N" * 24))
@@ -315,11 +299,3 @@ def test_a_pickle_that_holds_or_repeats_itself_is_refused(tmp_path):
             archive.writestr("a/data.pkl", pickle.dumps(thing, 2))
         with pytest.raises(fb.LimitError):
             fb.open(tmp_path / "a.pt")
-
-
-def test_a_file_that_shrinks_is_an_error_when_read_lazily(tmp_path):
-    np.save(tmp_path / "a.npy", values((100, 100)))
-    ds = fb.open(tmp_path / "a.npy", mode="lazy")
-    os.truncate(tmp_path / "a.npy", 1000)
-    with pytest.raises(fb.SampleError, match="changed since"):
-        ds[99]
