@@ -20,17 +20,12 @@ from typing import Any
 import forebay as fb
 import numpy as np
 from forebay import cohort
-from measuring import chosen, in_fresh_process, prepared
+from measuring import chosen, in_fresh_process, prepared, status
 from recordings import write_recordings
 
 SHAPE = 90, 3, 200_000
 BANDS = {"delta": (1, 4), "theta": (4, 8), "alpha": (8, 13), "beta": (13, 30), "gamma": (30, 45)}
 Work = Callable[[], Any]
-
-
-def status(name: str) -> float:
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(name)) * 1024 / 1e6
 
 
 def measure(make: Callable[[], Work]) -> tuple[float, float, Any]:

@@ -28,9 +28,14 @@ class Run(NamedTuple):
     batch_megabytes: float
 
 
-def private_megabytes() -> float:
+def status(name: str) -> float:
+    """One of the system's counts of this process's memory, in megabytes."""
     lines = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("RssAnon")) * 1024 / 1e6
+    return next(int(line.split()[1]) for line in lines if line.startswith(name)) * 1024 / 1e6
+
+
+def private_megabytes() -> float:
+    return status("RssAnon")
 
 
 def consume(batch: NDArray[Any]) -> int:
