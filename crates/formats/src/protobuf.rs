@@ -25,7 +25,7 @@ pub fn varint(bytes: &mut &[u8]) -> Option<u64> {
 /// The fields of a message, by number. One that is malformed is `None`, and the last.
 #[inline]
 pub fn fields(mut message: &[u8]) -> impl Iterator<Item = Option<(u64, Wire<'_>)>> {
-    #[inline]
+    #[inline(always)]
     fn next<'a>(message: &mut &'a [u8]) -> Option<(u64, Wire<'a>)> {
         let tag = varint(message)?;
         let value = match tag & 7 {

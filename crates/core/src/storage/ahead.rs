@@ -11,6 +11,16 @@ const FETCHED: u64 = 8 << 10;
 /// Reads that are no further apart become one.
 const BRIDGED: u64 = 4 << 10;
 
+/// Whether it pays to fetch a sample as one that is read once. AMD's processors gain by that, and Intel's lose.
+#[inline]
+fn fetches_once() -> bool {
+    // Only AMD's have these instructions.
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("sse4a");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 /// The fields of a sample that will be read. Those from the 64th on count as one.
 #[derive(Clone, Copy)]
 pub struct Wanted(u64);
@@ -61,11 +71,17 @@ impl Upcoming {
     pub(super) fn fetch_while_copying(&mut self, from: &[u8], to: &mut [u8]) {
         let shared = if from.len() < 4 * LINE { 0 } else { from.len().min(self.len) / LINE * LINE };
         let ((first, rest), (to_first, to_rest)) = (from.split_at(shared), to.split_at_mut(shared));
-        for (to, from) in to_first.as_chunks_mut::<LINE>().0.iter_mut().zip(first.as_chunks().0) {
-            fetch::<true>(self.start);
-            (*to, self.start) = (*from, self.start + LINE);
+        let lines = to_first.as_chunks_mut::<LINE>().0.iter_mut().zip(first.as_chunks().0);
+        let (steps, once) = (lines.zip((self.start..).step_by(LINE)), shared > 0 && fetches_once());
+        for ((to, from), address) in steps {
+            if once {
+                fetch::<true>(address)
+            } else {
+                fetch::<false>(address)
+            };
+            *to = *from;
         }
-        self.len -= shared;
+        (self.start, self.len) = (self.start + shared, self.len - shared);
         to_rest.copy_from_slice(rest);
     }
 }

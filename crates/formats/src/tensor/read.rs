@@ -89,6 +89,7 @@ fn gather(
 
 impl Tensor {
     /// Whether the axes after the first `skipped` can be read without gaps or swapping.
+    #[inline]
     pub fn is_plain(&self, skipped: usize) -> bool {
         !self.swapped && runs(self.element.size(), &self.shape[skipped..], &self.strides[skipped..]).0 == 0
     }
