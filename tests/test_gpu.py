@@ -123,6 +123,7 @@ def test_an_error_comes_when_its_batch_is_due(cuda):
         next(batches)
     with pytest.raises(ZeroDivisionError):
         next(batches)
+    batches.close()  # the collector would clear the stand-in's weak references first
 
 
 def test_without_a_gpu(monkeypatch):
