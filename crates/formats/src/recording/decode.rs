@@ -92,7 +92,9 @@ fn convert<From: Copy, To>(numbers: &[From], to: &mut [To], value: impl Fn(From)
 }
 
 /// Writes the values of the numbers in `bytes`.
-#[multiversion(targets("x86_64+avx2"))]
+///
+/// The first processors with AVX-512 slow down under it, and lack VBMI2.
+#[multiversion(targets("x86_64+avx512bw+avx512vl+avx512vbmi2", "x86_64+avx2"))]
 pub fn decode(bytes: &[u8], encoding: Encoding, calibration: Calibration, to: Floats) {
     match encoding {
         Encoding::I16Le => calibration.write(bytes, |bytes| i16::from_le_bytes(bytes).into(), to),
