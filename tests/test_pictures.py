@@ -210,9 +210,10 @@ def test_scaled_decoding_is_close_to_exact_and_only_for_what_shrinks(tmp_path, m
         exact, scaled = (fb.DataLoader(ds, 4).peek()["image"].astype(int) for ds in (exact, scaled))
         return np.abs(exact - scaled).mean()
 
-    for steps in ([V.Resize(100), V.CenterCrop(64)], [V.Resize(200)], [V.RandomResizedCrop(40)]):
+    for steps in ([V.Resize(100), V.CenterCrop(64)], [V.RandomResizedCrop(40, scale=(0.7, 1))]):
         assert 0 < error(*steps, V.RandomHorizontalFlip()) < 2
-    for steps in ([], [V.Resize(600)], [V.CenterCrop(50)], [V.Resize(50, interpolation="nearest")]):
+    assert (error(V.Resize(200)) == 0) == ("progressive" in options) and error(V.Resize(200)) < 2
+    for steps in ([], [V.Resize(300)], [V.CenterCrop(50)], [V.Resize(50, interpolation="nearest")]):
         assert error(*steps) == 0
     path.write_bytes(path.read_bytes()[:-5000])
     with pytest.raises(fb.SampleError, match=r"a\.jpg"):

@@ -104,7 +104,7 @@ impl Picture {
         match &self.resized {
             None => self.rows((self.window, 1), cx, &mut |row| finisher.push(row))?,
             Some((crop, scale)) => {
-                let by = if let Pixels::Encoded(file) = &self.pixels { file.reduction(crop.size(), scale) } else { 1 };
+                let by = if let Pixels::Encoded(file) = &self.pixels { file.reduction(*crop, scale) } else { 1 };
                 let from = (Extent::reduced(crop.top, crop.height, by), Extent::reduced(crop.left, crop.width, by));
                 let corner = Rect { top: crop.top / by, left: crop.left / by, ..*crop };
                 let needed = corner.part(resizer.start(from, self.channels, scale, self.window, self.flip.1));

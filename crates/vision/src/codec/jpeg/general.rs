@@ -79,7 +79,7 @@ pub fn rows(
             each(&layout, row);
         }
     };
-    let scales = [(2, JpegScale::Half), (4, JpegScale::Quarter), (8, JpegScale::Eighth)];
+    let scales = [(4, JpegScale::Quarter), (8, JpegScale::Eighth)];
     if let Some((_, scale)) = scales.into_iter().find(|(factor, _)| *factor == reduction) {
         let count = height.div_ceil(reduction);
         limits::make_room(strip, stride * count)?;

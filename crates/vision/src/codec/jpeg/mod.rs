@@ -25,13 +25,18 @@ pub fn size(file: &[u8]) -> Result<Size> {
     }
 }
 
-/// Whether it can be decoded at a fraction of its size, as all but lossless ones can.
-pub fn is_reducible(file: &[u8]) -> bool {
-    markers::header(file).find(markers::Segment::is_frame).is_some_and(|frame| frame.marker & 3 != 3)
+/// Whether reducing it by `factor` in the decoder saves time, if rows down to this share of its height are needed.
+/// Such a decoder cannot stop early, and is slow with progressive files unless it takes one pixel of each block.
+pub fn gains_by_reducing(file: &[u8], factor: usize, share: f64) -> bool {
+    markers::header(file).find(markers::Segment::is_frame).is_some_and(|frame| match frame.marker & 3 {
+        0 | 1 => share >= 0.75,
+        2 => factor == 8,
+        _ => false,
+    })
 }
 
 /// Calls `each` with the rows of a rectangle, and decodes little else. A row may have more bytes after it. The
-/// rectangle is one of the picture reduced by 1, 2, 4 or 8.
+/// rectangle is one of the picture reduced by 1, 4 or 8.
 pub fn rows(file: &[u8], rect: (Rect, usize), cx: &mut Context, each: &mut dyn FnMut(&Layout, &[u8])) -> Result<()> {
     cx.with_scratch(|strip: &mut general::Strip, _| general::rows(file, rect, strip, each))
 }
