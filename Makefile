@@ -47,7 +47,7 @@ bench: install $(VENV)/test.stamp
 	python benchmarks/scale.py
 	python benchmarks/cold.py
 
-# Needs `cargo install cargo-fuzz` and a C++ compiler.
+# Needs `cargo install --locked cargo-fuzz` and a C++ compiler.
 TARGETS ?= $(basename $(notdir $(wildcard fuzz/targets/*.rs)))
 SECONDS_EACH ?= 180
 fuzz: $(VENV)/test.stamp
