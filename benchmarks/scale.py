@@ -2,7 +2,8 @@
 
     python benchmarks/scale.py [CASE ...] [--data FOLDER]
 
-It needs 25 GB of disk. Each figure is one run in a fresh process, with its peak of private memory.
+It needs 25 GB of disk. Each figure is one run in a fresh process, with its peak of private memory. Two epochs that are
+not timed bring the data into the page cache first.
 """
 
 from __future__ import annotations
@@ -65,7 +66,7 @@ def epoch(source: Path) -> None:
     assert sum(consume(batch["data"]) for batch in fb.DataLoader(ds, 256, shuffle=True)) == len(ds)
 
 
-def measure(work: Callable[[], object], room: int | None) -> str:
+def measure(room: int | None, work: Callable[[], object]) -> str:
     if room:
         resource.setrlimit(resource.RLIMIT_AS, (int((status("VmSize") + room) * 1e6),) * 2)
     sizes, done = [private_megabytes()], threading.Event()
@@ -91,12 +92,10 @@ def main() -> None:
             # The index of a folder that has only just changed is not kept.
             time.sleep(5)
             output = Path(tempfile.mkdtemp(dir=data))
-            works: list[Callable[[], object]] = [
-                *[partial(fb.open, source)] * 2,
-                partial(epoch, source),
-                partial(fb.convert, source, output / case.output),
-            ]
-            cells = [in_fresh_process(measure, work, case.room) for work in works]
+            run = partial(in_fresh_process, measure, case.room)
+            cells = [run(partial(fb.open, source)) for _ in range(2)]
+            *_, warm = [run(partial(epoch, source)) for _ in range(3)]
+            cells += [warm, run(partial(fb.convert, source, output / case.output))]
             shutil.rmtree(output)
             print(f"| {case.title.format(size)} | {' | '.join(cells)} |", flush=True)
 
