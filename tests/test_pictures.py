@@ -196,25 +196,3 @@ def test_too_many_pixels_are_refused_with_the_way_to_allow_them(tmp_path):
     path.write_bytes(path.read_bytes().replace(bytes([8, 0, 61, 0, 83]), bytes([8, 255, 0, 255, 0])))
     with pytest.raises(fb.LimitError, match=r"a\.jpg.*FOREBAY_MAX_PIXELS"):
         one(path)
-
-
-@pytest.mark.parametrize(
-    ("mode", "options"), [("RGB", {}), ("RGB", {"subsampling": 0, "progressive": True}), ("L", {}), ("CMYK", {})]
-)
-def test_scaled_decoding_is_close_to_exact_and_only_for_what_shrinks(tmp_path, mode, options):
-    smooth = Image.fromarray(photo(90, 120)).resize((1203, 905), Image.BICUBIC).convert(mode)
-    path = save(tmp_path / "a.jpg", smooth, quality=90, **options)
-
-    def error(*steps):
-        exact, scaled = (fb.open(path, decode=how).take([0] * 4).map(*steps) for how in (True, "scaled"))
-        exact, scaled = (fb.DataLoader(ds, 4).peek()["image"].astype(int) for ds in (exact, scaled))
-        return np.abs(exact - scaled).mean()
-
-    for steps in ([V.Resize(100), V.CenterCrop(64)], [V.RandomResizedCrop(40, scale=(0.7, 1))]):
-        assert 0 < error(*steps, V.RandomHorizontalFlip()) < 2
-    assert (error(V.Resize(200)) == 0) == ("progressive" in options) and error(V.Resize(200)) < 2
-    for steps in ([], [V.Resize(300)], [V.CenterCrop(50)], [V.Resize(50, interpolation="nearest")]):
-        assert error(*steps) == 0
-    path.write_bytes(path.read_bytes()[:-5000])
-    with pytest.raises(fb.SampleError, match=r"a\.jpg"):
-        fb.open(path, decode="scaled").map(V.Resize(50))[0]

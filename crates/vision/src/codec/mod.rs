@@ -86,13 +86,12 @@ impl Encoded {
         if self.color == Color::Rgb { 3 } else { 1 }
     }
 
-    /// By how much the decoder may reduce it, where `crop` is to be resized by `scale`. Halving saves nothing.
+    /// By how much the decoder may reduce it, where `crop` is to be resized by `scale`.
     pub fn reduction(&self, crop: Rect, scale: &Scale) -> usize {
         let blends = scale.antialias && scale.filter != Interpolation::Nearest;
         let room = (crop.height / scale.to.0.max(1)).min(crop.width / scale.to.1.max(1));
-        let factor = [8, 4].into_iter().find(|&factor| factor <= room && blends && self.may_reduce);
-        let share = (crop.top + crop.height) as f64 / self.size.0 as f64;
-        factor.filter(|&factor| jpeg::gains_by_reducing(&self.bytes, factor, share)).unwrap_or(1)
+        let factor = [8, 4, 2].into_iter().find(|&factor| factor <= room && blends && self.may_reduce);
+        factor.filter(|&factor| jpeg::gains_by_reducing(&self.bytes, factor)).unwrap_or(1)
     }
 
     /// Calls `each` with the rows of `rect` in the picture after a [`reduction`](Self::reduction), top to bottom. A row

@@ -7,10 +7,9 @@ use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 use zune_jpeg::{JpegDecoder, JpegScale, ScanlineReadStatus};
 
-use super::{cut_short, markers, size, ycc_to_rgb};
+use super::{Request, cut_short, markers, ycc_to_rgb};
 use crate::codec::damaged;
 use crate::codec::stored::{Layout, Model};
-use crate::geometry::Rect;
 
 /// Room for the rows that the decoder gives at once.
 #[derive(Default)]
@@ -37,20 +36,8 @@ fn tidied(file: &[u8], scans: usize) -> Vec<u8> {
     tidy
 }
 
-pub fn rows(
-    file: &[u8],
-    (rect, reduction): (Rect, usize),
-    Strip(strip): &mut Strip,
-    each: &mut dyn FnMut(&Layout, &[u8]),
-) -> Result<()> {
-    let (height, width) = size(file)?;
-    let scans =
-        markers::header(file).find(|segment| segment.marker == markers::SOS).ok_or_else(|| cut_short(0, height))?.end;
-    // A download that broke off leaves zeros, which would decode as pixels.
-    let file = &file[..file.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1).max(scans)];
-    if markers::lacks_scans(file) {
-        return Err(Error::damaged("the progressive JPEG is cut short: its last scans are missing"));
-    }
+pub fn rows(request: &Request, Strip(strip): &mut Strip, each: &mut dyn FnMut(&Layout, &[u8])) -> Result<()> {
+    let &Request { file, scans, size: (height, width), rect, reduction } = request;
     let failed = |error: DecodeErrors, rows| {
         if error.is_recoverable_eof() { cut_short(rows, height) } else { damaged(Codec::Jpeg, error) }
     };
@@ -79,20 +66,17 @@ pub fn rows(
             each(&layout, row);
         }
     };
-    let scales = [(4, JpegScale::Quarter), (8, JpegScale::Eighth)];
-    if let Some((_, scale)) = scales.into_iter().find(|(factor, _)| *factor == reduction) {
+    if reduction == 8 {
         let count = height.div_ceil(reduction);
         limits::make_room(strip, stride * count)?;
         strip.resize(stride * count, 0);
-        decoder.decode_scaled_into(scale, strip).map_err(|error| damaged(Codec::Jpeg, error))?;
+        decoder.decode_scaled_into(JpegScale::Eighth, strip).map_err(|error| damaged(Codec::Jpeg, error))?;
         hand_on(strip, 0, count);
         return Ok(());
     }
     strip.resize(stride * STRIP_ROWS, 0);
 
-    // Without its end marker the file may be cut short anywhere, so all of it must be read.
-    let last = if markers::is_closed(file, scans) { rect.top + rect.height } else { height };
-    let (mut session, mut y) = (decoder.scanline_output(), 0);
+    let (mut session, mut y, last) = (decoder.scanline_output(), 0, request.rows_to_read());
     while y < last {
         let count =
             match session.read_scanlines(strip, stride).map_err(|error: DecodeErrors| -> Error { failed(error, y) })? {

@@ -2,6 +2,7 @@
 
 mod general;
 mod markers;
+mod reduced;
 
 use forebay_core::{Codec, Context, Error, Result};
 
@@ -25,20 +26,50 @@ pub fn size(file: &[u8]) -> Result<Size> {
     }
 }
 
-/// Whether reducing it by `factor` in the decoder saves time, if rows down to this share of its height are needed.
-/// Such a decoder cannot stop early, and is slow with progressive files unless it takes one pixel of each block.
-pub fn gains_by_reducing(file: &[u8], factor: usize, share: f64) -> bool {
-    markers::header(file).find(markers::Segment::is_frame).is_some_and(|frame| match frame.marker & 3 {
-        0 | 1 => share >= 0.75,
-        2 => factor == 8,
-        _ => false,
-    })
+/// Whether it can be decoded at a size that is smaller by `factor`, and more quickly for that.
+pub fn gains_by_reducing(file: &[u8], factor: usize) -> bool {
+    let is_progressive = || markers::header(file).any(|segment| segment.marker == 0xC2);
+    reduced::Header::parse(file).is_some() || (factor == 8 && is_progressive())
+}
+
+/// A rectangle of a picture that is reduced by 1, 2, 4 or 8.
+struct Request<'a> {
+    file: &'a [u8],
+    /// Where its coded pixels start.
+    scans: usize,
+    /// Before the reduction.
+    size: Size,
+    rect: Rect,
+    reduction: usize,
+}
+
+impl<'a> Request<'a> {
+    fn new(file: &'a [u8], (rect, reduction): (Rect, usize)) -> Result<Self> {
+        let (size, first) = (size(file)?, markers::header(file).find(|segment| segment.marker == markers::SOS));
+        let scans = first.ok_or_else(|| cut_short(0, size.0))?.end;
+        // A download that broke off leaves zeros, which would decode as pixels.
+        let file = &file[..file.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1).max(scans)];
+        if markers::lacks_scans(file) {
+            return Err(Error::damaged("the progressive JPEG is cut short: its last scans are missing"));
+        }
+        Ok(Self { file, scans, size, rect, reduction })
+    }
+
+    /// Without its end marker the file may be cut short anywhere, so all of it must be read.
+    fn rows_to_read(&self) -> usize {
+        let is_closed = markers::is_closed(self.file, self.scans);
+        if is_closed { self.rect.top + self.rect.height } else { self.size.0.div_ceil(self.reduction) }
+    }
 }
 
 /// Calls `each` with the rows of a rectangle, and decodes little else. A row may have more bytes after it. The
-/// rectangle is one of the picture reduced by 1, 4 or 8.
+/// rectangle is one of the picture reduced by 1, or by a factor that [`gains_by_reducing`].
 pub fn rows(file: &[u8], rect: (Rect, usize), cx: &mut Context, each: &mut dyn FnMut(&Layout, &[u8])) -> Result<()> {
-    cx.with_scratch(|strip: &mut general::Strip, _| general::rows(file, rect, strip, each))
+    let request = Request::new(file, rect)?;
+    match (request.reduction > 1).then(|| reduced::Header::parse(file)).flatten() {
+        Some(header) => cx.with_scratch(|room, _| reduced::rows(&request, &header, room, each)),
+        None => cx.with_scratch(|strip, _| general::rows(&request, strip, each)),
+    }
 }
 
 pub fn decode(file: &[u8], cx: &mut Context) -> Result<Stored> {

@@ -1,0 +1,101 @@
+//! One component's pixels for a row of units, straight from the coefficients that are slow enough to show in them.
+
+use std::f32::consts::{FRAC_1_SQRT_2, PI};
+
+use super::header::Component;
+use super::huffman::{Bits, Table};
+use crate::geometry::Size;
+
+/// The vertical and horizontal frequency of each coefficient, in the order of the file.
+fn zigzag() -> impl Iterator<Item = Size> {
+    let diagonal = |sum: usize| (0..=sum).map(move |i| if sum % 2 == 1 { (i, sum - i) } else { (sum - i, i) });
+    (0..15).flat_map(diagonal).filter(|&(v, u)| v < 8 && u < 8)
+}
+
+/// A wave of this frequency at each of `count` pixels across a block.
+fn wave(frequency: usize, count: usize) -> impl Iterator<Item = f32> + Clone {
+    let height = if frequency == 0 { FRAC_1_SQRT_2 / 2.0 } else { 0.5 };
+    (0..count).map(move |i| height * (((2 * i + 1) * frequency) as f32 * PI / (2 * count) as f32).cos())
+}
+
+#[derive(Default)]
+pub struct Plane {
+    /// Around zero, in rows of `stride`.
+    pixels: Vec<f32>,
+    stride: usize,
+    /// The pixels of a block.
+    block: Size,
+    /// For each coefficient, what one step of it adds to them.
+    patterns: Vec<f32>,
+    /// The last coefficient that adds anything.
+    last: usize,
+    tables: [Table; 2],
+    /// The first coefficient of the block before.
+    level: i32,
+}
+
+impl Plane {
+    /// Starts on a picture whose rows of units have `size` pixels.
+    pub fn start(&mut self, component: &Component, block: Size, size: Size) {
+        (self.block, self.stride) = (block, size.1);
+        self.pixels.resize(size.0 * size.1, 0.0);
+        self.tables[0].load(component.dc, false);
+        self.tables[1].load(component.ac, true);
+        self.patterns.clear();
+        self.patterns.resize(64 * block.0 * block.1, 0.0);
+        let waves = |count| (0..count).map(|frequency| wave(frequency, count).collect()).collect::<Vec<Vec<f32>>>();
+        let (down, across) = (waves(block.0), waves(block.1));
+        for (k, (pattern, (v, u))) in self.patterns.chunks_mut(block.0 * block.1).zip(zigzag()).enumerate() {
+            if let (Some(down), Some(across)) = (down.get(v), across.get(u)) {
+                let step = f32::from(component.steps[k]);
+                let values = down.iter().flat_map(|y| across.iter().map(move |x| step * y * x));
+                pattern.iter_mut().zip(values).for_each(|(to, value)| *to = value);
+                self.last = k;
+            }
+        }
+    }
+
+    pub fn restart(&mut self) {
+        self.level = 0;
+    }
+
+    pub fn row(&self, y: usize) -> &[f32] {
+        &self.pixels[y * self.stride..][..self.stride]
+    }
+
+    /// Passes over a block.
+    #[inline]
+    pub fn skip(&mut self, bits: &mut Bits) {
+        self.level = self.level.wrapping_add(bits.block(&self.tables, 0, |_, _| {}));
+    }
+
+    /// Reads a block to a place that is counted in blocks.
+    #[inline]
+    pub fn read(&mut self, bits: &mut Bits, place: Size) {
+        match self.block {
+            (1, 1) => self.read_as::<1, 1>(bits, place),
+            (1, _) => self.read_as::<2, 2>(bits, place),
+            (2, 1) => self.read_as::<1, 2>(bits, place),
+            (2, 2) => self.read_as::<2, 4>(bits, place),
+            (2, _) => self.read_as::<4, 8>(bits, place),
+            (4, 2) => self.read_as::<2, 8>(bits, place),
+            (4, 4) => self.read_as::<4, 16>(bits, place),
+            (4, _) => self.read_as::<8, 32>(bits, place),
+            (_, 4) => self.read_as::<4, 32>(bits, place),
+            _ => self.read_as::<8, 64>(bits, place),
+        }
+    }
+
+    #[inline(always)]
+    fn read_as<const WIDTH: usize, const AREA: usize>(&mut self, bits: &mut Bits, (y, x): Size) {
+        let (patterns, mut sum) = (&self.patterns.as_chunks::<AREA>().0[..64], [0.0; AREA]);
+        let mut add = |k: usize, value: i32| {
+            sum.iter_mut().zip(&patterns[k]).for_each(|(sum, pattern)| *sum += value as f32 * pattern);
+        };
+        self.level = self.level.wrapping_add(bits.block(&self.tables, if AREA == 1 { 0 } else { self.last }, &mut add));
+        add(0, self.level);
+        for (row, values) in (y * AREA / WIDTH..).zip(sum.as_chunks::<WIDTH>().0) {
+            self.pixels[row * self.stride + x * WIDTH..][..WIDTH].copy_from_slice(values);
+        }
+    }
+}
