@@ -100,6 +100,7 @@ SPECIMENS = {
     "picture": {
         **{f"a.{suffix}": picture() for suffix in ("jpg", "png", "webp", "tif", "bmp")},
         "progressive.jpg": picture(progressive=True),
+        "large.jpg": lambda path: save(path, photo(200, 210) // 8, quality=30, restart_marker_rows=4),
     },
     "safetensors": {"a.safetensors": converted},
     "tfrecord": {"a.tfrecord": converted},

@@ -1,6 +1,8 @@
 """`decode="scaled"`, against Pillow and exact decoding."""
 
+import io
 import random
+import struct
 
 import forebay as fb
 import numpy as np
@@ -38,6 +40,17 @@ def test_a_baseline_file_is_close_to_exact(tmp_path, mode, options, side):
     assert 0 < error(path, V.RandomResizedCrop(side // 2, scale=(0.3, 0.5))) < 2
 
 
+@pytest.mark.parametrize("side", [180, 90, 45])
+def test_chroma_that_is_halved_only_downwards(tmp_path, side):
+    # Pillow does not write this kind, but the blocks of its opposite make one, of another picture.
+    path = save(tmp_path / "a.jpg", SMOOTH, subsampling=1)
+    frame = struct.Struct(">HHBBB").pack
+    turned = path.read_bytes().replace(frame(453, 611, 3, 1, 0x21), frame(611, 453, 3, 1, 0x12))
+    path.write_bytes(turned)
+    assert Image.open(io.BytesIO(turned)).size == (453, 611)
+    assert 0 < error(path, V.Resize(side)) < 4
+
+
 def test_an_eighth_is_what_pillow_drafts(tmp_path):
     path = save(tmp_path / "a.jpg", GRAINY.crop((0, 0, 608, 448)), subsampling=0, quality=95)
     with Image.open(path) as drafted:
@@ -50,6 +63,7 @@ def test_what_would_gain_nothing_is_exact(tmp_path):
     path = save(tmp_path / "a.jpg", SMOOTH)
     for steps in ([], [V.Resize(230)], [V.CenterCrop(50)], [V.Resize(50, interpolation="nearest")]):
         assert error(path, *steps) == 0
+    assert error(save(tmp_path / "small.jpg", photo(199, 200)), V.Resize(20)) == 0
     assert error(save(tmp_path / "cmyk.jpg", SMOOTH.convert("CMYK")), V.Resize(45)) == 0
     assert error(save(tmp_path / "rgb.jpg", SMOOTH, keep_rgb=True), V.Resize(45)) == 0
 
@@ -58,6 +72,9 @@ def test_what_would_gain_nothing_is_exact(tmp_path):
 def test_a_progressive_file_is_reduced_only_by_eight(tmp_path, mode):
     path = save(tmp_path / "a.jpg", SMOOTH.convert(mode), progressive=True, subsampling=0)
     assert error(path, V.Resize(90)) == 0 < error(path, V.Resize(45)) < 2
+    path.write_bytes(path.read_bytes()[:-1000])
+    with pytest.raises(fb.SampleError, match=r"a\.jpg.*cut short"):
+        fb.open(path, decode="scaled").map(V.Resize(45))[0]
 
 
 def test_real_files_are_close_to_exact(samples):
@@ -73,7 +90,7 @@ def test_real_files_are_close_to_exact(samples):
     assert compared > 50
 
 
-@pytest.mark.parametrize("options", [{}, {"restart_marker_rows": 1}, {"progressive": True}])
+@pytest.mark.parametrize("options", [{}, {"restart_marker_rows": 1}])
 @pytest.mark.parametrize("end", [b"", b"\xff\xd9", bytes(5000)], ids=["open", "closed", "zeros"])
 def test_a_file_that_is_cut_short_is_refused(tmp_path, options, end):
     path = save(tmp_path / "a.jpg", GRAINY, **options)
@@ -83,14 +100,14 @@ def test_a_file_that_is_cut_short_is_refused(tmp_path, options, end):
 
 
 def test_changed_bytes_give_an_error_or_data(tmp_path):
-    path = save(tmp_path / "a.jpg", photo(33, 40), optimize=True, restart_marker_blocks=4)
+    path = save(tmp_path / "a.jpg", SMOOTH.resize((200, 201)), quality=10, optimize=True, restart_marker_blocks=40)
     whole, rng, refused = path.read_bytes(), random.Random(0), 0
     for _ in range(3000):
         changed = bytearray(whole)
         changed[rng.randrange(len(whole))] = rng.choice([0, 1, 255, rng.randrange(256)])
         path.write_bytes(changed)
         try:
-            fb.open(path, decode="scaled").map(V.Resize((rng.choice([4, 8, 16]), 5 << rng.randrange(3))))[0]
+            fb.open(path, decode="scaled").map(V.Resize(rng.choice([20, 40, 80])))[0]
         except fb.ForebayError as error:
             assert "structure is not valid" not in str(error), "a panic was caught"
             refused += 1

@@ -60,7 +60,8 @@ fn read(path: &Path, mut options: Options, choice: usize) {
     options.scaled = choice % 4 > 1;
     let Ok((dataset, _)) = forebay::open_with(&[path], &options) else { return };
     read_ends(&dataset);
-    dataset.map(RandomResizedCrop::new((3, 3))).iter().for_each(read_ends);
+    let side = [3, 20, 40][choice % 3];
+    dataset.map(RandomResizedCrop::new((side, side))).iter().for_each(read_ends);
     if dataset.recordings().is_ok() {
         let mut fixed = Windows::of(7.0);
         (fixed.in_samples, fixed.skip_bad) = (true, true);

@@ -90,7 +90,9 @@ impl Encoded {
     pub fn reduction(&self, crop: Rect, scale: &Scale) -> usize {
         let blends = scale.antialias && scale.filter != Interpolation::Nearest;
         let room = (crop.height / scale.to.0.max(1)).min(crop.width / scale.to.1.max(1));
-        let factor = [8, 4, 2].into_iter().find(|&factor| factor <= room && blends && self.may_reduce);
+        // For a small picture, the tables of that decoder cost more than it saves.
+        let pays = self.may_reduce && blends && self.size.0 * self.size.1 >= 200 * 200;
+        let factor = [8, 4, 2].into_iter().find(|&factor| factor <= room && pays);
         factor.filter(|&factor| jpeg::gains_by_reducing(&self.bytes, factor)).unwrap_or(1)
     }
 

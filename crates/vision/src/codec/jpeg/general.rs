@@ -70,7 +70,7 @@ pub fn rows(request: &Request, Strip(strip): &mut Strip, each: &mut dyn FnMut(&L
         let count = height.div_ceil(reduction);
         limits::make_room(strip, stride * count)?;
         strip.resize(stride * count, 0);
-        decoder.decode_scaled_into(JpegScale::Eighth, strip).map_err(|error| damaged(Codec::Jpeg, error))?;
+        decoder.decode_scaled_into(JpegScale::Eighth, strip).map_err(|error| failed(error, 0))?;
         hand_on(strip, 0, count);
         return Ok(());
     }

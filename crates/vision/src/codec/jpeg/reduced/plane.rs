@@ -1,6 +1,8 @@
 //! One component's pixels for a row of units, straight from the coefficients that are slow enough to show in them.
 
-use std::f32::consts::{FRAC_1_SQRT_2, PI};
+use std::array::from_fn;
+use std::f64::consts::{FRAC_1_SQRT_2, PI};
+use std::sync::LazyLock;
 
 use super::header::Component;
 use super::huffman::{Bits, Table};
@@ -12,10 +14,13 @@ fn zigzag() -> impl Iterator<Item = Size> {
     (0..15).flat_map(diagonal).filter(|&(v, u)| v < 8 && u < 8)
 }
 
-/// A wave of this frequency at each of `count` pixels across a block.
-fn wave(frequency: usize, count: usize) -> impl Iterator<Item = f32> + Clone {
-    let height = if frequency == 0 { FRAC_1_SQRT_2 / 2.0 } else { 0.5 };
-    (0..count).map(move |i| height * (((2 * i + 1) * frequency) as f32 * PI / (2 * count) as f32).cos())
+/// A wave of this frequency across a block, averaged over each of `count` pixels.
+fn wave(frequency: usize, count: usize) -> Vec<f32> {
+    static WAVES: LazyLock<[[f32; 8]; 8]> = LazyLock::new(|| {
+        let cosine = |f: usize, x: usize| (((2 * x + 1) * f) as f64 * PI / 16.0).cos();
+        from_fn(|f| from_fn(|x| (if f == 0 { FRAC_1_SQRT_2 } else { cosine(f, x) } / 2.0) as f32))
+    });
+    WAVES[frequency].chunks(8 / count).map(|part| part.iter().sum::<f32>() / part.len() as f32).collect()
 }
 
 #[derive(Default)]
@@ -43,7 +48,7 @@ impl Plane {
         self.tables[1].load(component.ac, true);
         self.patterns.clear();
         self.patterns.resize(64 * block.0 * block.1, 0.0);
-        let waves = |count| (0..count).map(|frequency| wave(frequency, count).collect()).collect::<Vec<Vec<f32>>>();
+        let waves = |count| (0..count).map(|frequency| wave(frequency, count)).collect::<Vec<_>>();
         let (down, across) = (waves(block.0), waves(block.1));
         for (k, (pattern, (v, u))) in self.patterns.chunks_mut(block.0 * block.1).zip(zigzag()).enumerate() {
             if let (Some(down), Some(across)) = (down.get(v), across.get(u)) {
