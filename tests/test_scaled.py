@@ -72,6 +72,8 @@ def test_what_would_gain_nothing_is_exact(tmp_path):
 def test_a_progressive_file_is_reduced_only_by_eight(tmp_path, mode):
     path = save(tmp_path / "a.jpg", SMOOTH.convert(mode), progressive=True, subsampling=0)
     assert error(path, V.Resize(90)) == 0 < error(path, V.Resize(45)) < 2
+    for steps in ([V.Resize(50), V.CenterCrop(32)], [V.RandomResizedCrop(20, scale=(0.7, 1))]):
+        assert 0 < error(path, *steps, V.RandomHorizontalFlip()) < 2
     path.write_bytes(path.read_bytes()[:-1000])
     with pytest.raises(fb.SampleError, match=r"a\.jpg.*cut short"):
         fb.open(path, decode="scaled").map(V.Resize(45))[0]

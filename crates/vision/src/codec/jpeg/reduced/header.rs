@@ -53,6 +53,25 @@ impl<'a> Tables<'a> {
         let dc = find(0, codes >> 4).filter(|dc| dc.symbols().iter().all(|&size| size < 16))?;
         Some(Component { steps: (*self.steps.get(usize::from(steps))?)?, dc, ac: find(1, codes & 15)? })
     }
+
+    /// `None` unless the scan has the frame's components in their order.
+    fn components(&self, frame: &[[u8; 3]], scan: &[[u8; 2]]) -> Option<SmallVec<[Component<'a>; 3]>> {
+        let pairs = frame.iter().zip(scan);
+        pairs
+            .map(|(&[id, _, steps], &[scanned, codes])| self.component(steps, codes).filter(|_| id == scanned))
+            .collect()
+    }
+}
+
+/// The blocks of Y in a unit, if the frame's components are of the usual kind.
+fn unit(frame: &[[u8; 3]], is_ycc: bool) -> Option<Size> {
+    match *frame {
+        [_] => Some((1, 1)),
+        [[id, both @ (0x11 | 0x12 | 0x21 | 0x22), _], [_, 0x11, _], [_, 0x11, _]] if is_ycc && id != b'R' => {
+            Some((usize::from(both & 15), usize::from(both >> 4)))
+        }
+        _ => None,
+    }
 }
 
 impl<'a> Header<'a> {
@@ -70,21 +89,14 @@ impl<'a> Header<'a> {
                 (SOS, [count, scan @ .., 0, 63, 0]) => {
                     let (_, frame) = frame.filter(|(stated, _)| stated == count)?;
                     let (frame, scan) = (frame.as_chunks().0, scan.as_chunks().0);
-                    let unit = match *frame {
-                        [_] => (1, 1),
-                        [[id, both @ (0x11 | 0x12 | 0x21 | 0x22), _], [_, 0x11, _], [_, 0x11, _]]
-                            if is_ycc && id != b'R' =>
-                        {
-                            (usize::from(both & 15), usize::from(both >> 4))
-                        }
-                        _ => return None,
-                    };
-                    let components = frame.iter().zip(scan).map(|(&[id, _, steps], &[scanned, codes])| {
-                        tables.component(steps, codes).filter(|_| id == scanned)
+                    if [frame.len(), scan.len()] != [usize::from(*count); 2] {
+                        return None;
+                    }
+                    return Some(Self {
+                        components: tables.components(frame, scan)?,
+                        unit: unit(frame, is_ycc)?,
+                        interval,
                     });
-                    let is_whole = [frame.len(), scan.len()] == [usize::from(*count); 2];
-                    return Some(Self { components: components.collect::<Option<_>>()?, unit, interval })
-                        .filter(|_| is_whole);
                 }
                 _ => {}
             }

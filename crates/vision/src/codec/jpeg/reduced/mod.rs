@@ -65,7 +65,7 @@ pub fn rows(request: &Request, header: &Header, room: &mut Room, each: &mut dyn 
     let unit = (side * blocks.0, side * blocks.1);
     let columns = size.1.div_ceil(8 * blocks.1);
     for (i, (plane, component)) in planes.iter_mut().zip(&header.components).enumerate() {
-        plane.start(component, if i == 0 { (side, side) } else { unit }, (unit.0, columns * unit.1));
+        plane.start(component, if i == 0 { blocks } else { (1, 1) }, unit, columns);
     }
     unstuff(&request.file[request.scans..], coded, ends)?;
     let mut stretches = ends.iter().scan(0, |start, &end| Some(&coded[std::mem::replace(start, end)..end]));
@@ -83,14 +83,7 @@ pub fn rows(request: &Request, header: &Header, room: &mut Room, each: &mut dyn 
                 until_restart = if header.interval == 0 { usize::MAX } else { header.interval };
             }
             until_restart -= 1;
-            for (i, plane) in planes.iter_mut().enumerate() {
-                let (high, wide) = if i == 0 { blocks } else { (1, 1) };
-                for y in 0..high {
-                    for x in column * wide..(column + 1) * wide {
-                        if wanted.contains(&column) { plane.read(&mut bits, (y, x)) } else { plane.skip(&mut bits) }
-                    }
-                }
-            }
+            planes.iter_mut().for_each(|plane| plane.take_unit(&mut bits, column, wanted.contains(&column)));
             if bits.ran_out() {
                 return Err(cut_short(top * reduction, size.0));
             } else if bits.went_astray {

@@ -28,6 +28,8 @@ pub struct Plane {
     /// Around zero, in rows of `stride`.
     pixels: Vec<f32>,
     stride: usize,
+    /// The blocks of a unit.
+    blocks: Size,
     /// The pixels of a block.
     block: Size,
     /// For each coefficient, what one step of it adds to them.
@@ -40,10 +42,11 @@ pub struct Plane {
 }
 
 impl Plane {
-    /// Starts on a picture whose rows of units have `size` pixels.
-    pub fn start(&mut self, component: &Component, block: Size, size: Size) {
-        (self.block, self.stride) = (block, size.1);
-        self.pixels.resize(size.0 * size.1, 0.0);
+    /// Starts on a picture that is `columns` units wide. In each, these `blocks` make the pixels of a `unit`.
+    pub fn start(&mut self, component: &Component, blocks: Size, unit: Size, columns: usize) {
+        let block = (unit.0 / blocks.0, unit.1 / blocks.1);
+        (self.blocks, self.block, self.stride) = (blocks, block, columns * unit.1);
+        self.pixels.resize(unit.0 * self.stride, 0.0);
         self.tables[0].load(component.dc, false);
         self.tables[1].load(component.ac, true);
         self.patterns.clear();
@@ -68,15 +71,25 @@ impl Plane {
         &self.pixels[y * self.stride..][..self.stride]
     }
 
-    /// Passes over a block.
+    /// Reads its blocks of the unit in `column`, or passes over them.
     #[inline]
-    pub fn skip(&mut self, bits: &mut Bits) {
+    pub fn take_unit(&mut self, bits: &mut Bits, column: usize, is_wanted: bool) {
+        let (high, wide) = self.blocks;
+        for y in 0..high {
+            for x in column * wide..(column + 1) * wide {
+                if is_wanted { self.read(bits, (y, x)) } else { self.skip(bits) }
+            }
+        }
+    }
+
+    #[inline]
+    fn skip(&mut self, bits: &mut Bits) {
         self.level = self.level.wrapping_add(bits.block(&self.tables, 0, |_, _| {}));
     }
 
     /// Reads a block to a place that is counted in blocks.
     #[inline]
-    pub fn read(&mut self, bits: &mut Bits, place: Size) {
+    fn read(&mut self, bits: &mut Bits, place: Size) {
         match self.block {
             (1, 1) => self.read_as::<1, 1>(bits, place),
             (1, _) => self.read_as::<2, 2>(bits, place),
