@@ -114,3 +114,20 @@ def test_changed_bytes_give_an_error_or_data(tmp_path):
             assert "structure is not valid" not in str(error), "a panic was caught"
             refused += 1
     assert 300 < refused < 2700
+
+
+@pytest.mark.parametrize("side", [80, 20])
+def test_damaged_pixels_are_refused_where_exact_decoding_refuses_them(tmp_path, side):
+    path = save(tmp_path / "a.jpg", GRAINY.crop((0, 0, 200, 200)), quality=95)
+    whole, rng, refused = path.read_bytes(), random.Random(0), 0
+    for _ in range(300):
+        changed = bytearray(whole)
+        changed[rng.randrange(1000, len(whole))] = rng.randrange(255)
+        path.write_bytes(changed)
+        try:
+            fb.open(path).map(V.Resize(side))[0]
+        except fb.SampleError:
+            refused += 1
+            with pytest.raises(fb.SampleError, match=r"a\.jpg"):
+                fb.open(path, decode="scaled").map(V.Resize(side))[0]
+    assert refused > 30

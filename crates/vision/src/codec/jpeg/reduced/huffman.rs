@@ -113,7 +113,7 @@ pub struct Bits<'a> {
     /// The next `count` bits, from the top.
     held: u64,
     count: u32,
-    /// Whether there were bits that are no code.
+    /// Whether there were bits that are no code, or a coefficient beyond the end of its block.
     pub went_astray: bool,
 }
 
@@ -167,14 +167,22 @@ impl<'a> Bits<'a> {
         (if value > all >> 1 { value } else { value - all }, symbol.step.into())
     }
 
+    /// The next value from coefficient `k` on. Moves `k` past it.
+    #[inline(always)]
+    fn coefficient(&mut self, table: &Table, k: &mut usize) -> i32 {
+        let (value, step) = self.read(table);
+        *k += step;
+        self.went_astray |= *k > 64 && value != 0;
+        value
+    }
+
     /// Reads a block, and returns the change of its first coefficient. `each` gets the other ones up to number `last`,
     /// and may get one more.
     #[inline(always)]
     pub fn block(&mut self, [dc, ac]: &[Table; 2], last: usize, mut each: impl FnMut(usize, i32)) -> i32 {
         let (change, mut k) = (self.read(dc).0, 1);
         while k <= last {
-            let (value, step) = self.read(ac);
-            k += step;
+            let value = self.coefficient(ac, &mut k);
             each((k - 1) % 64, value);
         }
         while k < 64 {
@@ -185,7 +193,7 @@ impl<'a> Bits<'a> {
                 self.pass(leap.bits);
                 k += usize::from(leap.step);
             } else {
-                k += self.read(ac).1;
+                self.coefficient(ac, &mut k);
             }
         }
         change

@@ -87,7 +87,7 @@ pub fn rows(request: &Request, header: &Header, room: &mut Room, each: &mut dyn 
             if bits.ran_out() {
                 return Err(cut_short(top * reduction, size.0));
             } else if bits.went_astray {
-                return Err(damaged(Codec::Jpeg, "it has bits that are not a Huffman code"));
+                return Err(damaged(Codec::Jpeg, "its coded pixels are damaged"));
             }
         }
         for y in down {
