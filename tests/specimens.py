@@ -4,6 +4,7 @@ import json
 import pickle
 import struct
 import sys
+import tarfile
 import tempfile
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import h5py
 import lmdb
 import mne
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
@@ -38,6 +40,43 @@ def by_pyarrow(path):
     columns = {"x": list(map(bytes, PIXELS)), "n": [1, None] * 3, "l": [[[1.0], None], []] * 3, "s": [{"t": "a"}] * 6}
     options = {"compression": "none", "use_dictionary": ["s.t"], "store_schema": False}
     pq.write_table(pa.table(columns), path, data_page_version=path.stem, **options)
+
+
+def with_links(path):
+    folder = pack(path.parent / "d", {"cat/0.npy": npy(PIXELS[0]), "cat/1\nü.npy": npy(PIXELS[1])})
+    (folder / "dog").symlink_to("cat")
+    (folder / "cat/2.npy").symlink_to("../dog/0.npy")
+    (folder / "cat/3.npy").hardlink_to(folder / "cat/0.npy")
+    with tarfile.open(path, "w") as archive:
+        archive.add(folder, "set")
+        archive.add(folder / "cat/1\nü.npy", "set/cat/0.npy")
+
+
+def with_types_and_links(path):
+    with h5py.File(path, "w", libver="latest") as file:
+        kind = [("c", "c8"), ("e", h5py.enum_dtype({"a": 0, "b": 1}, "i2")), ("v", "f2", (2,)), ("b", "?")]
+        file.create_dataset("g/x", data=np.zeros(6, kind), chunks=(4,), shuffle=True)
+        file.update({f"g/{i}": h5py.SoftLink("./x") for i in range(9)}, alias=h5py.SoftLink("/g/0"))
+
+
+def with_metadata(path):
+    table = pa.Table.from_pandas(pd.DataFrame({"d": pd.to_timedelta(range(6), "s")}).rename_axis("row"))
+    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(PIXELS.transpose(0, 2, 1, 3))
+    pq.write_table(table.append_column("t", tensors), path, write_statistics=False)
+
+
+def delta_log(path):
+    path.parent.mkdir(exist_ok=True)
+    pq.write_table(pa.table({"x": [1, 2]}), path.parent.parent / "a.parquet")
+    actions = [{"add": {"path": "a.parquet"}, "protocol": None}, {"protocol": {"readerFeatures": ["timestampNtz"]}}]
+    if path.suffix == ".json":
+        path.write_text("\n".join(map(json.dumps, [*actions, {"remove": {"path": "b%20c.parquet"}}])))
+    else:
+        pq.write_table(pa.Table.from_pylist(actions), path)
+
+
+def with_lists(path):
+    torch.save({"pairs": [(torch.ones(i + 1), i) for i in range(3)], "gaps": [1, None, 0.5]}, path)
 
 
 def pickles(path):
@@ -72,8 +111,9 @@ def picture(**options):
 
 # By fuzz target and file name.
 SPECIMENS = {
-    "archive": dict.fromkeys(["a.zip", "a.tar", "a.tgz"], converted),
+    "archive": dict.fromkeys(["a.zip", "a.tar", "a.tgz"], converted) | {"links.tar": with_links},
     "brainvision": dict.fromkeys(["a.vhdr", "a.vmrk"], brainvision),
+    "delta": {f"_delta_log/{0:020}.{kind}": delta_log for kind in ("json", "checkpoint.parquet")},
     "edf": {
         "gaps.edf": gapped_edf,
         "rates.bdf": lambda path: write_edf(path, ["C3", "C4"], 2, [20, 10], annotations=[(1, 0.5, "a")]),
@@ -82,7 +122,7 @@ SPECIMENS = {
         **dict.fromkeys(["a_raw.fif", "a_raw.fif.gz"], lambda path: recording().save(path, buffer_size_sec=0.2)),
         "a-epo.fif": lambda path: mne.make_fixed_length_epochs(recording(), 0.2).save(path),
     },
-    "hdf5": {"a.h5": converted, "earliest.h5": by_h5py, "latest.h5": by_h5py},
+    "hdf5": {"a.h5": converted, "earliest.h5": by_h5py, "latest.h5": by_h5py, "links.h5": with_types_and_links},
     "labels": {
         "labels.csv": labels('# a title\nfile;label;weight\n1.npy;cat;0,5\n"2.npy";dog;1,5\n10.npy;cat;\n'),
         "labels.tsv": labels("1\t3\r\n2\t4\r\n10\t3\r\n", "utf-16"),
@@ -95,8 +135,13 @@ SPECIMENS = {
         "columns.npy": lambda path: np.save(path, np.zeros(3, [("a", "U2"), ("b", [("c", "f4", (2,))])])),
         "a.npz": lambda path: np.savez_compressed(path, x=PIXELS, y=np.arange(6)),
     },
-    "parquet": {"a.parquet": converted, "1.0.parquet": by_pyarrow, "2.0.parquet": by_pyarrow},
-    "pickle": {"zip.pt": by_torch, "legacy.pt": by_torch},
+    "parquet": {
+        "a.parquet": converted,
+        "1.0.parquet": by_pyarrow,
+        "2.0.parquet": by_pyarrow,
+        "arrow.parquet": with_metadata,
+    },
+    "pickle": {"zip.pt": by_torch, "legacy.pt": by_torch, "lists.pt": with_lists},
     "picture": {
         **{f"a.{suffix}": picture() for suffix in ("jpg", "png", "webp", "tif", "bmp")},
         "progressive.jpg": picture(progressive=True),
@@ -111,7 +156,7 @@ def write(target, name, folder):
     """Returns the file to damage, and what to open."""
     path = folder / name
     SPECIMENS[target][name](path)
-    source = {"labels": folder, "brainvision": path.with_suffix(".vhdr")}.get(target, path)
+    source = {"labels": folder, "delta": folder, "brainvision": path.with_suffix(".vhdr")}.get(target, path)
     return path / "data.mdb" if path.is_dir() else path, source
 
 
@@ -121,7 +166,7 @@ def seeds():
             with tempfile.TemporaryDirectory() as folder:
                 path, _ = write(target, name, Path(folder))
                 parts = map(path.with_suffix, (".vhdr", ".vmrk", ".eeg")) if target == "brainvision" else [path]
-                yield target, name, b"\f".join(part.read_bytes() for part in parts)
+                yield target, path.name if target == "delta" else name, b"\f".join(part.read_bytes() for part in parts)
     for file in range(3):
         yield "index", str(file), bytes([file, 255, 255, 40, 0, 1])
     yield "state", "a", struct.pack("<4B3Q", 4, 2, 1, 9, 1, 8, 5)

@@ -2,6 +2,9 @@
 //! A panic in Forebay's own code is a finding even where it would be caught, as are an abort, a hang and a huge
 //! allocation.
 
+// Nothing here forks or meets a failing disk.
+#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
+
 mod stored;
 
 use std::fs;
@@ -81,6 +84,18 @@ pub fn brainvision(bytes: &[u8]) {
     let mut parts = bytes.splitn(3, |&byte| byte == 0x0C);
     let [header, ..] = ["a.vhdr", "a.vmrk", "a.eeg"].map(|name| write(name, parts.next().unwrap_or_default()));
     read(&header, Options::default(), bytes.len());
+}
+
+/// The one commit or checkpoint of a Delta table whose data is `a.parquet`.
+pub fn delta(bytes: &[u8]) {
+    let log = if bytes.starts_with(b"PAR1") { "checkpoint.parquet" } else { "json" };
+    let table = folder().join(log);
+    if !table.exists() {
+        fs::create_dir(&table).unwrap();
+        forebay::convert(&stored::COUNTING, table.join("a.parquet"), &Default::default()).unwrap();
+    }
+    write(&format!("{log}/_delta_log/{:020}.{log}", 0), bytes);
+    read(&table, Options::default(), 0);
 }
 
 /// A label file for the samples `1.npy`, `2.npy` and `10.npy`.

@@ -11,7 +11,7 @@ use crate::{folder, write};
 const COUNT: u64 = 23;
 
 /// Samples of one byte, which is their index.
-static COUNTING: LazyLock<Dataset> = LazyLock::new(|| {
+pub static COUNTING: LazyLock<Dataset> = LazyLock::new(|| {
     let mut options = Options::default();
     options.dtype = PerField::All(forebay::DType::U8);
     forebay::open_with(&[write("counting.bin", &(0..COUNT as u8).collect::<Vec<_>>())], &options).unwrap().0

@@ -11,7 +11,7 @@ from types import ModuleType as _ModuleType
 from . import _native, signal, vision
 from ._convert import convert
 from ._dataset import Dataset, Field
-from ._errors import ForebayError, FormatError, LimitError, SampleError, ShapeError
+from ._errors import ForebayError, FormatError, LimitError, SampleError, ShapeError, UnavailableError
 from ._loader import DataLoader
 from ._mne import from_mne
 from ._open import concat, from_arrays, open
@@ -26,6 +26,7 @@ __all__ = [
     "LimitError",
     "SampleError",
     "ShapeError",
+    "UnavailableError",
     "concat",
     "convert",
     "from_arrays",

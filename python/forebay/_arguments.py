@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable
 from typing import Any, SupportsIndex
 
+from . import _native
 from ._errors import UsageError
 
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
@@ -39,9 +40,16 @@ def seed(value: SupportsIndex) -> int:
     return operator.index(value) % 2**64
 
 
+def local(path: str | bytes | os.PathLike[str]) -> str:
+    """A path that is no URL, with `~` spelt out."""
+    name = os.path.expanduser(os.fsdecode(path))
+    _native.check_local(name)
+    return name
+
+
 def absolute(path: str | bytes | os.PathLike[str], *, only_if_there: bool = False) -> str:
     """A path that means the same after a change of folder, and in another process."""
-    name = os.path.expanduser(os.fsdecode(path))
+    name = local(path)
     return name if not name or (only_if_there and not os.path.exists(name)) else os.path.join(os.getcwd(), name)
 
 

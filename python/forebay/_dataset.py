@@ -7,10 +7,9 @@ import operator
 import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, overload
 
-from . import _arguments, _native, _torchvision, _windows
+from . import _arguments, _native, _report, _torchvision, _windows
 from ._errors import AbsentError, FormatError, UsageError
 from ._recordings import Recording, Recordings
 from ._steps import Call, Step
@@ -49,6 +48,8 @@ class Dataset:
     def __init__(self, native: _native.Dataset, recipe: Recipe, layout: tuple[str, ...] | None = None) -> None:
         self._native, self._recipe, self._layout = native, recipe, layout
         self._call: Call | None = None
+        self._known_names: list[str] | None = None
+        self._known_fingerprint: str | None = None
 
     def _derive(self, native: _native.Dataset, method: Callable[..., Dataset], *arguments: Any) -> Dataset:
         return Dataset(native, (method, (self, *arguments)), self._layout)
@@ -66,11 +67,21 @@ class Dataset:
         return self._native.count()
 
     def __repr__(self) -> str:
-        return f"<forebay.Dataset of {len(self)} samples: {', '.join(self._layout or self._names)}>"
+        names = _report.printable(", ".join(self._layout or self._names), lines=False)
+        return f"<forebay.Dataset of {len(self)} samples: {names}>"
 
-    @cached_property
+    @property
     def _names(self) -> list[str]:
-        return self._native.names()
+        # Not a `cached_property`, whose lock a forked child can inherit.
+        if self._known_names is None:
+            self._known_names = self._native.names()
+        return self._known_names
+
+    def _fingerprint(self) -> str:
+        """What tells its samples from others of the same number."""
+        if self._known_fingerprint is None or self._native.is_borrowed():
+            self._known_fingerprint = self._native.fingerprint()
+        return self._known_fingerprint
 
     @property
     def schema(self) -> dict[str, Field]:
@@ -144,17 +155,18 @@ class Dataset:
 
     def where(self, /, **equals: Any) -> Dataset:
         """The samples whose fields have these values. A list means any of its items; a label may be a class name."""
-        return self._where(
-            [(name, [self._cell(name, one) for one in _listed(value)]) for name, value in equals.items()]
-        )
+        return self._where([(name, self._cells(name, _listed(value))) for name, value in equals.items()])
 
-    def _cell(self, name: str, value: Any) -> Any:
-        classes = self.classes if name == "label" and isinstance(value, str) else None
+    def _cells(self, name: str, values: list[Any]) -> list[Any]:
+        values = [value.item() if hasattr(value, "item") else value for value in values]
+        classes = self.classes if name == "label" and any(isinstance(value, str) for value in values) else None
         if classes is None or self.schema[name].dtype is None:
-            return value.item() if hasattr(value, "item") else value
-        if value not in classes:
-            raise UsageError(f"there is no class {value!r}. The classes begin with {classes[:10]}.")
-        return classes.index(value)
+            return values
+        numbers = {name: number for number, name in reversed(list(enumerate(classes)))}
+        try:
+            return [numbers[value] if isinstance(value, str) else value for value in values]
+        except KeyError as error:
+            raise UsageError(f"there is no class {error}. The classes begin with {classes[:10]}.") from None
 
     def _where(self, conditions: list[tuple[str, list[Any]]]) -> Dataset:
         return self._derive(self._native.filter(conditions), Dataset._where, conditions) if conditions else self
@@ -167,12 +179,12 @@ class Dataset:
             by: A field whose values are groups, such as subjects. Each group lands whole in one part.
             seed: Decides the split.
         """
-        shares = list(fractions)
-        parts = self._native.split(shares, by, _arguments.seed(seed))
-        return [self._derive(part, Dataset._part, shares, by, seed, number) for number, part in enumerate(parts)]
+        split = _Split(self, list(fractions), by, _arguments.seed(seed))
+        return [self._part(split, number) for number in range(len(split.parts))]
 
-    def _part(self, shares: list[float], by: str | None, seed: int, number: int) -> Dataset:
-        return self.split(shares, by=by, seed=seed)[number]
+    def _part(self, split: _Split, number: int) -> Dataset:
+        split = split if split.whole is self else _Split(self, *split.arguments)
+        return self._derive(split.parts[number], Dataset._part, split, number)
 
     def array(self, field: str) -> NDArray[Any]:
         """All of a field: a read-only view where it is one mapped or loaded array, and else a copy."""
@@ -295,6 +307,17 @@ class Dataset:
 
     def _cache(self, folder: str | None, max_bytes: int | None, key: str | None) -> Dataset:
         return self._derive(self._native.cache(folder, max_bytes, key), Dataset._cache, folder, max_bytes, key)
+
+
+class _Split:
+    """The parts of one split. They share it, so that a pickle of all of them deals the samples out once."""
+
+    def __init__(self, whole: Dataset, shares: list[float], by: str | None, seed: int) -> None:
+        self.whole, self.arguments = whole, (shares, by, seed)
+        self.parts = whole._native.split(shares, by, seed)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Split, (self.whole, *self.arguments)
 
 
 def _listed(value: Any) -> list[Any]:

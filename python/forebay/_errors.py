@@ -7,6 +7,8 @@ import sys
 import warnings
 from types import FrameType
 
+from ._report import printable
+
 
 class ForebayError(Exception):
     """The base of Forebay's errors.
@@ -19,6 +21,9 @@ class ForebayError(Exception):
     __module__ = "forebay"
     path: str | None = None
     index: int | None = None
+
+    def __str__(self) -> str:
+        return printable(str(self.args[0])) if self.args else ""
 
 
 class FormatError(ForebayError):
@@ -52,9 +57,6 @@ class UsageError(ForebayError, ValueError):
 class FieldError(UsageError, KeyError):
     """No field fits."""
 
-    def __str__(self) -> str:
-        return str(self.args[0])  # KeyError would put it in quotes
-
 
 class AbsentError(UsageError, AttributeError):
     """A dataset of this kind has no such property."""
@@ -68,6 +70,12 @@ class StorageError(ForebayError, OSError):
     """The operating system refused."""
 
 
+class UnavailableError(StorageError):
+    """A disk failed, also when asked again. It says nothing of the data, so no sample is skipped for it."""
+
+    __module__ = "forebay"
+
+
 _CLASSES: dict[str, type[ForebayError]] = {
     "Format": FormatError,
     "Sample": SampleError,
@@ -77,23 +85,32 @@ _CLASSES: dict[str, type[ForebayError]] = {
     "Field": FieldError,
     "Exists": ExistsError,
     "Io": StorageError,
+    "Unavailable": UnavailableError,
 }
 
 
 def from_native(
-    kind: str, message: str, path: str | None, index: int | None, raised: BaseException | None
+    kind: str, told: tuple[str, str, int | None], path: str | None, index: int | None, raised: BaseException | None
 ) -> BaseException:
-    """The exception for one of the engine's errors. `raised` is what the user's own code raised, if it did."""
-    if raised is not None and kind in ("Callable", "Interrupted"):
-        if kind == "Callable" and index is not None:
-            raised.__dict__.setdefault("__notes__", []).append(f"In sample {index}" + (f" ({path})" if path else ""))
+    """The exception for one of the engine's errors.
+
+    `told` is its message with and without the place, and the system's error number. `raised` is what the user's own
+    code raised, if it did.
+    """
+    message, cause, number = told
+    if raised is not None and kind in ("Callable", "Interrupted", "Unavailable"):
+        if kind != "Interrupted" and index is not None:
+            place = f" ({printable(path, lines=False)})" if path else ""
+            raised.__dict__.setdefault("__notes__", []).append(f"In sample {index}{place}")
         return raised
     if kind == "NotFound":
-        return FileNotFoundError(errno.ENOENT, message.removeprefix(f"{path}: ").rstrip("."), path)
+        return FileNotFoundError(errno.ENOENT, cause.rstrip("."), path)
     if kind == "Index":
         return IndexError(message)
     error = _CLASSES.get(kind, ForebayError)(message)
     error.path, error.index, error.__cause__ = path, index, raised
+    if isinstance(error, StorageError):
+        error.errno = number or errno.EIO
     return error
 
 
@@ -103,4 +120,4 @@ def warn(message: str) -> None:
     level = 1
     while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "forebay":
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, UserWarning, stacklevel=level)
+    warnings.warn(printable(message), UserWarning, stacklevel=level)

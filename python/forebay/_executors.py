@@ -7,7 +7,6 @@ import os
 import pickle
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from typing import Any, Generic, Protocol, TypeVar
 
 from ._errors import UsageError
@@ -35,13 +34,12 @@ class _Shared(Generic[Job]):
     """
 
     def __init__(self, job: Job) -> None:
-        self.token, self._job = os.urandom(16).hex(), job
+        self.token, self._job, self._pickled = os.urandom(16).hex(), job, b""
 
     def get(self) -> Job:
         return self._job
 
-    @cached_property
-    def _pickled(self) -> bytes:
+    def _pickle(self) -> bytes:
         import cloudpickle
 
         try:
@@ -51,6 +49,7 @@ class _Shared(Generic[Job]):
             raise UsageError(f"the work cannot be sent to other processes: {error}. {advice}") from error
 
     def __reduce__(self) -> tuple[Any, ...]:
+        self._pickled = self._pickled or self._pickle()
         return _Arrived, (self.token, self._pickled)
 
     def __dask_tokenize__(self) -> str:
@@ -58,7 +57,8 @@ class _Shared(Generic[Job]):
 
 
 _latest: dict[str, Any] = {}
-_unpickling = threading.Lock()
+# By process, since a forked child may inherit a lock that is held.
+_unpickling: dict[int, threading.Lock] = {}
 
 
 class _Arrived:
@@ -68,7 +68,7 @@ class _Arrived:
         self.token, self._pickled = token, pickled
 
     def get(self) -> Any:
-        with _unpickling:
+        with _unpickling.setdefault(os.getpid(), threading.Lock()):
             if self.token not in _latest:
                 _latest.clear()
                 _latest[self.token] = pickle.loads(self._pickled)

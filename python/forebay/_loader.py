@@ -131,8 +131,6 @@ class DataLoader:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        # Loaders that were pickled before these two existed lack them.
-        self._arguments = {"shuffle_blocks": False, "is_sampled": self._sampler is not None, **self._arguments}
         self._native = _native.Loader(self._dataset._native, self._arguments)
         self._native.restore(*state["_native"])
 
@@ -190,11 +188,11 @@ class DataLoader:
     def state_dict(self) -> dict[str, Any]:
         """Where the loader is: small, safe for JSON, and the same on every rank."""
         position = _state.Position(*self._engine().state())
-        return _state.dump(self._identity, position)
+        return _state.dump(self._identity, position, self._dataset._fingerprint())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Goes on from `state`, under any batch size or world size. A sampler is replayed, on the same world size."""
-        self._engine().restore(*_state.load(state, self._identity))
+        self._engine().restore(*_state.load(state, self._identity, self._dataset._fingerprint))
 
     def stats(self) -> dict[str, Any]:
         """How long the loop has waited, on which stage, and what to change."""

@@ -26,6 +26,7 @@ def open(
     shape: Shape | Mapping[str, Shape] | None = None,
     decode: bool | Literal["scaled"] = True,
     color: str | Mapping[str, str] = "rgb",
+    planes: Literal["bgr", "rgb"] | None = None,
     labels: Path | Literal[False] | None = None,
     classes: Sequence[str] | Literal[False] | None = None,
 ) -> Dataset:
@@ -45,6 +46,8 @@ def open(
             shrinks a lot be decoded at a fraction of its size, which is faster and changes its values a little.
         color: "rgb", "gray", "keep" for the stored channels and depth, or "mask" for the stored indices.
             Like `dtype` and `shape`, it may be a dict by field.
+        planes: The order of the three planes of a raw Caffe `Datum`. By default "bgr" under the keys that Caffe's
+            `convert_imageset` writes; others stay as they are stored.
         labels: A CSV, TSV, JSON or JSON Lines file. One beside the samples is found by itself, unless this is False.
         classes: The class names, in the order of their numbers. False takes no labels from folder names.
     """
@@ -70,6 +73,7 @@ def open(
         "decode": bool(decode),
         "scaled": decode == "scaled",
         "color": _by_field(None if color == "rgb" else color, str),
+        "planes": planes,
         "labels": label_file,
         "find_labels": labels is not False,
         "classes": names,

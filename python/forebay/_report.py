@@ -26,9 +26,9 @@ def duration(seconds: float) -> str:
     return f"{seconds / scale:.{1 if seconds >= 1 else 2}f} {unit}"
 
 
-def printable(text: str) -> str:
+def printable(text: str, *, lines: bool = True) -> str:
     """Escapes what names from files could use to steer a terminal, and bytes that are not text."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    return "".join(c if c.isprintable() or (lines and c == "\n") else ascii(c)[1:-1] for c in text)
 
 
 def listed(items: Iterable[str], most: int = 5) -> str:

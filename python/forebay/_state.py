@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from . import _native
 from ._errors import UsageError
 
 VERSION = 1
@@ -25,12 +26,18 @@ class Position(NamedTuple):
     finished: bool
 
 
-def dump(identity: Identity, position: Position) -> dict[str, Any]:
+def dump(identity: Identity, position: Position, fingerprint: str) -> dict[str, Any]:
     # The seed is text, because JSON readers may round integers of 64 bits.
-    return {"version": VERSION, **position._asdict(), **identity._asdict(), "seed": str(identity.seed)}
+    return {
+        "version": VERSION,
+        **position._asdict(),
+        **identity._asdict(),
+        "seed": str(identity.seed),
+        "data": fingerprint,
+    }
 
 
-def load(state: Mapping[str, Any], identity: Identity) -> Position:
+def load(state: Mapping[str, Any], identity: Identity, fingerprint: Callable[[], str]) -> Position:
     malformed = UsageError("this is not the state of a Forebay loader. Pass what state_dict() returned.")
     if not isinstance(state, Mapping) or type(state.get("version")) is not int:
         raise malformed
@@ -50,4 +57,12 @@ def load(state: Mapping[str, Any], identity: Identity) -> Position:
         0 <= position.epoch < 2**64 and 0 <= position.position <= most
     ):
         raise malformed
+    if "data" in state and not (agrees := _native.fingerprints_agree(str(state["data"]), fingerprint())):
+        if agrees is None:
+            raise malformed
+        raise UsageError(
+            "the state was saved on other data of the same length, so the rest of the epoch would be other samples. "
+            "Use the same data or a converted copy, or start an epoch with set_epoch(). "
+            'To resume anyway, del state["data"].'
+        )
     return position

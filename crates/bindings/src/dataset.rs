@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use forebay::{CacheOptions, Cell, Shares};
+use forebay::{CacheOptions, Cell, Fingerprint, Shares};
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList};
@@ -66,6 +66,14 @@ impl Dataset {
 
     fn is_random(&self) -> bool {
         self.0.is_random()
+    }
+
+    fn is_borrowed(&self) -> bool {
+        self.0.is_borrowed()
+    }
+
+    fn fingerprint(&self, py: Python<'_>) -> PyResult<String> {
+        Ok(py.detach(|| self.0.fingerprint()).or_raise(py)?.to_string())
     }
 
     fn summary(&self, py: Python<'_>) -> PyResult<Option<(String, u64, u64, String)>> {
@@ -170,4 +178,10 @@ impl Dataset {
 pub fn concat(py: Python<'_>, datasets: Vec<PyRef<'_, Dataset>>) -> PyResult<Dataset> {
     let datasets: Vec<_> = datasets.iter().map(|dataset| dataset.0.clone()).collect();
     py.detach(|| forebay::concat(&datasets)).map(Dataset).or_raise(py)
+}
+
+/// Whether two fingerprints stand for the same samples. `None` if one is no fingerprint.
+#[pyfunction]
+pub fn fingerprints_agree(one: &str, other: &str) -> Option<bool> {
+    Some(Fingerprint::parse(one)?.agrees(&Fingerprint::parse(other)?))
 }

@@ -1,8 +1,8 @@
 //! Errors and warnings on their way between Rust and Python.
 
 use forebay::{Error, ErrorKind};
-use forebay_core::Context;
-use pyo3::exceptions::PyException;
+use forebay_core::{Context, is_disk_failure};
+use pyo3::exceptions::{PyException, PyMemoryError, PyOSError};
 use pyo3::prelude::*;
 
 /// The exception for `error`. Unless `as_record`, an exception that the user's own code raised stays itself.
@@ -10,7 +10,14 @@ pub fn exception<'py>(py: Python<'py>, error: &Error, as_record: bool) -> PyResu
     let raised =
         error.cause().and_then(|cause| cause.downcast_ref::<PyErr>()).map(|raised| raised.clone_ref(py).into_value(py));
     let kind = if as_record { "Sample".to_owned() } else { format!("{:?}", error.kind()) };
-    let arguments = (kind, error.to_string(), error.path().map(|path| path.as_os_str()), error.index(), raised);
+    let code = error.cause().and_then(|cause| cause.downcast_ref::<std::io::Error>()?.raw_os_error());
+    let arguments = (
+        kind,
+        (error.to_string(), error.message(), code),
+        error.path().map(|path| path.as_os_str()),
+        error.index(),
+        raised,
+    );
     py.import("forebay._errors")?.call_method1("from_native", arguments)
 }
 
@@ -25,9 +32,16 @@ impl<T> OrRaise<T> for forebay::Result<T> {
     }
 }
 
-/// Carries an exception through the engine. One that is no `Exception`, such as Ctrl-C, is never skipped.
+/// Carries an exception through the engine. One that is no `Exception`, such as Ctrl-C, is never skipped. Nor is
+/// one for a failing disk or a lack of memory.
 pub fn carried(py: Python<'_>, raised: PyErr) -> Error {
-    let kind = if raised.is_instance_of::<PyException>(py) { ErrorKind::Callable } else { ErrorKind::Interrupted };
+    let code = raised.is_instance_of::<PyOSError>(py).then(|| raised.value(py).getattr("errno")?.extract::<i32>());
+    let kind = match code {
+        Some(Ok(code)) if is_disk_failure(&std::io::Error::from_raw_os_error(code)) => ErrorKind::Unavailable,
+        _ if raised.is_instance_of::<PyMemoryError>(py) => ErrorKind::Unavailable,
+        _ if raised.is_instance_of::<PyException>(py) => ErrorKind::Callable,
+        _ => ErrorKind::Interrupted,
+    };
     Error::new(kind, format!("the callable raised {raised}")).caused_by(raised)
 }
 
@@ -45,7 +59,9 @@ pub fn detached<T: Send>(py: Python<'_>, work: impl FnOnce(&mut Context) -> fore
 }
 
 pub fn warn(py: Python<'_>, warnings: impl IntoIterator<Item = impl AsRef<str>>) -> PyResult<()> {
-    warnings
-        .into_iter()
-        .try_for_each(|text| py.import("forebay._errors")?.call_method1("warn", (text.as_ref(),)).map(drop))
+    warnings.into_iter().try_for_each(|text| {
+        py.import("forebay._errors")?
+            .call_method1("warn", (forebay_core::printable(text.as_ref().to_owned()),))
+            .map(drop)
+    })
 }

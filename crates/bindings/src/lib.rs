@@ -11,6 +11,7 @@ mod errors;
 mod loader;
 mod nested;
 mod open;
+mod paths;
 mod pictures;
 mod signal;
 mod steps;
@@ -29,11 +30,13 @@ mod _native {
     #[pymodule_export]
     use crate::convert::{Conversion, write_shard};
     #[pymodule_export]
-    use crate::dataset::{Dataset, concat};
+    use crate::dataset::{Dataset, concat, fingerprints_agree};
     #[pymodule_export]
     use crate::loader::{Batches, Loader};
     #[pymodule_export]
     use crate::open::{from_arrays, open};
+    #[pymodule_export]
+    use crate::paths::{check_local, copy_permissions};
     #[pymodule_export]
     use crate::pictures::{contact_sheet, example_jpeg, trace_sheet};
     #[pymodule_export]

@@ -1,9 +1,10 @@
 //! `Loader`, and the iterator over its batches.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, TryLockError};
 
 use forebay::{Collate, LoaderOptions, State};
-use forebay_core::fork::lock;
+use forebay_core::fork::{PerProcess, lock};
+use forebay_core::limits;
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyIterator};
@@ -61,7 +62,11 @@ impl Loader {
         (options.rank, options.world_size, options.even) = (given.rank, given.world_size, given.even);
         (options.skip_errors, options.error_budget) = (given.skip_errors, given.error_budget);
         (options.shuffle_blocks, options.is_sampled) = (given.shuffle_blocks, given.is_sampled);
-        options.weights = given.weights.map(|weights| weights.as_array().to_vec());
+        options.weights = given
+            .weights
+            .map(|weights| limits::collect(weights.as_array().iter().map(|&weight| Ok(weight))))
+            .transpose()
+            .or_raise(py)?;
         options.collate.extend(given.padded.into_iter().map(|name| (name, Collate::Pad)));
         options.collate.extend(given.listed.into_iter().map(|name| (name, Collate::List)));
         options.collate_others = if given.all_listed { Collate::List } else { Collate::Stack };
@@ -75,11 +80,12 @@ impl Loader {
     }
 
     fn batches(&self, sampler: Option<Py<PyIterator>>, preview: bool) -> Batches {
-        Batches(Mutex::new(match sampler.map(|sampler| Box::new(Sampler(sampler)) as _) {
+        let batches = Mutex::new(match sampler.map(|sampler| Box::new(Sampler(sampler)) as _) {
             sampler if preview => self.0.preview(sampler),
             Some(sampler) => self.0.iter_sampled(sampler),
             None => self.0.iter(),
-        }))
+        });
+        Batches { batches, is_abandoned: PerProcess::new() }
     }
 
     fn batch_count(&self, sampled: Option<u64>, whole: bool) -> u64 {
@@ -131,7 +137,28 @@ impl Loader {
 }
 
 #[pyclass(frozen, module = "forebay._native")]
-pub struct Batches(Mutex<forebay::Batches>);
+pub struct Batches {
+    batches: Mutex<forebay::Batches>,
+    /// Whether a thread of the parent was in the middle of a batch when this process was forked.
+    is_abandoned: PerProcess<bool>,
+}
+
+impl Batches {
+    /// Lends `work` the iterator, without the GIL.
+    fn with<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut forebay::Batches) -> forebay::Result<T> + Send,
+    ) -> forebay::Result<T> {
+        // Under the GIL, no thread of this process can have taken the lock before this is known.
+        if *self.is_abandoned.get_or(|| matches!(self.batches.try_lock(), Err(TryLockError::WouldBlock))) {
+            return Err(forebay::Error::usage(
+                "another thread was using this iterator when the process was forked. Iterate over the loader anew.",
+            ));
+        }
+        py.detach(|| work(&mut lock(&self.batches)))
+    }
+}
 
 fn fields(py: Python<'_>, batch: forebay::Result<Option<forebay::Batch>>) -> PyResult<Option<Bound<'_, PyDict>>> {
     let Some(batch) = batch.or_raise(py)? else { return Ok(None) };
@@ -146,15 +173,19 @@ fn fields(py: Python<'_>, batch: forebay::Result<Option<forebay::Batch>>) -> PyR
 impl Batches {
     /// The next batch, or `None` at the end.
     fn next<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
-        fields(py, py.detach(|| lock(&self.0).next_until(&interrupt)))
+        fields(py, self.with(py, |batches| batches.next_until(&interrupt)))
     }
 
     /// The next batch if it is ready, which counts as delivered after `settle`.
     fn next_early<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
-        fields(py, py.detach(|| lock(&self.0).next_early()))
+        fields(py, self.with(py, forebay::Batches::next_early))
     }
 
-    fn settle(&self, py: Python<'_>) {
-        py.detach(|| lock(&self.0).settle());
+    fn settle(&self, py: Python<'_>) -> PyResult<()> {
+        let settle = |batches: &mut forebay::Batches| {
+            batches.settle();
+            Ok(())
+        };
+        self.with(py, settle).or_raise(py)
     }
 }

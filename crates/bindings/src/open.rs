@@ -28,9 +28,8 @@ pub struct Arguments {
     dtype: Settings<String>,
     shape: Settings<Vec<Option<usize>>>,
     decode: bool,
-    /// Datasets that were pickled by earlier releases lack it.
-    #[pyo3(default)]
     scaled: bool,
+    planes: Option<String>,
     color: Settings<String>,
     labels: Option<PathBuf>,
     find_labels: bool,
@@ -59,6 +58,7 @@ impl Arguments {
         options.mode = self.mode.parse()?;
         (options.fields, options.root, options.rows, options.decode) = (self.fields, self.root, self.rows, self.decode);
         options.scaled = self.scaled;
+        options.planes = self.planes.map(|name| name.parse()).transpose()?;
         options.dtype = per_field(self.dtype, |name| dtype(&name))?;
         options.shape = per_field(self.shape, Ok)?;
         options.color = per_field(self.color, |name| name.parse())?;
@@ -74,7 +74,7 @@ fn interruptible<T: Send + 'static>(work: impl Fn() -> Result<T> + Clone + Send 
     let ((sender, receiver), spare) = (mpsc::channel(), work.clone());
     if std::thread::Builder::new()
         .stack_size(forebay_core::parallel::STACK)
-        .spawn(move || sender.send(work()).ok())
+        .spawn(move || _ = sender.send(work()))
         .is_err()
     {
         return spare();
@@ -84,7 +84,7 @@ fn interruptible<T: Send + 'static>(work: impl Fn() -> Result<T> + Clone + Send 
             Ok(result) => return result,
             Err(RecvTimeoutError::Timeout) => interrupt()?,
             Err(RecvTimeoutError::Disconnected) => {
-                return Err(Error::format("Forebay failed to open this. Please report it."));
+                return Err(Error::new(forebay::ErrorKind::Bug, "Forebay failed to open this. Please report it."));
             }
         }
     }

@@ -91,6 +91,9 @@ pub struct Context {
     pub desks: Option<Arc<Desks>>,
     /// The files that were read since they were last collected.
     pub touched: Touched,
+    /// If it is set, gathers a digest of each file of one sample, and each row of the caller's memory, as it is read.
+    /// These may change at any time, and are then read as they are.
+    pub versions: Option<Vec<u64>>,
     /// What is still to be fetched of the next sample.
     pub upcoming: Upcoming,
     /// While reads reach the disk, the multiple of bytes to ask it for.

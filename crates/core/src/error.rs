@@ -28,6 +28,10 @@ pub enum ErrorKind {
     Exists,
     /// The operating system refused.
     Io,
+    /// A disk failed, also when asked again. It says nothing of the data, so no sample is skipped for it.
+    Unavailable,
+    /// Forebay or one of its libraries panicked. No sample is skipped for that either.
+    Bug,
     /// An index is out of range.
     Index,
     /// No field has that name.
@@ -57,7 +61,7 @@ impl Error {
     /// An error of any kind.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, message: message.into(), path: None, index: None, cause: None }))
+        Self(Box::new(Details { kind, message: printable(message.into()), path: None, index: None, cause: None }))
     }
 
     /// An [`ErrorKind::Format`] error.
@@ -80,7 +84,8 @@ impl Error {
         Self::format(format!("{what}. The file is damaged or incomplete: restore it from its source."))
     }
 
-    /// What the operating system said about `path`.
+    /// What the operating system said about `path`. A disk's failure also fails the [`guarded`](crate::guarded) work
+    /// around it, whatever becomes of this value.
     pub fn io(error: impl Into<io::Error>, path: &Path) -> Self {
         let error = error.into();
         let (kind, message) = match error.kind() {
@@ -88,11 +93,14 @@ impl Error {
                 (ErrorKind::NotFound, "no such file or folder. Check the path.".to_owned())
             }
             _ if error.raw_os_error() == Some(libc::EMFILE) => {
-                (ErrorKind::Io, format!("cannot be opened: {error}. Raise the limit with \"ulimit -n\"."))
+                (ErrorKind::Unavailable, format!("cannot be opened: {error}. Raise the limit with \"ulimit -n\"."))
             }
-            _ => (ErrorKind::Io, format!("cannot be read: {error}. Check its permissions and its disk.")),
+            _ if is_disk_failure(&error) => {
+                (ErrorKind::Unavailable, format!("cannot be read: {error}. Check its disk, and try again."))
+            }
+            _ => (ErrorKind::Io, format!("cannot be read: {error}. Check the file and its permissions.")),
         };
-        Self::new(kind, message).caused_by(error).in_file(path)
+        crate::guard::noted(Self::new(kind, message).caused_by(error).in_file(path))
     }
 
     /// What the operating system said to writing `path`.
@@ -105,7 +113,7 @@ impl Error {
     /// Says where in the file it is, such as in which record or field.
     #[must_use]
     pub fn at(mut self, place: impl Display) -> Self {
-        self.0.message = format!("{place}: {}", self.0.message);
+        self.0.message = printable(format!("{place}: {}", self.0.message));
         self
     }
 
@@ -138,7 +146,7 @@ impl Error {
     /// Adds a sentence of advice.
     #[must_use]
     pub fn advise(mut self, advice: &str) -> Self {
-        self.0.message = format!("{} {advice}", self.0.message);
+        self.0.message = printable(format!("{} {advice}", self.0.message));
         self
     }
 
@@ -170,9 +178,9 @@ impl Error {
 
 impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.path(), self.index()) {
-            (Some(path), Some(index)) => write!(f, "{} (sample {index}): ", path.display())?,
-            (Some(path), None) => write!(f, "{}: ", path.display())?,
+        match (self.path().map(|path| printable(path.display().to_string())), self.index()) {
+            (Some(path), Some(index)) => write!(f, "{path} (sample {index}): ")?,
+            (Some(path), None) => write!(f, "{path}: ")?,
             (None, Some(index)) => write!(f, "sample {index}: ")?,
             (None, None) => {}
         }
@@ -186,18 +194,28 @@ impl std::error::Error for Error {
     }
 }
 
-/// Runs `work`, in which a bug, a library's panic on a damaged file, or a mapped page that is gone must end as an error.
-#[inline]
-pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    match crate::storage::shielded(|| std::panic::catch_unwind(std::panic::AssertUnwindSafe(work))) {
-        Some(Ok(result)) => result,
-        Some(Err(panic)) => {
-            let what = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-            let what = what.unwrap_or("a panic");
-            Err(Error::format(format!("Forebay failed ({what}). Unless the file is damaged, please report this.")))
-        }
-        None => Err(Error::format("a mapped file has changed since it was opened, or its disk fails. Open it again.")),
+/// Whether `error` comes from the disk or the system, and is no fact about the file, as a missing permission is.
+pub fn is_disk_failure(error: &io::Error) -> bool {
+    use libc::{EACCES, EINVAL, EISDIR, ELOOP, ENAMETOOLONG, ENOENT, ENOTDIR, EPERM, ESPIPE};
+    let of_file = [ENOENT, ENOTDIR, EISDIR, EACCES, EPERM, ELOOP, ENAMETOOLONG, EINVAL, ESPIPE];
+    error.raw_os_error().is_some_and(|code| !of_file.contains(&code))
+}
+
+/// A message with escapes for whatever a terminal would obey. A line break stays only before a call that it offers.
+pub fn printable(message: String) -> String {
+    let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
+    if !message.contains(steers) {
+        return message;
     }
+    let mut shown = String::with_capacity(message.len());
+    for (at, c) in message.char_indices() {
+        if steers(c) && !message[at..].starts_with("\n  fb.open(") {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
 }
 
 /// Joins the first `most` items for a message, and counts the rest.

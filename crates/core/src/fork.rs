@@ -1,29 +1,126 @@
 //! State that survives `fork`.
 //!
 //! A forked child inherits the locks of threads that do not exist in it. So whatever holds locks or threads lives in
-//! a [`PerProcess`], which the child abandons and builds anew.
+//! a [`PerProcess`], which the child abandons and builds anew. What the child must keep is a [`ForkSafe`], or a cell that
+//! is [set once](set_once): a fork waits while either is being changed.
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
 use std::ptr;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 static FORKS: AtomicU64 = AtomicU64::new(0);
+/// The forks that are waiting or under way, and the threads that they wait for.
+static FORKING: AtomicUsize = AtomicUsize::new(0);
+static UNFORKED: AtomicUsize = AtomicUsize::new(0);
+
+#[inline]
+fn watch_forks() {
+    static WATCHING: AtomicBool = AtomicBool::new(false);
+    extern "C" fn before() {
+        FORKING.fetch_add(1, Ordering::SeqCst);
+        while UNFORKED.load(Ordering::SeqCst) > 0 {
+            std::thread::yield_now();
+        }
+    }
+    extern "C" fn in_parent() {
+        FORKING.fetch_sub(1, Ordering::SeqCst);
+    }
+    extern "C" fn in_child() {
+        FORKS.fetch_add(1, Ordering::Relaxed);
+        FORKING.store(0, Ordering::SeqCst);
+        UNFORKED.store(0, Ordering::SeqCst);
+    }
+    if !WATCHING.load(Ordering::Acquire) {
+        // SAFETY: the handlers only touch atomics, which is allowed around a fork. Racing threads may register them
+        // twice, which does no harm.
+        unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+        WATCHING.store(true, Ordering::Release);
+    }
+}
 
 /// A number that differs between a process and each of its forked descendants.
 pub fn generation() -> u64 {
-    static WATCHING: AtomicBool = AtomicBool::new(false);
-    extern "C" fn count() {
-        FORKS.fetch_add(1, Ordering::Relaxed);
-    }
-    if !WATCHING.load(Ordering::Acquire) {
-        // SAFETY: the handler only touches an atomic, which is allowed after a fork. Racing threads may register it
-        // twice, which does no harm.
-        unsafe { libc::pthread_atfork(None, None, Some(count)) };
-        WATCHING.store(true, Ordering::Release);
-    }
+    watch_forks();
     FORKS.load(Ordering::Relaxed)
+}
+
+/// While it lasts, the process does not fork. Its thread must not wait for the GIL, nor make a second one.
+struct Unforked;
+
+impl Unforked {
+    fn begin() -> Self {
+        watch_forks();
+        loop {
+            UNFORKED.fetch_add(1, Ordering::SeqCst);
+            if FORKING.load(Ordering::SeqCst) == 0 {
+                return Self;
+            }
+            drop(Self);
+            while FORKING.load(Ordering::SeqCst) > 0 {
+                std::thread::yield_now();
+            }
+        }
+    }
+}
+
+impl Drop for Unforked {
+    fn drop(&mut self) {
+        UNFORKED.fetch_sub(1, Ordering::SeqCst);
+    }
+}
+
+/// Puts `value` in `cell`, unless another thread was quicker, and returns what is there.
+#[expect(clippy::disallowed_methods, reason = "no child can find the cell half set")]
+pub fn set_once<T>(cell: &OnceLock<T>, value: T) -> &T {
+    let (mut value, _unforked) = (Some(value), Unforked::begin());
+    cell.get_or_init(|| value.take().unwrap_or_else(|| unreachable!("it is called once")))
+}
+
+/// A mutex that a child always finds unlocked, with its value whole. Hold it briefly, and never two at once.
+#[derive(Default)]
+pub struct ForkSafe<T>(Mutex<T>);
+
+/// The lock of a [`ForkSafe`].
+pub struct ForkSafeGuard<'a, T> {
+    value: MutexGuard<'a, T>,
+    _unforked: Unforked,
+}
+
+impl<T> ForkSafe<T> {
+    /// Wraps `value`.
+    pub const fn new(value: T) -> Self {
+        Self(Mutex::new(value))
+    }
+
+    /// Locks it.
+    pub fn lock(&self) -> ForkSafeGuard<'_, T> {
+        let unforked = Unforked::begin();
+        ForkSafeGuard { value: lock(&self.0), _unforked: unforked }
+    }
+
+    /// Lends the value to a handler that runs in a child, possibly before the fork is known to be over.
+    pub(crate) fn in_child(&self, work: impl FnOnce(&mut T)) {
+        if let Ok(mut value) = self.0.try_lock() {
+            work(&mut value);
+        }
+    }
+}
+
+impl<T> Deref for ForkSafeGuard<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<T> DerefMut for ForkSafeGuard<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.value
+    }
 }
 
 /// Locks `mutex`, also after a panic: panics are reported where they happen, and leave no guarded state half changed.

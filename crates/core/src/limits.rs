@@ -72,7 +72,7 @@ pub fn check_unpacking(packed: u64, unpacked: u64) -> Result<()> {
 }
 
 /// The error for memory that the system refuses.
-pub(crate) fn no_memory(bytes: u64) -> Error {
+pub fn no_memory(bytes: u64) -> Error {
     let advice = "Use a smaller batch or mode=\"lazy\", or allow the process more.";
     Error::new(ErrorKind::Limit, format!("{bytes} bytes of memory are not to be had. {advice}"))
 }
@@ -93,6 +93,35 @@ pub fn make_room<T>(items: &mut Vec<T>, len: usize) -> Result<()> {
     let bytes = (len as u64).saturating_mul(size_of::<T>() as u64);
     BUFFER_BYTES.check(bytes)?;
     items.try_reserve(len - items.len()).map_err(|_| no_memory(bytes))
+}
+
+/// Likewise, as `resize`.
+#[inline]
+pub fn resize<T: Clone>(items: &mut Vec<T>, len: usize, value: T) -> Result<()> {
+    make_room(items, len).map(|()| items.resize(len, value))
+}
+
+/// Likewise, as `push`.
+#[inline]
+pub fn push<T>(items: &mut Vec<T>, item: T) -> Result<()> {
+    make_room(items, items.len() + 1).map(|()| items.push(item))
+}
+
+/// Likewise, as `collect`.
+pub fn collect<T>(items: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
+    let (mut items, mut all) = (items.into_iter(), Vec::new());
+    make_room(&mut all, items.size_hint().0)?;
+    items.try_for_each(|item| push(&mut all, item?)).map(|()| all)
+}
+
+/// Fails unless `bytes` can be had just now. It goes before work that allocates them where failing would abort.
+#[inline]
+pub fn check_room(bytes: u64) -> Result<()> {
+    if bytes < 16 << 20 {
+        return Ok(());
+    }
+    BUFFER_BYTES.check(bytes)?;
+    memmap2::MmapMut::map_anon(bytes as usize).map(drop).map_err(|_| no_memory(bytes))
 }
 
 /// What the machine has, and the process's cgroup and resource limits allow.

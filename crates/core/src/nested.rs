@@ -23,6 +23,16 @@ impl From<Nested> for Value {
     }
 }
 
+/// About the bytes that `nested` holds.
+pub(crate) fn size(nested: &Nested) -> usize {
+    size_of::<Nested>()
+        + match nested {
+            Nested::Array(items) => items.iter().map(size).sum(),
+            Nested::Map(pairs) => pairs.iter().map(|(key, value)| size(key) + size(value)).sum(),
+            other => other.as_slice().map_or(0, <[u8]>::len),
+        }
+}
+
 /// One number of `dtype`, from its bytes.
 pub fn nested_number(dtype: DType, bytes: &[u8]) -> Nested {
     match dtype.read_integer(bytes) {

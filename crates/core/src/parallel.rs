@@ -75,7 +75,10 @@ impl<'a> Team<'a> {
             drain(self.interrupt);
         });
         let (states, errors) = std::mem::take(&mut *lock(&outcomes));
-        errors.into_iter().min_by_key(|(position, _)| *position).map_or(Ok(states), |(_, error)| Err(error))
+        errors
+            .into_iter()
+            .min_by_key(|(position, _)| *position)
+            .map_or(Ok(states), |(_, error)| Err(crate::guard::noted(error)))
     }
 }
 

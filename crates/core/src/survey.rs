@@ -22,6 +22,8 @@ pub struct Survey {
     watched: HashSet<(u64, u64)>,
     /// Whether one of the watched files is among them.
     pub saw_watched: bool,
+    /// If it is set, gathers the present [versions](crate::Context::versions) of all that may change unnoticed.
+    pub versions: Option<Vec<u64>>,
 }
 
 impl Survey {
@@ -41,10 +43,10 @@ impl Survey {
     }
 
     /// Notes a file.
-    pub fn file(&mut self, path: &Path, stamp: Stamp) {
+    pub fn file(&mut self, path: &Path, stamp: Stamp, is_local: bool) {
         (self.files, self.bytes) = (self.files + 1, self.bytes + stamp.size);
         self.saw_watched |= self.watched.contains(&stamp.identity);
-        self.content((path, stamp));
+        self.content((path, stamp.state(is_local)));
     }
 
     /// A digest of the settings and steps. It stays when the data changes.
@@ -63,4 +65,11 @@ impl Survey {
 /// A quick checksum, for Forebay's own caches.
 pub fn checksum(bytes: &[u8]) -> u64 {
     xxhash_rust::xxh3::xxh3_64(bytes)
+}
+
+/// A number that tells `what` from other values, within one release.
+pub fn digest(what: impl Hash) -> u64 {
+    let mut hasher = Xxh3::new();
+    what.hash(&mut hasher);
+    hasher.digest()
 }

@@ -217,6 +217,17 @@ impl Value {
         }
     }
 
+    /// The bytes that it holds, as far as that is known.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Array(array) => array.bytes().len(),
+            Self::Text(text) | Self::Json(text) => text.len(),
+            Self::Bytes(bytes) => bytes.len(),
+            Self::Object(object) => object.downcast_ref().map_or(0, crate::nested::size),
+            Self::Missing | Self::Deferred(_) => 0,
+        }
+    }
+
     /// The value as an array, if it is one.
     pub fn as_array(&self) -> Option<&Array> {
         match self {

@@ -27,10 +27,10 @@ pub use convert::Conversion;
 pub use convert::{ConvertOptions, Encoding, ShardSize, convert};
 pub use dataset::{CacheOptions, Cell, Dataset, Sample, Shares, Summary, concat, open, open_with};
 #[doc(hidden)]
-pub use dataset::{Interrupt, open_sources};
+pub use dataset::{Fingerprint, Interrupt, open_sources};
 pub use forebay_core::storage::Mode;
 pub use forebay_core::{Array, Color, DType, Error, ErrorKind, Field, Kind, Nested, Result, Schema, Stage, Value};
-pub use forebay_formats::{Classes, Format, Labels, Options, PerField};
+pub use forebay_formats::{Classes, Format, Labels, Options, PerField, Planes};
 pub use loader::{Batch, Batches, Collate, Column, Loader, LoaderOptions, Sampler, State, Stats};
 
 /// Steps for recordings, and the ways to cut them into windows.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use forebay_core::signal::Annotation;
-use forebay_core::storage::{Mode, Region, StoredFile};
+use forebay_core::storage::{Mode, Region, StoredFile, disk};
 use forebay_core::{Error, Kind, Result};
 
 use crate::column::Column;
@@ -65,20 +65,24 @@ pub fn describe(paths: &[&Path]) -> (Vec<Column>, Vec<String>) {
 }
 
 /// The `participants.tsv` that speaks for all of `paths`: in the folder that holds them all, or above their subject's.
-pub fn participants(paths: &[&Path]) -> Option<PathBuf> {
+pub fn participants(paths: &[&Path]) -> Result<Option<PathBuf>> {
     let mut folders =
         paths[0].ancestors().skip(1).skip_while(|folder| !paths.iter().all(|path| path.starts_with(folder)));
     let above_subject = folders.clone().take(3).find(|folder| stem(folder).starts_with("sub-")).and_then(Path::parent);
-    let table = |folder: &Path| Some(folder.join("participants.tsv")).filter(|path| path.is_file());
-    folders.next().and_then(table).or_else(|| table(above_subject?))
+    disk::first(
+        folders.next().into_iter().chain(above_subject).map(|folder| folder.join("participants.tsv")),
+        disk::is_file,
+    )
 }
 
 /// The `_events.tsv` of a recording, if it has one.
-pub fn events(path: &Path) -> Option<Sidecar> {
+pub fn events(path: &Path) -> Result<Option<Sidecar>> {
     let words: Vec<_> =
         stem(path).split('_').filter(|word| word.contains('-') && !word.starts_with("split-")).collect();
-    let file = StoredFile::open(&path.with_file_name(format!("{}_events.tsv", words.join("_"))), Mode::Lazy).ok()?;
-    Some(Sidecar { file, parse: parse_events })
+    let path = path.with_file_name(format!("{}_events.tsv", words.join("_")));
+    // A link to nothing, as in a DataLad dataset that was fetched in part, is an error.
+    let file = disk::stat_link(&path)?.map(|_| StoredFile::open(&path, Mode::Lazy)).transpose()?;
+    Ok(file.map(|file| Sidecar { file, parse: parse_events }))
 }
 
 fn parse_events(file: &Region) -> Result<Vec<Annotation>> {

@@ -3,20 +3,20 @@
 //! An index is some sections of bytes. It is used only if its files are unchanged and every section has its checksum;
 //! otherwise, and wherever the folder fails, it is simply built again.
 
-use std::fs::{self, File};
+use std::fs;
 use std::hash::Hash;
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
+
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use forebay_core::storage::{Mode, Region, StoredFile, cache_folder};
-use forebay_core::{Error, Result, Survey, checksum};
+use forebay_core::storage::{FileLock, Mode, Region, StoredFile, cache_folder, disk};
+use forebay_core::{Error, Result, Survey, checksum, guarded, optional};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// The last byte is the version of the layout, and of what any format puts in its sections.
-const MAGIC: &[u8; 8] = b"FBINDEX3";
+const MAGIC: &[u8; 8] = b"FBINDEX4";
 /// This much of each end of a file is compared too, since a quick rewrite can leave its times as they were.
 const PROBE: u64 = 16 << 10;
 /// An index that was neither written nor read for this long is removed.
@@ -44,10 +44,16 @@ impl Kept {
 
     /// The sections, which are resident, if they are kept and sound.
     pub fn load(&self) -> Option<Vec<Region>> {
-        let mut file = StoredFile::open(self.path.as_ref()?, Mode::Auto).ok()?.region().ok()?;
-        if file.resident().is_none() {
-            file = Region::passing(file.get(0, file.size()).ok()?.into_owned());
-        }
+        let path = self.path.as_ref()?;
+        optional(|| {
+            let file = StoredFile::open(path, Mode::Auto)?.region()?;
+            let file =
+                if file.resident().is_some() { file } else { Region::passing(file.head(u64::MAX)?.into_owned()) };
+            Ok(self.sections(&file))
+        })?
+    }
+
+    fn sections(&self, file: &Region) -> Option<Vec<Region>> {
         let words = file.resident()?.strip_prefix(MAGIC)?.strip_prefix(&self.digest.to_le_bytes())?.as_chunks().0;
         let mut words = words.iter().map(|&word| u64::from_le_bytes(word));
         let count = words.next()?;
@@ -71,7 +77,8 @@ impl Kept {
         if let Some(sections) = self.load() {
             return Ok(sections);
         }
-        let sections = build()?;
+        // Nothing is kept that was built around a failure of the disk.
+        let sections = guarded(build)?;
         let kept = draft.and_then(|draft| draft.publish(self.digest, &sections).ok()).and_then(|()| self.load());
         Ok(kept.unwrap_or_else(|| sections.into_iter().map(Region::passing).collect()))
     }
@@ -84,7 +91,7 @@ impl Kept {
 
 /// The file that an index is written to. Whoever holds its lock builds.
 struct Draft<'a> {
-    file: File,
+    lock: FileLock,
     path: PathBuf,
     target: &'a Path,
     is_published: bool,
@@ -94,26 +101,20 @@ impl<'a> Draft<'a> {
     fn lock(target: &'a Path) -> io::Result<Self> {
         let path = target.with_extension("draft");
         fs::create_dir_all(target.parent().unwrap_or(target))?;
-        loop {
-            let file = File::options().write(true).create(true).truncate(false).open(&path)?;
-            file.lock()?;
-            // Whoever had the lock before has renamed or removed that file.
-            if path.metadata().is_ok_and(|now| file.metadata().is_ok_and(|own| own.ino() == now.ino())) {
-                return Ok(Self { file, path, target, is_published: false });
-            }
-        }
+        Ok(Self { lock: FileLock::wait(&path)?, path, target, is_published: false })
     }
 
     fn publish(mut self, digest: u128, sections: &[Vec<u8>]) -> io::Result<()> {
         let sums = sections.iter().flat_map(|section| [section.len() as u64, checksum(section)]);
         let words = std::iter::once(sections.len() as u64).chain(sums).flat_map(u64::to_le_bytes);
-        self.file.set_len(0)?;
-        self.file.write_all(&MAGIC.iter().copied().chain(digest.to_le_bytes()).chain(words).collect::<Vec<_>>())?;
-        sections.iter().try_for_each(|section| self.file.write_all(section))?;
+        let mut file = self.lock.file();
+        file.set_len(0)?;
+        file.write_all(&MAGIC.iter().copied().chain(digest.to_le_bytes()).chain(words).collect::<Vec<_>>())?;
+        sections.iter().try_for_each(|section| file.write_all(section))?;
         fs::rename(&self.path, self.target)?;
         self.is_published = true;
         if digest.is_multiple_of(256) {
-            remove_stale(self.target.parent().unwrap_or(self.target));
+            optional(|| remove_stale(self.target.parent().unwrap_or(self.target)));
         }
         Ok(())
     }
@@ -124,18 +125,17 @@ impl Drop for Draft<'_> {
         if !self.is_published {
             let _ = fs::remove_file(&self.path);
         }
-        // Closing is not enough, if a child that was forked meanwhile shares the descriptor.
-        let _ = self.file.unlock();
     }
 }
 
-fn remove_stale(folder: &Path) {
+fn remove_stale(folder: &Path) -> Result<()> {
     let is_old = |time: io::Result<SystemTime>| time.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > STALE));
-    for entry in folder.read_dir().into_iter().flatten().flatten() {
-        if entry.metadata().is_ok_and(|file| is_old(file.accessed()) && is_old(file.modified())) {
-            let _ = fs::remove_file(entry.path());
+    for path in disk::list(folder)?.iter().map(|(name, _)| folder.join(name)) {
+        if disk::stat(&path)?.is_some_and(|file| is_old(file.accessed()) && is_old(file.modified())) {
+            let _ = fs::remove_file(path);
         }
     }
+    Ok(())
 }
 
 /// A small section.

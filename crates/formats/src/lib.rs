@@ -48,6 +48,6 @@ pub use format::Format;
 pub use npy::parse_element;
 pub use open::open;
 pub use opened::{Lines, Opened, Picture};
-pub use options::{Classes, Labels, Options, PerField};
+pub use options::{Classes, Labels, Options, PerField, Planes};
 pub use recording::from_signals;
 pub use tensor::{Element, MemoryArray, from_arrays};

@@ -2,7 +2,8 @@
 //!
 //! Users store these files, so every version stays readable.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::Path;
 
 use forebay_core::{DType, Error, Field, Kind, Result, listed};
 use serde::{Deserialize, Serialize};
@@ -131,12 +132,28 @@ pub struct Manifest {
     pub classes: Option<Vec<String>>,
     /// The fields.
     pub fields: Vec<Entry>,
+    /// What the shards of one conversion share, and no others. A lone file has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub conversion: Option<String>,
+    /// The fingerprint of the dataset that was converted, by which a loader's state knows its copy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<String>,
 }
 
 impl Manifest {
     /// The note of a dataset that is one shard.
     pub fn new(samples: u64, classes: Option<Vec<String>>, fields: Vec<Entry>) -> Self {
-        Self { version: VERSION, shard: 0, shards: 1, first: 0, samples, classes, fields }
+        Self {
+            version: VERSION,
+            shard: 0,
+            shards: 1,
+            first: 0,
+            samples,
+            classes,
+            fields,
+            conversion: None,
+            origin: None,
+        }
     }
 
     pub(crate) fn parse(text: &[u8]) -> Result<Self> {
@@ -160,17 +177,54 @@ impl Manifest {
         Err(Error::damaged(format_args!("record {found} is missing: {} were written", self.samples)))
     }
 
-    /// Fails if a folder holds only some of the shards that were written together.
-    pub(crate) fn check_complete<'a>(notes: impl Iterator<Item = &'a Self>) -> Result<()> {
-        let present: BTreeSet<_> = notes.map(|note| (note.shards, note.shard)).collect();
-        let Some(&(shards, _)) = present.last() else { return Ok(()) };
-        let missing: Vec<_> = (0..shards).filter(|&shard| !present.contains(&(shards, shard))).take(1000).collect();
-        if missing.is_empty() {
-            return Ok(());
+    /// Whether the two can be shards of one conversion. Where neither says which that is, their places must fit.
+    fn goes_with(&self, other: &Self) -> bool {
+        let (before, after) = if self.shard < other.shard { (self, other) } else { (other, self) };
+        (self.shards, &self.conversion) == (other.shards, &other.conversion)
+            && before.shard < after.shard
+            && Some(before.first) == before.shard.checked_mul(before.samples)
+            && Some(after.first) == after.shard.checked_mul(before.samples)
+            && (after.samples == before.samples || (after.samples < before.samples && after.shard + 1 == after.shards))
+    }
+
+    /// Fails if a folder has shards of one conversion and anything else that Forebay wrote.
+    pub(crate) fn check_unmixed<'a, 'p>(notes: impl Iterator<Item = (&'a Self, &'p Path)>) -> Result<()> {
+        let mut folders = HashMap::<_, BTreeMap<_, _>>::new();
+        for (note, path) in notes {
+            // An LMDB is a folder by itself.
+            let path = path.parent().filter(|_| path.ends_with("data.mdb")).unwrap_or(path);
+            folders.entry(path.parent()).or_default().insert((note.shard, path), note);
         }
-        Err(Error::format(format!(
-            "of {shards} shards, these are missing: {}. Restore them, or open the others by a glob or a list.",
-            listed(missing, 10)
-        )))
+        for notes in folders.values().filter(|notes| notes.values().any(|note| note.shards > 1)) {
+            let mut pairs = notes.iter().zip(notes.iter().skip(1));
+            if let Some((((_, one), _), ((_, other), _))) = pairs.find(|((_, one), (_, other))| !one.goes_with(other)) {
+                let advice = "Remove what is left over, or open them apart and concat().";
+                let message = format!("this and {} are not two shards of one conversion. {advice}", one.display());
+                return Err(Error::format(message).in_file(other));
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails if only some of the shards that were written together are there.
+    pub(crate) fn check_complete<'a>(notes: impl Iterator<Item = &'a Self>) -> Result<()> {
+        let mut conversions = BTreeMap::<_, BTreeSet<_>>::new();
+        notes.for_each(|note| _ = conversions.entry((note.shards, &note.conversion)).or_default().insert(note.shard));
+        for ((shards, _), present) in conversions {
+            let missing = listed((0..shards).filter(|shard| !present.contains(shard)).take(1000), 10);
+            if !missing.is_empty() {
+                return Err(Error::format(format!(
+                    "of {shards} shards, these are missing: {missing}. Restore them, or open the others by a glob or a list."
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// The `origin` of these shards, if they are all of one conversion, in its order.
+    pub(crate) fn origin_of<'a>(notes: impl Iterator<Item = &'a Self> + Clone) -> Option<String> {
+        let first = notes.clone().next()?;
+        let places = (0..first.shards).map(|shard| (shard, &first.conversion));
+        first.origin.clone().filter(|_| notes.map(|note| (note.shard, &note.conversion)).eq(places))
     }
 }

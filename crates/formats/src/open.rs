@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use forebay_core::storage::{Mode, StoredFile};
+use forebay_core::storage::{Mode, StoredFile, disk};
 use forebay_core::{Error, Field, Result, Schema};
 
 use crate::opened::Opened;
@@ -25,8 +25,10 @@ pub fn open(sources: &[PathBuf], listed: bool, options: &Options) -> Result<Open
 fn dispatch(found: &mut [Found], named: Named, options: &mut Options) -> Result<Opened> {
     let all_folders = found.iter().all(|found| found.is_folder);
     // Where it names no folder, it may name one inside each shard.
-    if let Some(root) = options.root.take_if(|root| all_folders && found[0].path.join(root.trim_matches('/')).exists())
+    if let Some(root) = options.root.clone().filter(|_| all_folders)
+        && disk::exists(&found[0].path.join(root.trim_matches('/')))?
     {
+        options.root = None;
         found.iter_mut().for_each(|found| found.path.push(root.trim_matches('/')));
     }
     if let Some(labels) = tusimple::find(found, options)? {
@@ -51,14 +53,18 @@ fn format_of(path: &Path, options: &Options) -> Result<Format> {
     let by_name = Format::of_extension(paths::split_extension(path.as_os_str().as_bytes()).1);
     let by_content = match (Format::of_content(&file)?, by_name) {
         (Some(Format::Zip), Some(Format::Npz | Format::Pt)) => by_name,
-        (Some(Format::Npz), Some(Format::Zip)) if npz::holds_samples(&file) => by_name,
+        (Some(Format::Npz), name) if name != Some(Format::Npz) && npz::is_folder(&file, name == Some(Format::Zip))? => {
+            Some(Format::Zip)
+        }
         (by_content, _) => by_content,
     };
-    let unknown = || match path.with_extension("vhdr") {
-        header if header.is_file() => {
+    let header = path.with_extension("vhdr");
+    let unknown = || match disk::is_file(&header) {
+        Ok(true) => {
             Error::format(format!("this is part of a BrainVision recording. Open its header, {}.", header.display()))
         }
-        _ => Format::unknown(&file),
+        Ok(false) => Format::unknown(&file),
+        Err(error) => error,
     };
     match options.format {
         Some(Format::WebDataset) if crate::zip::recognises(&file.head(4)?) => Ok(Format::Zip),
@@ -97,6 +103,9 @@ fn checked(mut opened: Opened, options: &Options) -> Result<Opened> {
     options.check_names(&options.color, schema)?;
     if options.root.is_some() && matches!(opened.format, Format::Parquet | Format::TfRecord) {
         return Err(Error::usage(format!("root= does not apply to {} files. Leave it out.", opened.format)));
+    }
+    if options.planes.is_some() && opened.format != Format::Lmdb {
+        return Err(Error::usage("planes= is for Caffe's LMDB files. Leave it out."));
     }
     // A setting for all fields is for those that it fits.
     let misdescribed = |field: &&Field| {

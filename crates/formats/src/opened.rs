@@ -1,5 +1,6 @@
 //! What opening finds: in one shard, and in all.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use forebay_core::{Color, Field, Packing, Source};
@@ -37,12 +38,16 @@ pub struct Opened {
     pub left_out: Vec<String>,
     /// The fields whose bytes `dtype=` and `shape=` described.
     pub(crate) described: Vec<String>,
+    /// What the numbers of some fields stand for, in words. Shards must agree in it.
+    pub(crate) meanings: BTreeMap<String, String>,
     /// What reading one sample takes, in words.
     pub access: &'static str,
     /// What comes out of the block cache.
     pub packing: Packing,
     /// What the user should hear of.
     pub warnings: Vec<String>,
+    /// If this is all of a conversion, the fingerprint of what was converted.
+    pub origin: Option<String>,
 }
 
 /// A field that holds `float32` rows of (value, x, y), to be joined up and drawn as a mask.
@@ -68,9 +73,11 @@ impl Opened {
             has_mixed_rates: false,
             left_out: Vec::new(),
             described: Vec::new(),
+            meanings: BTreeMap::new(),
             access,
             packing: Packing::default(),
             warnings: Vec::new(),
+            origin: None,
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use forebay_core::storage::Mode;
-use forebay_core::{Color, DType, Result, Schema};
+use forebay_core::{Color, DType, Error, Result, Schema};
 
 use crate::Format;
 
@@ -50,6 +50,27 @@ pub enum Classes {
     Ignore,
 }
 
+/// The order of the three planes of a raw Caffe `Datum`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Planes {
+    /// Blue first, as OpenCV has them. They are reordered.
+    Bgr,
+    /// Red first, or no colours at all. They stay as they are.
+    Rgb,
+}
+
+impl std::str::FromStr for Planes {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match &*name.to_lowercase() {
+            "bgr" => Ok(Self::Bgr),
+            "rgb" => Ok(Self::Rgb),
+            _ => Err(Error::usage(format!("planes={name:?} is unknown. Use \"bgr\" or \"rgb\"."))),
+        }
+    }
+}
+
 /// The options of `open`. Start from the default and set what is needed.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -74,6 +95,8 @@ pub struct Options {
     pub scaled: bool,
     /// What pictures are decoded to.
     pub color: PerField<Color>,
+    /// The order of a Caffe `Datum`'s planes, where its keys do not show it.
+    pub planes: Option<Planes>,
     /// The label file.
     pub labels: Labels,
     /// The numbering of classes.
@@ -93,6 +116,7 @@ impl Default for Options {
             decode: true,
             scaled: false,
             color: PerField::Unset,
+            planes: None,
             labels: Labels::Find,
             classes: Classes::Sorted,
         }

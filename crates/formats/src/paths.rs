@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::path::{Path, PathBuf};
 
+use forebay_core::storage::disk;
 use forebay_core::{Error, Result};
 
 use crate::patterns::{expand_braces, is_glob, matches};
@@ -30,10 +31,11 @@ pub fn expand(sources: &[PathBuf], listed: bool) -> Result<(Vec<Found>, Named)> 
     let mut found = Vec::new();
     let mut named = if listed || sources.len() > 1 { Named::Listed } else { Named::Alone };
     for source in sources {
+        disk::check_local(source)?;
         let source =
             std::path::absolute(source).map_err(|_| Error::usage("the path is empty. Name a file or folder."))?;
         // A name that exists is never a pattern, whatever brackets it has.
-        if source.exists() {
+        if disk::exists(&source)? {
             found.push(examine(source)?);
             continue;
         }
@@ -42,7 +44,7 @@ pub fn expand(sources: &[PathBuf], listed: bool) -> Result<(Vec<Found>, Named)> 
             named = Named::Listed;
         }
         for pattern in patterns {
-            if !is_glob(&pattern) || pattern.exists() {
+            if !is_glob(&pattern) || disk::exists(&pattern)? {
                 found.push(examine(pattern)?);
                 continue;
             }
@@ -59,7 +61,7 @@ pub fn expand(sources: &[PathBuf], listed: bool) -> Result<(Vec<Found>, Named)> 
 }
 
 fn examine(path: PathBuf) -> Result<Found> {
-    let metadata = path.metadata().map_err(|error| Error::io(error, &path))?;
+    let metadata = disk::metadata(&path)?;
     if !metadata.is_dir() && !metadata.is_file() {
         return Err(Error::format("this is a pipe or a device. Save its data to a file first.").in_file(path));
     }
@@ -71,9 +73,21 @@ pub fn looping(link: &Path) -> Error {
     Error::format("this link leads back to a folder that holds it. Remove the link.").in_file(link)
 }
 
+/// The error for a link that leads to nothing, where there may have been samples.
+pub fn broken_link(link: &Path) -> Error {
+    Error::format("this link leads to nothing that can be read. Restore what it stood for, or remove it.").in_file(link)
+}
+
+/// Whether a file is named as those are that only tell people about a dataset.
+pub fn is_for_people(name: &[u8]) -> bool {
+    let own = split_folder(name).1.to_ascii_lowercase();
+    let word = own.split(|byte| !byte.is_ascii_alphabetic()).next().unwrap_or_default();
+    matches!(word, b"readme" | b"license" | b"licence" | b"copying" | b"notice" | b"citation" | b"changelog")
+}
+
 /// Whether a file or folder is one that systems and tools leave behind.
 pub fn is_hidden(name: &[u8]) -> bool {
-    name.starts_with(b".") || name == b"__MACOSX"
+    name.starts_with(b".") || matches!(name, b"__MACOSX" | b"lost+found")
 }
 
 /// A `/`-separated name without empty parts, `.` and `..`.
@@ -96,6 +110,11 @@ pub fn normalised(name: &[u8]) -> Cow<'_, [u8]> {
 /// A name as text. Bytes that are not UTF-8 become escapes, so that different names stay different.
 pub fn text_of(name: &[u8]) -> String {
     name.utf8_chunks().map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
+}
+
+/// A part of a URL, with `%20` and the like as the bytes that they stand for.
+pub fn percent_decoded(text: &[u8]) -> Vec<u8> {
+    percent_encoding::percent_decode(text).collect()
 }
 
 /// Splits a `/`-separated name into its folder and its last part.

@@ -4,10 +4,11 @@ use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
+use forebay_core::storage::disk::{self, EntryKind};
 use forebay_core::{Error, ErrorKind, Result};
 use glob::Pattern;
 
-use crate::paths::{Found, is_hidden, natural};
+use crate::paths::{Found, broken_link, is_for_people, is_hidden, natural};
 
 const MOST_EXPANSIONS: usize = 10_000_000;
 
@@ -27,7 +28,7 @@ enum Part<'a> {
 /// What matches a glob, in natural order. The library's own search passes over names that are not UTF-8.
 pub fn matches(pattern: &Path) -> Result<Vec<Found>> {
     // The folders that exist are taken literally, so that "run [1]/*.npy" works.
-    let literal = pattern.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new("/"));
+    let literal = disk::first(pattern.ancestors(), disk::is_folder)?.unwrap_or(Path::new("/"));
     let part = |name| match Path::new::<std::ffi::OsStr>(name) {
         name if name == "**" => Ok(Part::Folders),
         name if !is_glob(name) => Ok(Part::Name(name)),
@@ -54,15 +55,15 @@ fn descend(at: Found, parts: &[Part], found: &mut Vec<Found>) -> Result<()> {
     match part {
         _ if !at.is_folder => Ok(()),
         Part::Name(name) => match at.path.join(name) {
-            path if is_hidden(name.as_os_str().as_bytes()) || path.symlink_metadata().is_err() => Ok(()),
-            path => descend(Found { is_folder: path.is_dir(), path }, rest, found),
+            path if is_hidden(name.as_os_str().as_bytes()) || disk::stat_link(&path)?.is_none() => Ok(()),
+            path => descend(Found { is_folder: disk::is_folder(&path)?, path }, rest, found),
         },
         Part::Pattern(pattern) => {
-            let inner = entries(&at.path, |name| pattern.matches(name))?;
+            let inner = entries(&at.path, |name| pattern.matches(name), !rest.is_empty())?;
             inner.into_iter().try_for_each(|inner| descend(inner, rest, found))
         }
         Part::Folders => {
-            for inner in entries(&at.path, |_| true)?.into_iter().filter(|inner| inner.is_folder) {
+            for inner in entries(&at.path, |_| true, true)?.into_iter().filter(|inner| inner.is_folder) {
                 found.extend(rest.is_empty().then(|| Found { path: inner.path.clone(), is_folder: true }));
                 check_no_loop(&inner.path)?;
                 descend(inner, parts, found)?;
@@ -73,22 +74,28 @@ fn descend(at: Found, parts: &[Part], found: &mut Vec<Found>) -> Result<()> {
 }
 
 fn check_no_loop(folder: &Path) -> Result<()> {
-    let Some(target) = folder.is_symlink().then(|| folder.canonicalize().ok()).flatten() else { return Ok(()) };
-    let is_above = folder.ancestors().skip(1).any(|above| above.canonicalize().is_ok_and(|above| above == target));
-    if is_above { Err(crate::paths::looping(folder)) } else { Ok(()) }
+    if !disk::stat_link(folder)?.is_some_and(|found| found.is_symlink()) {
+        return Ok(());
+    }
+    let target = disk::resolved(folder)?;
+    let above = disk::first(folder.ancestors().skip(1), |above| Ok(disk::resolved(above)? == target))?;
+    above.map_or(Ok(()), |_| Err(crate::paths::looping(folder)))
 }
 
-fn entries(folder: &Path, fits: impl Fn(&str) -> bool) -> Result<Vec<Found>> {
-    let (failed, mut found) = (|error| Error::io(error, folder), Vec::new());
-    for entry in folder.read_dir().map_err(failed)? {
-        let entry = entry.map_err(failed)?;
-        let (name, kind) = (entry.file_name(), entry.file_type().map_err(failed)?);
-        if !is_hidden(name.as_bytes()) && fits(&name.to_string_lossy()) {
-            let path = entry.path();
-            found.push(Found { is_folder: kind.is_dir() || (kind.is_symlink() && path.is_dir()), path });
+/// The entries whose names `fit`. If they `are_entered`, a broken link that is named like a folder is an error.
+fn entries(folder: &Path, fits: impl Fn(&str) -> bool, are_entered: bool) -> Result<Vec<Found>> {
+    let found = |(name, kind): (&std::ffi::OsStr, EntryKind)| match folder.join(name) {
+        path if are_entered
+            && kind == EntryKind::BrokenLink
+            && path.extension().is_none()
+            && !is_for_people(name.as_bytes()) =>
+        {
+            Err(broken_link(&path))
         }
-    }
-    Ok(found)
+        path => Ok(Found { path, is_folder: kind == EntryKind::Folder }),
+    };
+    let entries = disk::list(folder)?;
+    entries.iter().filter(|(name, _)| !is_hidden(name.as_bytes()) && fits(&name.to_string_lossy())).map(found).collect()
 }
 
 /// The paths that the braces in `pattern` stand for.

@@ -43,6 +43,7 @@ impl Shards {
                 format!("Forebay did not write this shard, but wrote {other}. Open them apart, and concat().");
             return Err(Error::format(message).in_file(&self.paths[without]));
         }
+        Manifest::check_unmixed(notes.clone().flatten().zip(self.paths.iter().map(PathBuf::as_path)))?;
         if self.are_all {
             Manifest::check_complete(notes.flatten())?;
         }
@@ -59,15 +60,16 @@ impl Shards {
         let mut parts = match self.format {
             Format::Hdf5 => self.each(|path| hdf5::open(path, options)),
             Format::Lmdb => self.each(|path| lmdb::open(path, options)),
-            Format::Parquet => self.each(|path| parquet::open(path, options)),
+            Format::Parquet => parquet::open(&self, options),
             Format::TfRecord => tfrecord::open(&self, options),
             format => self.each(|path| tensor::open_rows(path, format, options)),
         }?;
         let spans = Spans::of(parts.iter().map(|part| part.opened.source.count()));
         let mut opened = if self.check_notes(parts.iter().map(|part| part.manifest.as_ref()))? {
+            let origin = Manifest::origin_of(parts.iter().filter_map(|part| part.manifest.as_ref()));
             // Each was written by itself, and may store a field in a form of its own.
             let interpret = |(part, path)| cells::interpret(part, options).map_err(|error| error.in_file(path));
-            self.join(parts.into_iter().zip(&self.paths).map(interpret).collect::<Result<_>>()?)?
+            Opened { origin, ..self.join(parts.into_iter().zip(&self.paths).map(interpret).collect::<Result<_>>()?)? }
         } else {
             let hints = std::mem::take(&mut parts[0].hints);
             let opened = self.join(parts.into_iter().map(|part| part.opened).collect())?;
@@ -106,6 +108,13 @@ impl Shards {
                     let message = format!("this shard has rows of {own}, and {first} of {field}. Open them apart.");
                     return Err(Error::shape(message).in_file(path));
                 }
+            }
+            if let Some(name) = names.iter().find(|&name| part.meanings.get(name) != all.meanings.get(name)) {
+                let [own, other] =
+                    [&part, &all].map(|of| of.meanings.get(name).map_or("plain numbers", String::as_str));
+                let advice = "Open them apart, or leave it out with fields=.";
+                let message = format!("{name:?} holds {own} in this shard, and {other} in {first}. {advice}");
+                return Err(Error::shape(message).in_file(path));
             }
             let decoding = |of: &Opened| of.pictures.iter().map(|p| (p.name.clone(), p.color)).collect::<Vec<_>>();
             if part.classes != all.classes || decoding(&part) != decoding(&all) {

@@ -32,7 +32,9 @@ pub trait Series: Send + Sync {
     }
 
     /// Tells `survey` of rows that lie in no file.
-    fn survey(&self, _survey: &mut Survey) {}
+    fn survey(&self, _survey: &mut Survey) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A field of a table.
@@ -129,7 +131,7 @@ impl Source for Table {
     fn survey(&self, survey: &mut Survey) -> Result<()> {
         match &self.file {
             Some(file) => file.survey(survey),
-            None => self.series.iter().for_each(|series| series.survey(survey)),
+            None => self.series.iter().try_for_each(|series| series.survey(survey))?,
         }
         survey.step(self.schema.names().collect::<Vec<_>>());
         Ok(())

@@ -3,7 +3,7 @@
 use std::sync::{Mutex, OnceLock};
 
 use forebay_core::Result;
-use forebay_core::fork::{PerProcess, lock};
+use forebay_core::fork::{PerProcess, lock, set_once};
 
 /// Results for the few keys that recur, such as a filter for each rate. Looking one up takes no lock.
 pub struct Memo<K, V>(Box<[OnceLock<(K, V)>]>);
@@ -22,7 +22,7 @@ impl<K: PartialEq + Clone, V: Clone> Memo<K, V> {
         }
         let value = make()?;
         if let Some(free) = self.0.iter().find(|slot| slot.get().is_none()) {
-            let _ = free.set((key.clone(), value.clone()));
+            set_once(free, (key.clone(), value.clone()));
         }
         Ok(value)
     }
@@ -48,7 +48,7 @@ impl<T> Remembered<T> {
         let _turn = lock(self.making.get());
         match self.value.get() {
             Some(value) => Ok(value),
-            None => make().map(|value| self.value.get_or_init(|| value)),
+            None => make().map(|value| set_once(&self.value, value)),
         }
     }
 }

@@ -39,9 +39,8 @@ pub fn with_floats<T>(
     cx: &mut Context,
     work: impl FnOnce(&mut [f64], &mut Context) -> Result<T>,
 ) -> Result<T> {
-    limits::BUFFER_BYTES.check((len as u64).saturating_mul(8))?;
     cx.with_own_scratch(|floats: &mut Vec<f64>, cx| {
-        floats.resize(floats.len().max(len), 0.0);
+        limits::resize(floats, floats.len().max(len), 0.0)?;
         work(&mut floats[..len], cx)
     })
 }

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use forebay_core::{Array, Context, DType, Deferred, Error, Field, Kind, Result, Shape, Stage, Value};
+use forebay_core::{Array, Context, DType, Deferred, Error, Field, Kind, Result, Shape, Stage, Value, limits};
 use smallvec::smallvec;
 
 use crate::codec::Encoded;
@@ -97,6 +97,13 @@ impl Picture {
     }
 
     fn draw(&self, to: &mut [u8], (resizer, tables): &mut (Resizer, Tables), cx: &mut Context) -> Result<()> {
+        // For the rows that the decoder and the finisher hold.
+        let width = self
+            .resized
+            .as_ref()
+            .map_or(0, |(crop, _)| crop.left + crop.width)
+            .max(self.window.left + self.window.width);
+        limits::check_room(2 * (width * self.channels) as u64)?;
         // A resize mirrors for free, by taking its output pixels in reverse.
         let flip = (self.flip.0, self.flip.1 && self.resized.is_none());
         let tone = self.tone.as_ref().map(|tone| (tone, tables));
@@ -107,7 +114,7 @@ impl Picture {
                 let by = if let Pixels::Encoded(file) = &self.pixels { file.reduction(*crop, scale) } else { 1 };
                 let from = (Extent::reduced(crop.top, crop.height, by), Extent::reduced(crop.left, crop.width, by));
                 let corner = Rect { top: crop.top / by, left: crop.left / by, ..*crop };
-                let needed = corner.part(resizer.start(from, self.channels, scale, self.window, self.flip.1));
+                let needed = corner.part(resizer.start(from, self.channels, scale, self.window, self.flip.1)?);
                 self.rows((needed, by), cx, &mut |row| resizer.push(row, &mut |row| finisher.push(row)))?;
             }
         }

@@ -2,7 +2,7 @@
 //! one, without fusing.
 
 use forebay_core::random::Key;
-use forebay_core::{Array, DType, Error, Result, Shape};
+use forebay_core::{Array, DType, Error, Result, Shape, limits};
 use smallvec::smallvec;
 
 use crate::finish::{PerChannel, for_channel};
@@ -118,6 +118,8 @@ impl Raster {
     /// The same raster after `change` has had its bytes, which are copied first if they are a view.
     pub fn edited(self, change: impl FnOnce(&mut [u8])) -> Result<Self> {
         let mut bytes = self.array.into_bytes().into_buffer()?;
+        // For the rows that `change` may hold.
+        limits::check_room(4 * (self.frame.size.1 * self.frame.channels) as u64)?;
         change(&mut bytes);
         Ok(Self { array: Array::new(self.frame.dtype, &self.frame.shape(), bytes)?, frame: self.frame })
     }
@@ -181,7 +183,7 @@ impl Raster {
                 to.copy_from_slice(column.map_or(&fill[..pixel], |x| &row[x * pixel..][..pixel]));
             }
         }
-        let (rows, columns, from): (Vec<_>, Vec<_>, _) = (rows.collect(), columns.collect(), self.frame);
+        let (rows, columns, from) = (limits::collect(rows.map(Ok))?, limits::collect(columns.map(Ok))?, self.frame);
         let fills = self.fill_bytes(fill)?;
         let pixel = if from.planar { from.dtype.size() } else { fills.len() };
         let planes = self.array.bytes().chunks_exact(from.size.0 * from.size.1 * pixel).zip(fills.chunks(pixel));
@@ -214,11 +216,12 @@ impl Raster {
         self.check_numeric()?;
         let ((height, width), frame) = (self.frame.size, Frame { size: scale.to, ..self.frame });
         let (mut down, mut across) = (Weights::default(), Weights::default());
-        down.set((height.into(), scale.to.0), 0..scale.to.0, scale);
-        across.set((width.into(), scale.to.1), 0..scale.to.1, scale);
+        down.set((height.into(), scale.to.0), 0..scale.to.0, scale)?;
+        across.set((width.into(), scale.to.1), 0..scale.to.1, scale)?;
+        let mut line = limits::zeros(width)?;
         Self::filled(frame, |to| {
             for (channel, y) in (0..frame.channels).flat_map(|channel| (0..scale.to.0).map(move |y| (channel, y))) {
-                let line: Vec<_> = (0..width).map(|x| sum(&down, y, |y| self.get(channel, y, x))).collect();
+                line.iter_mut().enumerate().for_each(|(x, to)| *to = sum(&down, y, |y| self.get(channel, y, x)));
                 (0..scale.to.1)
                     .for_each(|x| frame.write(sum(&across, x, |x| line[x]), &mut to[frame.at(channel, y, x)]));
             }

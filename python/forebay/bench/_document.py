@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .. import _report
+from .. import _arguments, _report
 from ._charts import Chart, svg, text
 
 _STYLE = """
@@ -133,7 +133,7 @@ class Report:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes the report into `folder` as JSON, its rows as CSV, and one page with its plots."""
-        stem = Path(folder).expanduser() / self._name
+        stem = Path(_arguments.local(folder)) / self._name
         stem.parent.mkdir(parents=True, exist_ok=True)
         stem.with_suffix(".json").write_text(json.dumps(self.data, indent=2) + "\n")
         stem.with_suffix(".html").write_text(self._page(), encoding="utf-8")

@@ -53,6 +53,7 @@ def write(path: _open.Path, values: _native.Values, axes: Mapping[str, Sequence[
     try:
         with open(draft, "xb") as file:
             file.write(header)
+        _native.copy_permissions(target, draft)
         values.write(draft, len(header))
         os.replace(draft, target)
     except OSError as error:

@@ -154,7 +154,7 @@ pub fn run(values: &Values, question: &Question, team: Team) -> Result<Outcome> 
     let sizes: Vec<_> = groups.iter().map(|group| group.len()).collect();
     let order: Vec<_> = (0..values.shape().len()).filter(|own| own != axis).collect();
     let cells = byte_len(40, &order.iter().map(|&own| values.shape()[own]).collect::<Vec<_>>())? / 40;
-    forebay_core::limits::BUFFER_BYTES.check(40 * cells as u64)?;
+    forebay_core::limits::check_room(40 * cells as u64)?;
     let shuffles = match test {
         Test::Permutation { count, seed } => Some(permutation::Shuffles::new(&sizes, count, seed)?),
         _ => None,

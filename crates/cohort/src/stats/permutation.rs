@@ -36,7 +36,7 @@ impl Shuffles {
         let mut shuffles = Self { count, seed, most: 0, known: Mutex::default() };
         let sizes = (sizes[0], sizes.get(1).copied().unwrap_or(0));
         shuffles.most = shuffles.all(sizes).unwrap_or(count + 1);
-        limits::BUFFER_BYTES.check((shuffles.most as u64).saturating_mul((sizes.0 + sizes.1 + 16) as u64))?;
+        limits::check_room((shuffles.most as u64).saturating_mul((sizes.0 + sizes.1 + 16) as u64))?;
         Ok(shuffles)
     }
 

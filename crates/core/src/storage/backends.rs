@@ -6,6 +6,7 @@ use std::ops::Deref;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
+use super::disk::retried;
 use super::watch::changed;
 use super::{Region, Storage};
 use crate::{Buffer, Error, Result};
@@ -33,7 +34,7 @@ impl Storage for Descriptor {
     }
 
     fn read_at(&self, offset: u64, to: &mut [u8]) -> Result<()> {
-        self.file.read_exact_at(to, offset).map_err(|error| match error.kind() {
+        retried(|| self.file.read_exact_at(to, offset)).map_err(|error| match error.kind() {
             UnexpectedEof => changed(&self.path),
             _ => Error::io(error, &self.path),
         })

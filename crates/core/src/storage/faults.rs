@@ -1,18 +1,19 @@
 //! Surviving a mapped page that is gone.
 //!
 //! Reading a page beyond the end of a shortened file, or one that the disk cannot give, raises `SIGBUS`. Within
-//! [`shielded`] the handler puts zeros there, so that the read ends, and notes it, so that the result is thrown away.
+//! [`guarded`](crate::guarded) work the handler puts zeros there, so that the read ends, and notes it, so that the result is thrown away.
 //! Afterwards the pages fault again: nobody else is to take the zeros for data. All other bus errors are passed on.
 #![allow(unsafe_code)]
 
-use std::cell::Cell;
 use std::ffi::{c_int, c_void};
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::ptr::null_mut;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::SeqCst};
 
 use crate::fork::{PerProcess, lock};
+use crate::guard::{GUARD, Guard};
 
 /// Half of Linux's default bound on a process's mappings.
 const SLOTS: usize = 32_768;
@@ -24,6 +25,7 @@ struct Slot {
     start: AtomicUsize,
     end: AtomicUsize,
     is_lost: AtomicPtr<AtomicBool>,
+    is_writable: AtomicBool,
     /// How many bytes at its end are zeros for the moment.
     zeroed: AtomicUsize,
 }
@@ -33,6 +35,7 @@ static TABLE: [Slot; SLOTS] = [const {
         start: AtomicUsize::new(0),
         end: AtomicUsize::new(0),
         is_lost: AtomicPtr::new(null_mut()),
+        is_writable: AtomicBool::new(false),
         zeroed: AtomicUsize::new(0),
     }
 }; SLOTS];
@@ -45,17 +48,6 @@ static PAGE: AtomicUsize = AtomicUsize::new(0);
 /// Keeps a mapping from ending while its zeros are taken away.
 static RESTORING: PerProcess<Mutex<()>> = PerProcess::new();
 
-#[derive(Clone, Copy, PartialEq)]
-enum Shield {
-    Down,
-    Up,
-    Hit,
-}
-
-thread_local! {
-    static SHIELD: Cell<Shield> = const { Cell::new(Shield::Down) };
-}
-
 /// A mapping's place in the table.
 pub(super) struct Enrolled(&'static Slot);
 
@@ -63,15 +55,16 @@ impl Enrolled {
     /// Has a fault in `bytes` set `is_lost`. `None` if there are too many mappings.
     ///
     /// # Safety
-    /// `bytes` are a whole read-only mapping. It and `is_lost` outlive the result.
-    pub unsafe fn new(bytes: &[u8], is_lost: &AtomicBool) -> Option<Self> {
+    /// `bytes` are a whole mapping. It and `is_lost` outlive the result.
+    pub unsafe fn new(bytes: Range<*const u8>, is_writable: bool, is_lost: &AtomicBool) -> Option<Self> {
         IN_USE.fetch_update(SeqCst, SeqCst, |count| (count < SLOTS).then_some(count + 1)).ok()?;
         let mut slots = std::iter::repeat_with(|| &TABLE[CURSOR.fetch_add(1, SeqCst) % SLOTS]);
         let slot = slots.find(|slot| slot.start.compare_exchange(0, TAKEN, SeqCst, SeqCst).is_ok())?;
         listen();
-        slot.end.store(bytes.as_ptr_range().end.expose_provenance(), SeqCst);
+        slot.end.store(bytes.end.expose_provenance(), SeqCst);
+        slot.is_writable.store(is_writable, SeqCst);
         slot.is_lost.store(std::ptr::from_ref(is_lost).cast_mut(), SeqCst);
-        slot.start.store(bytes.as_ptr().expose_provenance(), SeqCst);
+        slot.start.store(bytes.start.expose_provenance(), SeqCst);
         Some(Self(slot))
     }
 }
@@ -105,41 +98,25 @@ pub fn listen() {
     }
 }
 
-/// Runs `work`, which must not unwind. `None` if it read a page that is gone.
-#[inline]
-pub(crate) fn shielded<T>(work: impl FnOnce() -> T) -> Option<T> {
-    SHIELD.with(|shield| {
-        let before = shield.replace(Shield::Up);
-        // The handler is a hidden reader and writer of the cell.
-        std::sync::atomic::compiler_fence(SeqCst);
-        let result = work();
-        std::sync::atomic::compiler_fence(SeqCst);
-        if shield.replace(before) == Shield::Hit {
-            restore();
-            return None;
-        }
-        Some(result)
-    })
-}
-
 /// Maps an empty file over all zeros. Failing that, they stay.
 #[cold]
-fn restore() {
+pub(crate) fn remove_zeros() {
     let Ok(empty) = super::nameless_file("forebay-gone") else { return };
     let _alone = lock(RESTORING.get());
     for slot in TABLE.iter().filter(|slot| slot.zeroed.load(SeqCst) > 0) {
         let len = slot.zeroed.swap(0, SeqCst);
         // SAFETY: the lock keeps the mapping alive, and these pages of it hold no data.
-        unsafe { replace(slot.end.load(SeqCst) - len, len, libc::MAP_SHARED, empty.as_raw_fd()) };
+        unsafe { replace(slot, len, libc::MAP_SHARED, empty.as_raw_fd()) };
     }
 }
 
 /// # Safety
-/// The range is the end of an enrolled mapping, from the start of a page.
-unsafe fn replace(start: usize, len: usize, flags: c_int, file: c_int) -> bool {
-    let start = std::ptr::with_exposed_provenance_mut(start);
+/// The last `len` bytes of the slot's mapping, which lives, begin with a page.
+unsafe fn replace(slot: &Slot, len: usize, flags: c_int, file: c_int) -> bool {
+    let start = std::ptr::with_exposed_provenance_mut(slot.end.load(SeqCst) - len);
+    let access = libc::PROT_READ | if slot.is_writable.load(SeqCst) { libc::PROT_WRITE } else { 0 };
     // SAFETY: the caller's promise.
-    unsafe { libc::mmap(start, len, libc::PROT_READ, flags | libc::MAP_FIXED, file, 0) != libc::MAP_FAILED }
+    unsafe { libc::mmap(start, len, access, flags | libc::MAP_FIXED, file, 0) != libc::MAP_FAILED }
 }
 
 extern "C" fn on_bus_error(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
@@ -156,9 +133,9 @@ extern "C" fn on_bus_error(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_
             (*slot.is_lost.load(SeqCst)).store(true, SeqCst);
             let page = address - address % PAGE.load(SeqCst);
             let len = slot.end.load(SeqCst) - page;
-            if SHIELD.get() != Shield::Down && replace(page, len, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1) {
+            if GUARD.get() != Guard::Absent && replace(slot, len, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1) {
                 slot.zeroed.fetch_max(len, SeqCst);
-                return SHIELD.set(Shield::Hit);
+                return GUARD.set(Guard::Faulted);
             }
             libc::write(libc::STDERR_FILENO, LAST_WORDS.as_ptr().cast(), LAST_WORDS.len());
         }

@@ -9,7 +9,8 @@ use super::backends::Descriptor;
 use super::mapping::Mapping;
 use super::open::{Open, Owner, READ, patiently};
 use super::watch::{Stamp, Watch};
-use super::{Mode, Region, is_local};
+use super::{Mode, Region, disk, is_local};
+use crate::fork::set_once;
 use crate::{Context, Error, Result, Survey};
 
 /// Such a file is read again and again, so mapping it pays from a small size on.
@@ -31,7 +32,7 @@ pub struct StoredFile {
 impl StoredFile {
     /// Notes the file's size and age; under [`Mode::Eager`], reads it.
     pub fn open(path: &Path, mode: Mode) -> Result<Self> {
-        let stamp: Stamp = path.metadata().map_err(|error| Error::io(error, path))?.into();
+        let stamp: Stamp = disk::metadata(path)?.into();
         let watch = Watch::new(path.to_owned(), stamp, is_local(path));
         let may_map = mode == Mode::Mmap || (mode == Mode::Auto && stamp.size >= MAP_FROM && watch.is_local);
         let (owner, is_loaded) = (Owner::new(false), mode == Mode::Eager);
@@ -50,10 +51,10 @@ impl StoredFile {
     }
 
     fn reopen(&self) -> Result<Descriptor> {
-        let (path, failed) = (self.path(), |error| Error::io(error, self.path()));
+        let path = self.path();
         let file = patiently(|| rustix::fs::open(path, READ, rustix::fs::Mode::empty()));
-        let file = File::from(file.map_err(|error| failed(error.into()))?);
-        self.watch.compare(Some(file.metadata().map_err(failed)?.into()))?;
+        let file = File::from(file.map_err(|error| Error::io(error, path))?);
+        self.watch.compare(Some(Stamp::of(&file).map_err(|error| Error::io(error, path))?))?;
         Ok(Descriptor { file, size: self.size(), path: path.to_owned() })
     }
 
@@ -71,7 +72,7 @@ impl StoredFile {
     /// Tells `survey` of the file as it was when opened.
     pub fn survey(&self, survey: &mut Survey) {
         survey.step(self.path());
-        survey.file(self.path(), self.watch.stamp);
+        survey.file(self.path(), self.watch.stamp, self.watch.is_local);
     }
 
     /// Its bytes, if they are in the address space by now.
@@ -83,9 +84,8 @@ impl StoredFile {
     /// Its bytes, for opening it. Samples are read [`with`](Self::with) it, or after it has been [noted](Self::note).
     pub fn region(&self) -> Result<Region> {
         if self.held().is_none() && self.may_map.load(Relaxed) {
-            // Mapped outside the cell, in which a forked child could wait for ever.
             match Mapping::new(&self.reopen()?.file, &self.watch) {
-                Some(mapping) => drop(self.held.set(Region::new(mapping))),
+                Some(mapping) => _ = set_once(&self.held, Region::new(mapping)),
                 None => self.may_map.store(false, Relaxed),
             }
         }

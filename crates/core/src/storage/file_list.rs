@@ -15,8 +15,8 @@ use super::backends::{Descriptor, advise};
 use super::mapping::Mapping;
 use super::open::{Open, Owner, READ, patiently};
 use super::watch::{Watch, changed};
-use super::{Mode, Names, Region, Stamp, Storage, is_local};
-use crate::{Buffer, Context, Error, Result, Survey, parallel};
+use super::{Mode, Names, Region, Stamp, Storage, disk, is_local};
+use crate::{Buffer, Context, Error, ErrorKind, Result, Survey, digest, parallel};
 
 /// Up to this size a file is read whole, into memory that stays in the processor's cache.
 const SMALL: u64 = 256 << 10;
@@ -33,6 +33,8 @@ struct Loaded {
     ends: Vec<u64>,
     /// Files that could not be read, by index. They fail when asked for, as in the other modes.
     failed: Vec<(usize, Error)>,
+    /// Each file as it was when read.
+    stamps: Vec<Stamp>,
 }
 
 /// Files below one folder, each read about once an epoch.
@@ -70,24 +72,36 @@ impl FileList {
         !self.names.get(index).is_empty()
     }
 
-    /// Asks the filesystem about each file. One that is gone has size zero.
+    /// Asks the filesystem about each file. One that is gone or out of reach has size zero, and fails when it is read.
     fn stamps(&self) -> Result<Vec<Stamp>> {
-        let stamp = |index| self.path(index).metadata().ok().filter(|_| self.has(index)).map(Stamp::from);
-        let run = |start| (start..self.count().min(start + 256)).map(|index| stamp(index).unwrap_or_default());
-        Ok(parallel::map((0..self.count()).step_by(256), |start| Ok(run(start).collect::<Vec<_>>()))?.concat())
+        let stamp = |index| match disk::stat(&self.path(index)) {
+            Ok(Some(found)) if self.has(index) => Ok(found.into()),
+            Err(error) if error.kind() == ErrorKind::Unavailable => Err(error),
+            _ => Ok(Stamp::default()),
+        };
+        let run = |start| (start..self.count().min(start + 256)).map(stamp).collect::<Result<Vec<_>>>();
+        Ok(parallel::map((0..self.count()).step_by(256), run)?.concat())
     }
 
-    /// Tells `survey` of each file as it is now.
+    /// Tells `survey` of each file as it is now or, if they were all read at once, as it was then.
     pub fn survey(&self, survey: &mut Survey) -> Result<()> {
         survey.step(&self.root);
-        let present = self.stamps()?.into_iter().enumerate().filter(|(index, _)| self.has(*index));
-        present.for_each(|(index, stamp)| survey.file(&self.path(index), stamp));
+        let stamps = self.loaded.as_ref().map_or_else(|| self.stamps(), |loaded| Ok(loaded.stamps.clone()))?;
+        for (index, stamp) in stamps.into_iter().enumerate().filter(|(index, _)| self.has(*index)) {
+            survey.file(&self.path(index), stamp, self.local);
+            survey.versions.iter_mut().for_each(|versions| versions.push(self.version(index, stamp)));
+        }
         Ok(())
+    }
+
+    /// One of [`Context::versions`].
+    fn version(&self, index: usize, stamp: Stamp) -> u64 {
+        digest((self.owner.id, index, stamp.state(self.local)))
     }
 
     /// The bytes of file `index`. A file of at most `expected` bytes costs only an open, a read and a close.
     pub fn region(&self, index: usize, expected: u64, cx: &mut Context) -> Result<Region> {
-        if let Some(Loaded { bytes, ends, failed }) = &self.loaded {
+        if let Some(Loaded { bytes, ends, failed, .. }) = &self.loaded {
             if let Ok(found) = failed.binary_search_by_key(&index, |(index, _)| *index) {
                 return Err(failed[found].1.clone());
             }
@@ -106,7 +120,7 @@ impl FileList {
                 return Ok(Region::passing(bytes));
             }
         }
-        let file = self.describe(file, index)?;
+        let file = Descriptor { size: self.stamp(&file, index)?.size, file, path: self.path(index) };
         match file.size {
             ..=SMALL => {
                 let mut bytes = vec![0; file.size as usize];
@@ -121,13 +135,13 @@ impl FileList {
     /// The file as it is now, mapped. Where that is not possible, its bytes are lent from memory, or it stays open.
     fn mapped(&self, index: usize, cx: &mut Context) -> Result<Region> {
         let (mappings, key) = (&Open::get().mappings, (self.owner.id, index as u64));
-        let known = mappings.get(key).filter(|(_, watch)| watch.look().is_ok());
+        let known = mappings.get(key).filter(|(_, watch)| cx.versions.is_none() && watch.look().is_ok());
         let (region, watch) = match known {
             Some(known) => known,
             None => {
                 mappings.remove(key);
                 let (file, path) = (self.open_file(index, cx)?, self.path(index));
-                let stamp: Stamp = file.metadata().map_err(|error| Error::io(error, &path))?.into();
+                let stamp = self.stamp(&file, index)?;
                 let watch = Watch::new(path.clone(), stamp, self.local);
                 let Some(mapping) = Mapping::new(&file, &watch) else {
                     let file = Descriptor { file, size: stamp.size, path };
@@ -180,17 +194,20 @@ impl FileList {
         let root = cx.recent.folder.take_or(key, || Open::get().folders.get_or_load(key, open_root))?;
         let file = patiently(|| fs::openat(&*root, self.names.get(index), READ, fs::Mode::empty()));
         cx.recent.folder.keep(key, root);
-        file.map(File::from).map_err(|error| Error::io(error, &self.path(index)))
+        let file = File::from(file.map_err(|error| Error::io(error, &self.path(index)))?);
+        if let Some(versions) = &mut cx.versions {
+            versions.push(self.version(index, self.stamp(&file, index)?));
+        }
+        Ok(file)
     }
 
-    fn describe(&self, file: File, index: usize) -> Result<Descriptor> {
-        let path = self.path(index);
-        let size = file.metadata().map_err(|error| Error::io(error, &path))?.len();
-        Ok(Descriptor { file, size, path })
+    fn stamp(&self, file: &File, index: usize) -> Result<Stamp> {
+        Stamp::of(file).map_err(|error| Error::io(error, &self.path(index)))
     }
 
     fn load(&self) -> Result<Loaded> {
-        let sizes: Vec<u64> = self.stamps()?.iter().map(|stamp| stamp.size).collect();
+        let mut stamps = self.stamps()?;
+        let sizes: Vec<u64> = stamps.iter().map(|stamp| stamp.size).collect();
         let mut total = 0u64;
         let place = |size: &u64| {
             total = total.next_multiple_of(ALIGN) + size;
@@ -209,19 +226,30 @@ impl FileList {
                 (rest, first, run_bytes) = (after, index + 1, 0);
             }
         }
-        let failed = parallel::map(runs, |(indices, mut to)| {
-            let (mut cx, mut failed) = (Context::default(), Vec::new());
-            for index in indices {
-                let size = sizes[index];
-                let read = self.open_file(index, &mut cx).and_then(|file| match self.describe(file, index)? {
-                    file if file.size == size => file.read_at(0, &mut to[..size as usize]),
-                    file => Err(changed(&file.path)),
-                });
-                failed.extend(read.err().map(|error| (index, error)));
-                to = &mut to[size.next_multiple_of(ALIGN) as usize..];
+        let read = |index: usize, to: &mut [u8], cx: &mut Context| {
+            let (file, path) = (self.open_file(index, cx)?, self.path(index));
+            match self.stamp(&file, index)? {
+                stamp if stamp.size == sizes[index] => {
+                    Descriptor { file, size: stamp.size, path }.read_at(0, to).map(|()| stamp)
+                }
+                _ => Err(changed(&path)),
             }
-            Ok(failed)
+        };
+        let outcomes = parallel::map(runs, |(indices, mut to)| {
+            let (mut cx, mut outcomes) = (Context::default(), Vec::new());
+            for index in indices {
+                outcomes.push(read(index, &mut to[..sizes[index] as usize], &mut cx));
+                to = &mut to[sizes[index].next_multiple_of(ALIGN) as usize..];
+            }
+            Ok(outcomes)
         })?;
-        Ok(Loaded { bytes: Region::lasting(bytes), ends, failed: failed.concat() })
+        let mut failed = Vec::new();
+        for (index, outcome) in outcomes.into_iter().flatten().enumerate() {
+            match outcome {
+                Ok(stamp) => stamps[index] = stamp,
+                Err(error) => failed.push((index, error)),
+            }
+        }
+        Ok(Loaded { bytes: Region::lasting(bytes), ends, failed, stamps })
     }
 }

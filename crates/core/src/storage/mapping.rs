@@ -32,7 +32,7 @@ impl Mapping {
         // while the file changes is thrown away, once its `Watch` has been looked at.
         let map = unsafe { MmapOptions::new().len(size as usize).map(file) }.ok()?;
         // SAFETY: both are kept beside the result, and neither moves with its owner.
-        let enrolled = unsafe { Enrolled::new(&map, &watch.has_changed) }?;
+        let enrolled = unsafe { Enrolled::new(map.as_ptr_range(), false, &watch.is_bad) }?;
         MAPPED_BYTES.fetch_add(size, Ordering::Relaxed);
         Some(Self { _enrolled: enrolled, map, _watch: watch.clone() })
     }

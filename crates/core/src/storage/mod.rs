@@ -4,13 +4,17 @@ mod ahead;
 mod backends;
 mod blocks;
 mod cache;
+pub mod disk;
 mod faults;
 mod file;
 mod file_list;
+mod lock;
 mod mapping;
 mod names;
 mod open;
+mod permissions;
 mod region;
+mod shared;
 mod watch;
 
 use std::fs::File;
@@ -21,13 +25,16 @@ pub(crate) use ahead::widened;
 pub use ahead::{Ahead, Upcoming, Wanted, prefetch};
 pub use blocks::{BlockCache, Blocks};
 pub use faults::listen;
-pub(crate) use faults::shielded;
+pub(crate) use faults::remove_zeros;
 pub use file::StoredFile;
 pub use file_list::FileList;
+pub use lock::FileLock;
 pub use names::Names;
 pub(crate) use open::Recent;
+pub use permissions::copy_permissions;
 pub use region::Region;
-pub use watch::{Stamp, Touched};
+pub use shared::SharedMapping;
+pub use watch::{Stamp, Touched, Watched};
 
 use crate::{Error, Result};
 

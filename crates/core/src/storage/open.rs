@@ -40,17 +40,19 @@ impl Open {
 /// Opens a file. While the process has no descriptor left, gives up those that are kept, and waits for other threads
 /// to close theirs, for about two seconds.
 #[inline]
-pub(super) fn patiently(open: impl Fn() -> Result<OwnedFd, Errno>) -> Result<OwnedFd, Errno> {
+pub(super) fn patiently(open: impl Fn() -> Result<OwnedFd, Errno>) -> std::io::Result<OwnedFd> {
     let mut pauses = (0..64).map(Duration::from_millis);
-    loop {
-        match open() {
-            Err(Errno::MFILE | Errno::NFILE) if let Some(pause) = pauses.next() => {
-                Open::get().descriptors.forget(|_| true);
-                std::thread::sleep(pause);
+    super::disk::retried(|| {
+        loop {
+            match open() {
+                Err(Errno::MFILE | Errno::NFILE) if let Some(pause) = pauses.next() => {
+                    Open::get().descriptors.forget(|_| true);
+                    std::thread::sleep(pause);
+                }
+                opened => return Ok(opened?),
             }
-            opened => return opened,
         }
-    }
+    })
 }
 
 /// Something whose files are in the caches until it is dropped.

@@ -12,6 +12,7 @@ use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
 use forebay_core::fork::lock;
+use forebay_core::storage::disk;
 use forebay_core::{Error, ErrorKind, Result, Survey, guarded, parallel};
 use forebay_formats::Format;
 use plan::Plan;
@@ -116,26 +117,29 @@ impl Conversion {
         options: &ConvertOptions,
         interrupt: Interrupt,
     ) -> Result<Self> {
+        disk::check_local(destination)?;
         let destination =
             std::path::absolute(destination).map_err(|_| Error::usage("the destination is empty. Name a file."))?;
         // A link is followed, so that the output lands where it leads.
-        let destination = destination.canonicalize().unwrap_or_else(|_| destination.components().collect());
-        let plan = Plan::new(dataset, &destination, options, interrupt)?;
-        let mut survey = Survey::watching(if options.overwrite || destination.is_file() {
-            staging::at_risk(&destination)
-        } else {
-            Default::default()
-        });
+        let destination = disk::resolved(&destination)?.unwrap_or_else(|| destination.components().collect());
+        let mut plan = guarded(|| Plan::new(dataset, &destination, options, interrupt))?;
+        let text = |plan: &Plan| serde_json::json!(plan).to_string();
+        // Once it has the folder, no other conversion changes the destination.
+        let staging = Staging::take(&destination, &text(&plan))?;
+        plan.manifest.conversion = (plan.shards() > 1).then(|| staging.noted("id")).transpose()?;
+        let is_replaced = options.overwrite || disk::is_file(&destination)?;
+        let mut survey =
+            Survey::watching(if is_replaced { staging::at_risk(&destination)? } else { Default::default() });
         dataset.tell(&mut survey)?;
         if survey.saw_watched {
             let message = "this is, or holds, the data that is being converted. Choose another destination.";
             return Err(Error::usage(message).in_file(destination));
         }
         staging::check_free(&destination, options.overwrite)?;
-        let text = serde_json::json!(plan).to_string();
+        let text = text(&plan);
         let is_folder = plan.shard_samples.is_some()
-            || (staging::is_empty_folder(&destination) && plan.target()?.0 != Format::Lmdb);
-        let staging = Staging::take(&destination, &text)?;
+            || (staging::is_empty_folder(&destination)? && plan.target()?.0 != Format::Lmdb);
+
         let conversion = Self {
             dataset: dataset.clone(),
             plan,
@@ -148,10 +152,10 @@ impl Conversion {
 
         // Where the data may have changed since, a finished shard stays only if it still has the same values.
         let digest = format!("{:032x}", survey.digest());
-        if survey.is_opaque || !conversion.staging.says("data", &digest) {
+        if survey.is_opaque || conversion.staging.noted("data")? != digest {
             conversion.staging.note("data", "")?;
             let check = |shards: &Shards, shard, progress: Progress| match shards.verify(shard, progress) {
-                Err(error) if error.kind() == ErrorKind::Interrupted => Err(error),
+                Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::Unavailable) => Err(error),
                 Err(_) => conversion.staging.discard(&conversion.plan.name(shard)?),
                 Ok(()) => Ok(()),
             };
@@ -164,7 +168,7 @@ impl Conversion {
     fn shards(&self, are_finished: bool) -> Result<Vec<u64>> {
         let (folder, mut shards) = (staging::finished(&self.staging.folder), Vec::new());
         for shard in 0..self.plan.shards() {
-            if folder.join(self.plan.name(shard)?).exists() == are_finished {
+            if disk::exists(&folder.join(self.plan.name(shard)?))? == are_finished {
                 shards.push(shard);
             }
         }
@@ -205,7 +209,7 @@ impl Conversion {
     pub fn verify(&self, progress: Progress) -> Result<()> {
         self.each((0..self.plan.shards()).collect(), progress, |shards, shard, progress| {
             shards.verify(shard, progress).or_else(|error| match error.kind() {
-                ErrorKind::Interrupted => Err(error),
+                ErrorKind::Interrupted | ErrorKind::Unavailable => Err(error),
                 _ => self.staging.discard(&self.plan.name(shard)?).and(Err(error)),
             })
         })
@@ -219,9 +223,8 @@ impl Conversion {
         }
         let finished = staging::finished(&self.staging.folder);
         let output = if self.is_folder { finished } else { finished.join(self.plan.name(0)?) };
-        let files =
-            staging::walk(&output).into_iter().filter_map(|path| path.metadata().ok()).filter(|found| found.is_file());
-        let bytes = files.map(|file| file.len()).sum();
+        let size = |path: &PathBuf| disk::metadata(path).map(|found| if found.is_file() { found.len() } else { 0 });
+        let bytes = staging::walk(&output)?.iter().map(size).sum::<Result<_>>()?;
         self.staging.publish(&output, &self.destination, self.overwrite)?;
         Ok((self.plan.target()?.0.name(), self.plan.shards(), bytes))
     }

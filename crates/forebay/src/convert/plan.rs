@@ -123,6 +123,8 @@ impl Plan {
             sample_bytes: 0,
         };
 
+        plan.manifest.origin = Some(dataset.fingerprint()?.to_string());
+
         // Encoding the examples shows what cannot be held, and how large a sample is.
         let (cells, count) = (Cells::new(dataset, &plan, plan.manifest.fields.clone())?, examples.len() as u64);
         for (index, _) in examples {

@@ -2,34 +2,40 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use forebay_core::{Error, ErrorKind, Result};
+use forebay_core::storage::{FileLock, copy_permissions, disk};
+use forebay_core::{Error, ErrorKind, Result, optional};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 const DRAFT: &str = "draft-";
+const LOCK: &str = "lock";
 
 /// The folder of the shards that are whole.
 pub fn finished(staging: &Path) -> PathBuf {
     staging.join("finished")
 }
 
-fn remove(path: &Path) -> io::Result<()> {
-    match path.symlink_metadata() {
-        Ok(found) if found.is_dir() => fs::remove_dir_all(path),
-        Ok(_) => fs::remove_file(path),
-        Err(_) => Ok(()),
-    }
+fn remove(path: &Path) -> Result<()> {
+    let Some(found) = disk::stat_link(path)? else { return Ok(()) };
+    if found.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }
+        .map_err(|error| Error::unwritable(error, path))
 }
 
-/// `path` and all below it.
-pub fn walk(path: &Path) -> Vec<PathBuf> {
-    let inner = path.symlink_metadata().is_ok_and(|found| found.is_dir()).then(|| path.read_dir().ok()).flatten();
-    inner.into_iter().flatten().flatten().flat_map(|entry| walk(&entry.path())).chain([path.to_owned()]).collect()
+/// What is in `path`, if that is a folder.
+fn inside(path: &Path) -> Result<Vec<PathBuf>> {
+    let entries = disk::stat_link(path)?.is_some_and(|found| found.is_dir()).then(|| disk::list(path)).transpose()?;
+    Ok(entries.iter().flat_map(|entries| entries.iter().map(|(name, _)| path.join(name))).collect())
+}
+
+/// All below `path`, and then `path`.
+pub fn walk(path: &Path) -> Result<Vec<PathBuf>> {
+    let below = inside(path)?.iter().map(|inner| walk(inner)).collect::<Result<Vec<_>>>()?;
+    Ok(below.into_iter().flatten().chain([path.to_owned()]).collect())
 }
 
 fn exists(destination: &Path) -> Error {
@@ -37,39 +43,55 @@ fn exists(destination: &Path) -> Error {
 }
 
 /// Whether `destination` is a folder with nothing in it.
-pub fn is_empty_folder(destination: &Path) -> bool {
-    destination.read_dir().is_ok_and(|mut entries| entries.next().is_none())
+pub fn is_empty_folder(destination: &Path) -> Result<bool> {
+    Ok(disk::list_some(destination, 1)?.is_some_and(|entries| entries.iter().next().is_none()))
 }
 
 /// The device and inode of each file that writing `destination` would replace.
-pub fn at_risk(destination: &Path) -> HashSet<(u64, u64)> {
-    walk(destination).iter().filter_map(|path| path.metadata().ok()).map(|found| (found.dev(), found.ino())).collect()
+pub fn at_risk(destination: &Path) -> Result<HashSet<(u64, u64)>> {
+    let identity =
+        |path: &PathBuf| disk::stat(path).map(|found| Some((found.as_ref()?.dev(), found?.ino()))).transpose();
+    walk(destination)?.iter().filter_map(identity).collect()
 }
 
 /// Fails unless what is at `destination` may be replaced.
 pub fn check_free(destination: &Path, overwrite: bool) -> Result<()> {
-    if destination.symlink_metadata().is_err() || is_empty_folder(destination) {
+    if disk::stat_link(destination)?.is_none() || is_empty_folder(destination)? {
         return Ok(());
     }
     let is_ours =
         |name: &[u8]| name.starts_with(b"part-") || name.starts_with(b".") || matches!(name, b"data.mdb" | b"lock.mdb");
-    match destination.read_dir().into_iter().flatten().flatten().find(|entry| !is_ours(entry.file_name().as_bytes())) {
+    match inside(destination)?.iter().filter_map(|path| path.file_name()).find(|name| !is_ours(name.as_bytes())) {
         _ if !overwrite => Err(exists(destination)),
         None => Ok(()),
         Some(other) => {
             let message = format!(
-                "this folder holds more than shards, such as {:?}. Choose another name, or remove it yourself.",
-                other.file_name()
+                "this folder holds more than shards, such as {other:?}. Choose another name, or remove it yourself."
             );
             Err(Error::new(ErrorKind::Exists, message).in_file(destination))
         }
     }
 }
 
+/// Gives `new` the permissions of `old`. All within it get those of the first shard that they replace.
+fn inherit(old: &Path, new: &Path) -> Result<()> {
+    let is_shown = |path: &PathBuf| path.file_name().is_some_and(|name| !name.as_bytes().starts_with(b"."));
+    let shard = inside(old)?.into_iter().filter(is_shown).min();
+    let (is_file, inner) = (disk::is_file(old)?, inside(new)?);
+    if let Some(shard) = shard.as_deref().or(is_file.then_some(old)) {
+        inner.iter().try_for_each(|inner| inherit(shard, inner))?;
+    }
+    copy_permissions(old, new)?;
+    // A file in the place of a folder is no more open than the folder, nor than its shards.
+    let Some(shard) = shard.filter(|_| inner.is_empty()) else { return Ok(()) };
+    let (own, theirs) = (disk::metadata(new)?.mode(), disk::metadata(&shard)?.mode());
+    fs::set_permissions(new, Permissions::from_mode(own & theirs)).map_err(|error| Error::unwritable(error, old))
+}
+
 /// One conversion's hold on the folder. When dropped, the folder goes too, unless it has finished shards.
 pub struct Staging {
     pub folder: PathBuf,
-    lock: File,
+    _lock: FileLock,
     process: u32,
 }
 
@@ -79,24 +101,50 @@ impl Staging {
         let name = destination.file_name().ok_or_else(|| Error::usage("the destination has no name. Name a file."))?;
         let folder = destination.with_file_name(OsString::from_iter([".".as_ref(), name, ".partial".as_ref()]));
         let failed = |error| Error::unwritable(error, destination);
-        let lock = fs::create_dir_all(&folder).and_then(|()| File::create(folder.join("lock"))).map_err(failed)?;
-        // Some network filesystems have no locks.
-        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            let message = "another conversion is writing this. Wait for it, or choose another name.";
-            return Err(Error::new(ErrorKind::Exists, message).in_file(destination));
+        let lock = loop {
+            let made = fs::create_dir_all(folder.parent().unwrap_or(&folder)).and_then(|()| fs::create_dir(&folder));
+            made.or_else(
+                |error| if error.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(failed(error)) },
+            )?;
+            match FileLock::now(&folder.join(LOCK)) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    let message = "another conversion is writing this. Wait for it, or choose another name.";
+                    return Err(Error::new(ErrorKind::Exists, message).in_file(destination));
+                }
+                // Another conversion has just ended, and taken the folder away.
+                Err(error)
+                    if error.kind() == io::ErrorKind::NotFound
+                        && !disk::stat_link(&folder)?.is_some_and(|found| found.is_symlink()) => {}
+                lock => break lock.map_err(failed)?,
+            }
+        };
+        let staging = Self { folder, _lock: lock, process: std::process::id() };
+        // The output is no more open while it grows than what it will replace.
+        if let Some(old) = disk::stat(destination)? {
+            let closed = [0o070, 0o007].into_iter().filter(|class| old.mode() & class & 0o444 == 0).sum::<u32>();
+            let own = disk::metadata(&staging.folder)?.mode();
+            if own & closed != 0 {
+                fs::set_permissions(&staging.folder, Permissions::from_mode(own & !closed)).map_err(failed)?;
+            }
         }
-        let staging = Self { folder, lock, process: std::process::id() };
-        staging.remove_drafts();
-        if !staging.says("plan", plan) {
-            remove(&finished(&staging.folder)).map_err(failed)?;
+        let is_draft =
+            |path: &&PathBuf| path.file_name().is_some_and(|name| name.as_bytes().starts_with(DRAFT.as_bytes()));
+        // One that a worker of an earlier run still writes to does no harm.
+        inside(&staging.folder)?.iter().filter(is_draft).for_each(|draft| _ = optional(|| remove(draft)));
+        if staging.noted("plan")? != plan {
+            remove(&finished(&staging.folder))?;
+            let id = getrandom::u64().map_err(|error| failed(io::Error::other(error.to_string())))?;
+            staging.note("id", &format!("{id:016x}"))?;
             staging.note("plan", plan)?;
         }
         fs::create_dir_all(finished(&staging.folder)).map_err(failed)?;
         Ok(staging)
     }
 
-    pub fn says(&self, name: &str, text: &str) -> bool {
-        fs::read(self.folder.join(name)).is_ok_and(|found| found == text.as_bytes())
+    /// What was noted under `name`, or else nothing.
+    pub fn noted(&self, name: &str) -> Result<String> {
+        let path = self.folder.join(name);
+        Ok(if disk::exists(&path)? { String::from_utf8_lossy(&disk::read(&path)?).into_owned() } else { String::new() })
     }
 
     pub fn note(&self, name: &str, text: &str) -> Result<()> {
@@ -109,48 +157,52 @@ impl Staging {
         fs::rename(&shard, draft.path()).map_err(|error| Error::unwritable(error, &shard))
     }
 
-    fn remove_drafts(&self) {
-        let entries = self.folder.read_dir().into_iter().flatten().flatten();
-        entries
-            .filter(|entry| entry.file_name().as_bytes().starts_with(DRAFT.as_bytes()))
-            .for_each(|entry| _ = remove(&entry.path()));
+    /// Removes the folder, unless it has finished shards to carry on from.
+    fn clear(&self) -> Result<()> {
+        if !self.noted("plan")?.is_empty() && !inside(&finished(&self.folder))?.is_empty() {
+            return Ok(());
+        }
+        inside(&self.folder)?.iter().filter(|path| !path.ends_with(LOCK)).try_for_each(|path| remove(path))?;
+        // With the lock gone the folder may be another conversion's, and is then not empty.
+        remove(&self.folder.join(LOCK)).map(|()| _ = fs::remove_dir(&self.folder))
     }
 
     /// Moves `output`, which lies in the folder, to `destination`.
     pub fn publish(self, output: &Path, destination: &Path, overwrite: bool) -> Result<()> {
         check_free(destination, overwrite)?;
+        inherit(destination, output)?;
+        let (there, plan) = (disk::stat_link(destination)?, self.noted("plan")?);
+        let has_folder = there.as_ref().is_some_and(|there| there.is_dir()) || disk::is_folder(output)?;
         // What is replaced comes to lie where finished shards do, and must never pass for one.
         self.note("plan", "")?;
-        let is_there = destination.symlink_metadata().is_ok();
-        let flags = if is_there { RenameFlags::EXCHANGE } else { RenameFlags::NOREPLACE };
+        let flags = if there.is_some() { RenameFlags::EXCHANGE } else { RenameFlags::NOREPLACE };
         let moved = match renameat_with(CWD, output, CWD, destination, flags) {
-            Ok(()) => Ok(()),
-            Err(rustix::io::Errno::EXIST) => return Err(exists(destination)),
+            Ok(()) => return Ok(()),
+            Err(rustix::io::Errno::EXIST) => Err(exists(destination)),
             // Not every filesystem has those two. A plain rename replaces a file, but no folder.
-            Err(_) if is_there && (destination.is_dir() || output.is_dir()) => {
-                let old = self.folder.join("replaced");
-                remove(&old)
-                    .and_then(|()| fs::rename(destination, &old))
-                    .and_then(|()| fs::rename(output, destination).inspect_err(|_| _ = fs::rename(&old, destination)))
-            }
-            Err(_) => fs::rename(output, destination),
+            Err(_) if there.is_some() && has_folder => return self.swap(output, destination),
+            Err(_) => fs::rename(output, destination).map_err(|error| Error::unwritable(error, destination)),
         };
-        moved.map_err(|error| Error::unwritable(error, destination))?;
-        let _ = remove(&self.folder);
+        moved.inspect_err(|_| _ = self.note("plan", &plan))
+    }
+
+    /// Replaces `destination` in two steps. The old one waits beside the folder, where a failure cannot take it away.
+    fn swap(&self, output: &Path, destination: &Path) -> Result<()> {
+        let old = self.folder.with_extension("replaced");
+        remove(&old)?;
+        fs::rename(destination, &old)
+            .and_then(|()| fs::rename(output, destination).inspect_err(|_| _ = fs::rename(&old, destination)))
+            .map_err(|error| Error::unwritable(error, destination))?;
+        optional(|| remove(&old));
         Ok(())
     }
 }
 
 impl Drop for Staging {
     fn drop(&mut self) {
-        if self.process != std::process::id() {
-            return;
+        if self.process == std::process::id() {
+            optional(|| self.clear());
         }
-        if is_empty_folder(&finished(&self.folder)) || !finished(&self.folder).exists() {
-            let _ = remove(&self.folder);
-        }
-        // Closing is not enough, if a child that was forked meanwhile shares the descriptor.
-        let _ = self.lock.unlock();
     }
 }
 
@@ -172,9 +224,10 @@ impl Draft {
 
     pub fn finish(self, name: &str) -> Result<()> {
         let target = finished(&self.staging).join(name);
-        let synced = walk(&self.path()).iter().try_for_each(|path| File::open(path)?.sync_all());
+        let synced = walk(&self.path())?.iter().try_for_each(|path| File::open(path)?.sync_all());
         // A cluster may run one task twice.
-        let moved = synced.and_then(|()| if target.exists() { Ok(()) } else { fs::rename(self.path(), &target) });
+        let is_done = disk::exists(&target)?;
+        let moved = synced.and_then(|()| if is_done { Ok(()) } else { fs::rename(self.path(), &target) });
         moved.map_err(|error| Error::unwritable(error, &target))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use forebay_core::fork::set_once;
 use forebay_core::random::Key;
 use forebay_core::storage::{Ahead, Wanted};
 use forebay_core::{
@@ -130,7 +131,11 @@ impl Called {
         for index in (0..tries).map(|i| (u128::from(i) * u128::from(self.count()) / u128::from(tries)) as u64) {
             match Context::default().vouched(|cx| self.example(index, cx)) {
                 Ok(fields) => examples.push(fields),
-                Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error),
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::Unavailable | ErrorKind::Bug) =>
+                {
+                    return Err(error);
+                }
                 Err(error) => drop(first_error.get_or_insert(error.in_sample(index, self.origin(index)))),
             }
             if examples.len() == wanted {
@@ -161,7 +166,7 @@ impl Source for Called {
         // Learnt outside the cell: a thread that waited in it could hold the lock that the function needs.
         match self.schema.get() {
             Some(schema) => Ok(schema),
-            None => self.learn().map(|schema| self.schema.get_or_init(|| schema)),
+            None => self.learn().map(|schema| set_once(&self.schema, schema)),
         }
     }
 

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use forebay_core::{Error, Joined, Result, Schema, listed};
+use forebay_core::{Error, Joined, Result, Schema, digest, listed};
 
-use super::{Dataset, Lineage};
+use super::{Dataset, Lineage, Root};
 
 /// Joins datasets that have the same fields and the same classes.
 pub fn concat(datasets: &[Dataset]) -> Result<Dataset> {
@@ -47,10 +47,13 @@ pub fn concat(datasets: &[Dataset]) -> Result<Dataset> {
             is_cached: lineage.is_cached || own.is_cached,
             signals: lineage.signals,
             packing: lineage.packing.then(own.packing),
-            opened_with: lineage.opened_with.into_iter().chain(own.opened_with.iter().cloned()).collect(),
+            opened_with: digest((lineage.opened_with, own.opened_with)),
+            root: None,
         };
         parts.push(part.source);
     }
+    lineage.root =
+        Some(Arc::new(Root::Several(datasets.iter().filter_map(|dataset| dataset.lineage.root.clone()).collect())));
     lineage.signals = Dataset::joined_signals(datasets)?;
     Ok(Dataset { source: Arc::new(Joined::new(parts, Schema::new(fields)?)), lineage })
 }

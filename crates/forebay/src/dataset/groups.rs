@@ -86,8 +86,8 @@ impl Shares {
             Self::Fractions(shares)
                 if shares.iter().all(|&s| s >= 0.0) && (shares.iter().sum::<f64>() - 1.0).abs() < 1e-6 =>
             {
-                let exact: Vec<_> =
-                    shares.iter().map(|share| share / shares.iter().sum::<f64>() * len as f64).collect();
+                let total: f64 = shares.iter().sum();
+                let exact: Vec<_> = shares.iter().map(|share| share / total * len as f64).collect();
                 let mut counts: Vec<_> = exact.iter().map(|&exact| exact as u64).collect();
                 let mut parts: Vec<_> = (0..counts.len()).collect();
                 parts.sort_by(|&a, &b| exact[b].fract().total_cmp(&exact[a].fract()));
@@ -122,12 +122,12 @@ impl Dataset {
                 Ok::<_, Error>(all && allowed.contains(&Cell::of(value)?))
             };
             if values.iter().zip(&allowed).try_fold(true, meets)? {
-                kept.push(index);
+                kept.push(index)?;
             }
             index += 1;
             Ok(())
         })?;
-        Ok(self.subset(kept.finish()))
+        Ok(self.subset(kept.finish()?))
     }
 
     /// Deals the samples out at random. With `by`, all that share a value of that field land in one part.
@@ -149,7 +149,7 @@ impl Dataset {
 
         let (mut groups, mut index) = (BTreeMap::<Cell, Gathered>::new(), 0);
         self.scan(&[by], interrupt, |values| {
-            groups.entry(Cell::of(values[0])?).or_default().push(index);
+            groups.entry(Cell::of(values[0])?).or_default().push(index)?;
             index += 1;
             Ok(())
         })?;
@@ -173,10 +173,10 @@ impl Dataset {
                 && let Some(group) = groups.pop_if(|group| dealt == before || 2 * dealt + group.count() <= 2 * goal)
             {
                 dealt += group.count();
-                indices.add(group);
+                indices.add(group)?;
             }
-            self.subset(indices.finish())
+            Ok(self.subset(indices.finish()?))
         };
-        Ok(counts.into_iter().map(deal).collect())
+        counts.into_iter().map(deal).collect()
     }
 }

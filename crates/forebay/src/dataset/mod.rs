@@ -4,6 +4,7 @@ mod cache;
 mod call;
 mod concat;
 mod fields;
+mod fingerprint;
 mod groups;
 mod map;
 mod open;
@@ -16,9 +17,11 @@ use std::sync::Arc;
 
 pub use cache::CacheOptions;
 pub use concat::concat;
+pub use fingerprint::Fingerprint;
+use fingerprint::Root;
 use forebay_core::random::Key;
 use forebay_core::storage::{self, BlockCache};
-use forebay_core::{Collector, Context, Error, ErrorKind, Packing, Result, Schema, Source, Survey, Value, guarded};
+use forebay_core::{Collector, Context, Error, ErrorKind, Packing, Result, Schema, Source, Survey, Value, optional};
 pub use groups::{Cell, Shares};
 pub use open::{open, open_sources, open_with};
 
@@ -57,8 +60,9 @@ pub(crate) struct Lineage {
     is_cached: bool,
     pub packing: Packing,
     signals: signal::Signals,
-    /// The options that its files were opened with, as text.
-    opened_with: Vec<String>,
+    /// A digest of the options that its files were opened with.
+    opened_with: u64,
+    root: Option<Arc<Root>>,
 }
 
 /// Samples by index. A dataset never changes, and cloning it or taking a part of it copies no data.
@@ -71,13 +75,13 @@ pub struct Dataset {
 impl Dataset {
     #[doc(hidden)]
     pub fn from_source(source: Arc<dyn Source>) -> Self {
-        Self { source, lineage: Lineage::default() }
+        Self { source, lineage: Lineage::default() }.rooted(None)
     }
 
     /// Over memory that stays the caller's.
     #[doc(hidden)]
     pub fn from_borrowed(source: Arc<dyn Source>) -> Self {
-        Self { source, lineage: Lineage { is_borrowed: true, ..Lineage::default() } }
+        Self { source, lineage: Lineage { is_borrowed: true, ..Lineage::default() } }.rooted(None)
     }
 
     fn with(&self, source: impl Source + 'static) -> Self {
@@ -137,6 +141,7 @@ impl Dataset {
         let own = |value| match value {
             // A cache must not turn samples that could be written to into views.
             Value::Array(array) if self.lineage.is_cached => array.into_owned().map(Value::Array),
+            Value::Bytes(bytes) if self.lineage.is_cached => bytes.detached().map(Value::Bytes),
             value => Ok(value),
         };
         storage::listen();
@@ -146,13 +151,14 @@ impl Dataset {
 
     /// Tells `survey` whatever decides the values.
     pub(crate) fn tell(&self, survey: &mut Survey) -> Result<()> {
-        survey.step(&self.lineage.opened_with);
+        survey.step(self.lineage.opened_with);
         self.source.survey(survey)
     }
 
-    fn survey(&self) -> Result<Survey> {
-        let mut survey = Survey::default();
-        self.tell(&mut survey).map(|()| survey)
+    /// Whether it has arrays of the caller's, which may be changed between epochs.
+    #[doc(hidden)]
+    pub fn is_borrowed(&self) -> bool {
+        self.lineage.is_borrowed
     }
 
     /// Asks the system each time, since any state of our own would be shared with forked children.
@@ -171,6 +177,6 @@ impl Dataset {
 
     /// Makes `error` that of sample `index`.
     pub(crate) fn blame(&self, error: Error, index: u64) -> Error {
-        error.in_sample(index, guarded(|| Ok(self.source.origin(index))).unwrap_or_default())
+        error.in_sample(index, optional(|| Ok(self.source.origin(index))).flatten())
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use forebay_core::storage::Mode;
-use forebay_core::{Color, Context, Error, Result, Survey, Value};
+use forebay_core::{Color, Context, Error, Result, Survey, Value, digest, guarded};
 use forebay_formats::{Lines, Opened, Options, PerField, Picture};
 use forebay_vision::{Decode, DrawLines};
 
@@ -26,7 +26,10 @@ pub fn open_with(sources: &[impl AsRef<Path>], options: &Options) -> Result<(Dat
 
 /// As [`open_with`]. `listed` says that even a single source was given as a list.
 pub fn open_sources(sources: &[PathBuf], listed: bool, options: &Options) -> Result<(Dataset, Vec<String>)> {
-    let opened = forebay_formats::open(sources, listed, options)?;
+    guarded(|| decoded(forebay_formats::open(sources, listed, options)?, options))
+}
+
+fn decoded(opened: Opened, options: &Options) -> Result<(Dataset, Vec<String>)> {
     let (format, access, source) = (opened.format, access(&opened), opened.source.clone());
     let summarise = move || {
         let mut survey = Survey::default();
@@ -41,7 +44,7 @@ pub fn open_sources(sources: &[PathBuf], listed: bool, options: &Options) -> Res
         summarise: Some(Arc::new(summarise)),
         packing: opened.packing,
         signals: if format.is_recording() { Signals::Recordings } else { Signals::None },
-        opened_with: vec![format!("{deciding:?}")],
+        opened_with: digest(format!("{deciding:?}")),
         ..Lineage::default()
     };
     let mut dataset = Dataset { source: opened.source, lineage };
@@ -61,7 +64,7 @@ pub fn open_sources(sources: &[PathBuf], listed: bool, options: &Options) -> Res
     if let Some(fields) = &options.fields {
         dataset = dataset.renamed(fields.iter().map(|(new, stored)| (new.as_str(), stored.as_str())))?;
     }
-    Ok((dataset, opened.warnings))
+    Ok((dataset.rooted(opened.origin.as_deref()), opened.warnings.into_iter().map(forebay_core::printable).collect()))
 }
 
 /// What reading one sample takes.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use forebay_core::{Array, Block, Context, Output, Result, Schema, Source, Spans, Survey};
+use forebay_core::{Array, Block, Context, Output, Result, Schema, Source, Spans, Survey, limits};
 
 use super::Dataset;
 use crate::order::Permutation;
@@ -28,31 +28,33 @@ pub(super) enum Indices {
 pub(super) struct Gathered(Vec<Range<u64>>);
 
 impl Gathered {
-    pub fn push(&mut self, index: u64) {
+    pub fn push(&mut self, index: u64) -> Result<()> {
         match self.0.last_mut() {
             Some(last) if last.end == index => last.end += 1,
-            _ => self.0.push(index..index + 1),
+            _ => limits::push(&mut self.0, index..index + 1)?,
         }
+        Ok(())
     }
 
     pub fn count(&self) -> u64 {
         self.0.iter().map(|run| run.end - run.start).sum()
     }
 
-    pub fn add(&mut self, other: Self) {
-        self.0.extend(other.0);
+    pub fn add(&mut self, other: Self) -> Result<()> {
+        other.0.into_iter().try_for_each(|run| limits::push(&mut self.0, run))
     }
 
     /// The indices in rising order, in the form that takes less memory.
-    pub fn finish(mut self) -> Indices {
+    pub fn finish(mut self) -> Result<Indices> {
+        limits::check_room(2 * size_of_val(&self.0[..]) as u64)?;
         self.0.sort_unstable_by_key(|run| run.start);
         if self.count() <= 2 * self.0.len() as u64 {
-            return Indices::Listed(self.0.into_iter().flatten().collect());
+            return Ok(Indices::Listed(self.0.into_iter().flatten().collect()));
         }
-        Indices::Runs(
+        Ok(Indices::Runs(
             Spans::of(self.0.iter().map(|run| run.end - run.start)),
             self.0.iter().map(|run| run.start).collect(),
-        )
+        ))
     }
 }
 
@@ -82,8 +84,7 @@ impl Dataset {
 
     /// The samples at `indices`, in that order. Negative ones count from the end.
     pub fn take(&self, indices: &[i64]) -> Result<Self> {
-        Ok(self
-            .subset(Indices::Listed(indices.iter().map(|&index| self.checked(index.into())).collect::<Result<_>>()?)))
+        Ok(self.subset(Indices::Listed(limits::collect(indices.iter().map(|&index| self.checked(index.into())))?)))
     }
 }
 

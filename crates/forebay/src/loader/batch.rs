@@ -49,15 +49,9 @@ impl Batch {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        let of_value = |value: &Value| match value {
-            Value::Array(array) => array.bytes().len(),
-            Value::Bytes(bytes) => bytes.len(),
-            Value::Text(text) | Value::Json(text) => text.len(),
-            _ => 0,
-        };
         let of_column = |(_, column): &(String, Column)| match column {
             Column::Stacked(array) => array.bytes().len(),
-            Column::Listed(values) => values.iter().map(|value| size_of::<Value>() + of_value(value)).sum(),
+            Column::Listed(values) => values.iter().map(|value| size_of::<Value>() + value.size()).sum(),
         };
         self.columns.iter().map(of_column).sum()
     }

@@ -100,6 +100,8 @@ impl Batches {
     fn deliver(&mut self, interrupt: Interrupt) -> Result<Option<Batch>> {
         let (loader, mut sampler) = (&self.loader, self.sampler.as_mut());
         let (setup, workers) = (&loader.0.setup, loader.workers());
+        let is_unclaimed = self.claims && self.run.as_ref().is_none_or(|run| run.claim.is_none());
+        let _alone = is_unclaimed.then(|| loader.choose_alone(interrupt)).transpose()?;
         let run = match &mut self.run {
             // Until it has claimed its epoch, an iterator follows the loader.
             Some(run)
@@ -133,7 +135,8 @@ impl Batches {
             if is_foreseeable && room > 0 && self.long_absences > 2 {
                 let mut next = Run::upcoming(loader)?;
                 next.plan(loader, None, room);
-                loader.memory().anticipated = Some(next);
+                let earlier = loader.memory().anticipated.replace(next);
+                drop(earlier);
             }
         }
         if batch.is_none() {

@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use forebay_core::fork::lock;
-use forebay_core::{Array, Buffer, BufferPool, DType, Shape, byte_len};
+use forebay_core::{Array, Buffer, BufferPool, DType, Result, Shape, byte_len};
+
+use super::reservation::Reservation;
 
 /// One field's array. The first sample to arrive decides its type and shape.
 struct Stack {
@@ -30,9 +32,9 @@ pub struct Grid {
     capacity: usize,
     claimed: AtomicUsize,
     ended: AtomicUsize,
-    /// `None` where the memory was not to be had.
-    stacks: Box<[OnceLock<Option<Stack>>]>,
+    stacks: Box<[OnceLock<Result<Stack>>]>,
     pool: Arc<BufferPool>,
+    pub reservation: Reservation,
 }
 
 /// The sole right to write some rows.
@@ -42,7 +44,12 @@ pub struct Claim<'g> {
 }
 
 impl Grid {
-    pub fn new((rows, capacity): (usize, usize), fields: usize, pool: Arc<BufferPool>) -> Self {
+    pub fn new(
+        (rows, capacity): (usize, usize),
+        fields: usize,
+        pool: Arc<BufferPool>,
+        reservation: Reservation,
+    ) -> Self {
         Self {
             rows,
             capacity: capacity.max(rows),
@@ -50,6 +57,7 @@ impl Grid {
             ended: 0.into(),
             stacks: (0..fields).map(|_| OnceLock::new()).collect(),
             pool,
+            reservation,
         }
     }
 
@@ -80,15 +88,20 @@ impl Claim<'_> {
         self.rows.clone()
     }
 
+    pub fn reservation(&self) -> &Reservation {
+        &self.grid.reservation
+    }
+
     /// The place of `row` in the array of `field`, unless that array holds another type or shape.
     #[inline]
-    pub fn slot(&mut self, row: usize, field: usize, dtype: DType, shape: &[usize]) -> Option<&mut [u8]> {
+    pub fn slot(&mut self, row: usize, field: usize, dtype: DType, shape: &[usize]) -> Result<Option<&mut [u8]>> {
         assert!(self.rows.contains(&row));
         let make = || {
-            let row_bytes = byte_len(dtype.size(), shape).ok()?;
-            let mut buffer = self.grid.pool.take(row_bytes.checked_mul(self.grid.capacity)?).ok()?;
+            let row_bytes = byte_len(dtype.size(), shape)?;
+            let bytes = row_bytes.saturating_mul(self.grid.capacity);
+            let mut buffer = self.grid.reservation.grow(bytes, || self.grid.pool.take(bytes))?;
             buffer.truncate(row_bytes * self.grid.rows);
-            Some(Stack {
+            Ok(Stack {
                 dtype,
                 row_shape: shape.into(),
                 row_bytes,
@@ -96,20 +109,21 @@ impl Claim<'_> {
                 buffer: Mutex::new(Some(buffer)),
             })
         };
-        let stack = self.grid.stacks[field].get_or_init(make).as_ref()?;
+        #[expect(clippy::disallowed_methods, reason = "a forked child begins its batches anew")]
+        let stack = self.grid.stacks[field].get_or_init(make).as_ref().map_err(Clone::clone)?;
         if stack.dtype != dtype || !stack.row_shape.iter().eq(shape) {
-            return None;
+            return Ok(None);
         }
         // SAFETY: the buffer has `grid.rows` initialised rows, whose memory does not move with it, and it stays in the
         // stack while any claim lives. No other claim has this row, and `&mut self` rules out a second slice.
-        Some(unsafe { std::slice::from_raw_parts_mut(stack.start.add(row * stack.row_bytes), stack.row_bytes) })
+        Ok(Some(unsafe { std::slice::from_raw_parts_mut(stack.start.add(row * stack.row_bytes), stack.row_bytes) }))
     }
 
     /// Gives the rows up. The claim that ends last gets each field's array, if it has one.
     pub fn end(self) -> Option<Vec<Option<Array>>> {
         let Self { grid, rows } = self;
-        let take = |stack: &OnceLock<Option<Stack>>| {
-            let stack = stack.get()?.as_ref()?;
+        let take = |stack: &OnceLock<Result<Stack>>| {
+            let stack = stack.get()?.as_ref().ok()?;
             Array::new(stack.dtype, &[&[grid.rows], &stack.row_shape[..]].concat(), lock(&stack.buffer).take()?).ok()
         };
         (grid.ended.fetch_add(rows.len(), Ordering::AcqRel) + rows.len() == grid.rows)

@@ -9,11 +9,14 @@ use std::time::{Duration, Instant};
 use forebay_core::fork::lock;
 use forebay_core::random::Key;
 use forebay_core::storage::{Ahead, Touched, Upcoming, Wanted};
-use forebay_core::{Array, Context, DType, Error, ErrorKind, Output, Result, Stage, StageTimes, Value, guarded};
+use forebay_core::{
+    Array, Context, DType, Error, ErrorKind, Output, Result, Stage, StageTimes, Value, guarded, limits, optional,
+};
 use smallvec::SmallVec;
 
 use super::collate::Joiner;
 use super::grid::{Claim, Grid};
+use super::reservation::Reservation;
 use super::{Batch, Collate, Column, Setup};
 use crate::order::{Order, Purpose};
 
@@ -53,6 +56,8 @@ impl Epoch {
 struct Harvest {
     /// Field, row and value.
     loose: Vec<(usize, usize, Value)>,
+    /// Their bytes, as far as the reservation lacks them.
+    uncounted: usize,
     /// Row, and why a sample was skipped there.
     skipped: Vec<(usize, Error)>,
     /// Row, and the substitute that it holds.
@@ -66,7 +71,11 @@ struct Harvest {
 
 impl Harvest {
     fn add(&mut self, other: Self) {
-        self.loose.extend(other.loose);
+        let len = self.loose.len() + other.loose.len();
+        match limits::make_room(&mut self.loose, len) {
+            Ok(()) => self.loose.extend(other.loose),
+            Err(error) => _ = self.failure.get_or_insert((usize::MAX, error)),
+        }
         self.skipped.extend(other.skipped);
         self.substitutes.extend(other.substitutes);
         self.failure = self.failure.take().into_iter().chain(other.failure).min_by_key(|(row, _)| *row);
@@ -101,7 +110,7 @@ struct Row<'a, 'g> {
     claim: &'a mut Claim<'g>,
     row: usize,
     collate: &'a [Collate],
-    loose: &'a mut Vec<(usize, usize, Value)>,
+    harvest: &'a mut Harvest,
 }
 
 impl Output for Row<'_, '_> {
@@ -111,7 +120,7 @@ impl Output for Row<'_, '_> {
 
     #[inline]
     fn slot(&mut self, field: usize, dtype: DType, shape: &[usize]) -> Result<Option<&mut [u8]>> {
-        Ok(if self.collate[field] == Collate::Stack { self.claim.slot(self.row, field, dtype, shape) } else { None })
+        if self.collate[field] == Collate::Stack { self.claim.slot(self.row, field, dtype, shape) } else { Ok(None) }
     }
 
     fn put(&mut self, field: usize, value: Value, cx: &mut Context) -> Result<()> {
@@ -132,15 +141,18 @@ impl Output for Row<'_, '_> {
             Value::Bytes(bytes) => Value::Bytes(bytes.detached()?),
             value => value,
         };
-        self.loose.push((field, self.row, value));
-        Ok(())
+        self.harvest.uncounted += size_of::<Value>() + value.size();
+        if self.harvest.uncounted >= 256 << 10 {
+            self.claim.reservation().grow_loosely(std::mem::take(&mut self.harvest.uncounted))?;
+        }
+        limits::push(&mut self.harvest.loose, (field, self.row, value))
     }
 }
 
 /// Does `work` that only saves time. Whatever is wrong with a sample shows when it is read.
 #[inline]
 fn hint(work: impl FnOnce()) {
-    let _ = guarded(|| {
+    optional(|| {
         work();
         Ok(())
     });
@@ -150,7 +162,12 @@ impl Job {
     pub fn new(epoch: Arc<Epoch>, position: u64, rows: usize, indices: Option<Vec<u64>>) -> Arc<Self> {
         let full = epoch.setup.options.batch_size.min(epoch.setup.dataset.len() as usize);
         Arc::new(Self {
-            grid: Grid::new((rows, full), epoch.collate.len(), epoch.setup.buffers.clone()),
+            grid: Grid::new(
+                (rows, full),
+                epoch.collate.len(),
+                epoch.setup.buffers.clone(),
+                Reservation::new(epoch.setup.clone()),
+            ),
             epoch,
             position,
             indices,
@@ -167,6 +184,10 @@ impl Job {
     /// The same batch, not yet begun.
     pub fn again(&self) -> Arc<Self> {
         Self::new(self.epoch.clone(), self.position, self.grid.rows(), self.indices.clone())
+    }
+
+    pub fn reservation(&self) -> &Reservation {
+        &self.grid.reservation
     }
 
     pub fn is_stale(&self) -> bool {
@@ -260,6 +281,12 @@ impl Job {
                 break;
             }
         }
+        if harvest.uncounted > 0
+            && let Err(error) = self.reservation().grow_loosely(harvest.uncounted)
+        {
+            harvest.failure.get_or_insert((rows.end, error));
+            self.grid.claim(usize::MAX).map(Claim::end);
+        }
         let spent = start.elapsed();
         let (cost, own) = (&self.epoch.setup.cost, spent.as_nanos() as u64 / rows.len() as u64 + 1);
         cost.store(
@@ -276,6 +303,8 @@ impl Job {
             let touched = std::mem::take(&mut harvest.touched);
             let batch = guarded(|| self.assemble(stacks, harvest));
             let batch = touched.look().inspect_err(|_| self.is_stale.store(true, Ordering::Relaxed)).and(batch);
+            let batch = batch.and_then(|batch| self.reservation().settle(batch.bytes()).map(|()| batch));
+            let batch = batch.inspect_err(|_| self.reservation().release());
             let mut result = lock(&self.result);
             result.0 = Some(batch);
             self.is_finished.store(true, Ordering::Release);
@@ -315,11 +344,14 @@ impl Job {
         let (position, kept) = (self.position + row as u64, harvest.loose.len());
         cx.draws = draws.then(position);
         for attempt in 0..=SUBSTITUTES {
-            let out = &mut Row { claim, row, collate, loose: &mut harvest.loose };
+            let out = &mut Row { claim, row, collate, harvest };
             let Err(error) = guarded(|| setup.dataset.source.read(index, out, cx)) else {
                 harvest.substitutes.extend((attempt > 0).then_some((row, index)));
                 return Ok(());
             };
+            if self.reservation().is_short() {
+                return Err(error);
+            }
             let error = setup.dataset.blame(error, index);
             match error.kind() {
                 ErrorKind::Sample if !setup.options.skip_errors => {

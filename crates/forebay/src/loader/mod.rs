@@ -10,6 +10,7 @@ mod growth;
 mod job;
 mod options;
 mod progress;
+mod reservation;
 mod run;
 mod schedule;
 mod stats;
@@ -17,7 +18,7 @@ mod workers;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::time::Duration;
 
 pub use batch::{Batch, Column};
@@ -25,7 +26,7 @@ pub use batches::{Batches, Sampler};
 use budget::Budget;
 use cold::{Cold, Gauge};
 pub use collate::Collate;
-use forebay_core::fork::{PerProcess, lock};
+use forebay_core::fork::{ForkSafe, ForkSafeGuard, PerProcess};
 use forebay_core::storage::BlockCache;
 use forebay_core::{BufferPool, Error, ErrorKind, Result, parallel};
 pub use options::LoaderOptions;
@@ -35,8 +36,8 @@ use schedule::Schedule;
 pub use stats::Stats;
 use workers::Workers;
 
-use crate::Dataset;
 use crate::order::{self, Layout, Order, Permutation, Purpose, Windows};
+use crate::{Dataset, Interrupt};
 
 /// Small batches are fetched further ahead, up to this many bytes, which rides out the delays of waking threads.
 const SMALL_BATCHES: usize = 6 << 20;
@@ -58,6 +59,8 @@ struct Setup {
     blocks_ahead: usize,
     /// The bytes that batches in flight may take.
     memory: Option<usize>,
+    /// The bytes that they do take, if that is bounded.
+    reserved: PerProcess<AtomicUsize>,
     /// The recent cost of one sample, in nanoseconds; zero until known.
     cost: AtomicU64,
     /// The bytes of the largest batch so far; zero until known.
@@ -77,7 +80,9 @@ struct Memory {
 
 struct Shared {
     setup: Arc<Setup>,
-    memory: Mutex<Memory>,
+    memory: ForkSafe<Memory>,
+    /// Held by an iterator from its choice of an epoch to its claim on it.
+    choosing: PerProcess<Mutex<()>>,
     workers: PerProcess<Workers>,
 }
 
@@ -102,6 +107,7 @@ impl Loader {
             buffers: Arc::default(),
             blocks: blocks.map(|bytes| Arc::new(BlockCache::new(bytes))),
             memory: batches,
+            reserved: PerProcess::new(),
             layout,
             warning,
             cost: 0.into(),
@@ -118,7 +124,12 @@ impl Loader {
             anticipated: None,
             gauge: Gauge::default(),
         };
-        Ok(Self(Arc::new(Shared { setup: Arc::new(setup), memory: Mutex::new(memory), workers: PerProcess::new() })))
+        Ok(Self(Arc::new(Shared {
+            setup: Arc::new(setup),
+            memory: ForkSafe::new(memory),
+            choosing: PerProcess::new(),
+            workers: PerProcess::new(),
+        })))
     }
 
     /// What the user should hear of, if this order unpacks the data many times over.
@@ -207,8 +218,19 @@ impl Loader {
         &self.0.setup.buffers
     }
 
-    fn memory(&self) -> std::sync::MutexGuard<'_, Memory> {
-        lock(&self.0.memory)
+    fn memory(&self) -> ForkSafeGuard<'_, Memory> {
+        self.0.memory.lock()
+    }
+
+    /// Waits until no other thread is about to claim an epoch.
+    fn choose_alone(&self, interrupt: Interrupt) -> Result<MutexGuard<'_, ()>> {
+        loop {
+            match self.0.choosing.get().try_lock() {
+                Ok(alone) => return Ok(alone),
+                Err(TryLockError::Poisoned(alone)) => return Ok(alone.into_inner()),
+                Err(TryLockError::WouldBlock) => interrupt().map(|()| std::thread::sleep(Duration::from_millis(1)))?,
+            }
+        }
     }
 
     fn workers(&self) -> &Workers {

@@ -113,9 +113,13 @@ impl Run {
                 Err(error) => Err(error.clone()),
             };
             match job {
+                Ok(job) if job.reservation().is_deferred() => self.pending[0].job = Ok(again(&job, loader, true)),
                 // The change is known by now, so the samples that it spoils fail as any bad sample does.
-                Ok(job) if job.is_stale() && retries.next().is_some() => self.pending[0].job = Ok(again(&job, loader)),
+                Ok(job) if job.is_stale() && retries.next().is_some() => {
+                    self.pending[0].job = Ok(again(&job, loader, true))
+                }
                 _ => {
+                    job.iter().for_each(|job| job.reservation().release());
                     self.pending.pop_front();
                     return Ok((Some(batch?), after));
                 }
@@ -161,6 +165,7 @@ impl Run {
     /// The outer error is the interrupt's, and the inner one the batch's.
     fn wait(&mut self, loader: &Loader, job: &Job, mut works: bool, interrupt: Interrupt) -> Result<Result<Batch>> {
         let (setup, workers, mut asked) = (&*loader.0.setup, loader.workers(), Instant::now());
+        job.reservation().set_due();
         // Only slow samples can be waiting for storage, and idle cores mean nothing while batches are ready in time.
         let cost = setup.cost();
         let is_hungry = workers.may_grow(setup) && !job.is_finished() && (cost.is_zero() || cost >= SLOW);
@@ -200,14 +205,17 @@ impl Run {
         self.generation = fork::generation();
         std::mem::forget(std::mem::replace(&mut self.cx, loader.workers().context(&loader.0.setup)));
         for job in self.pending.iter_mut().flat_map(|pending| &mut pending.job) {
-            std::mem::forget(std::mem::replace(job, again(job, loader)));
+            std::mem::forget(std::mem::replace(job, again(job, loader, false)));
         }
     }
 }
 
 /// Starts the same batch anew.
-fn again(job: &Job, loader: &Loader) -> Arc<Job> {
+fn again(job: &Job, loader: &Loader, is_due: bool) -> Arc<Job> {
     let new = job.again();
+    if is_due {
+        new.reservation().set_due();
+    }
     loader.workers().submit(&new);
     new
 }

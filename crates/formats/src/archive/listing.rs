@@ -1,5 +1,8 @@
 //! What one archive holds.
 
+use std::collections::BTreeMap;
+use std::ffi::CStr;
+
 use forebay_core::storage::{Names, Region};
 use forebay_core::{Result, limits};
 
@@ -23,6 +26,12 @@ impl Entry {
     pub const UNREADABLE: u64 = (1 << 48) - 1;
     /// The size of a member that a sample lacks.
     pub const ABSENT: u64 = (1 << 48) - 2;
+    /// The size of a symbolic link in a listing.
+    pub const SYMLINK: u64 = (1 << 48) - 3;
+    /// The size of a hard link in a listing.
+    pub const HARD_LINK: u64 = (1 << 48) - 4;
+    /// The size of a nameless member that marks where another archive was appended to the file.
+    pub const JOIN: u64 = (1 << 48) - 5;
     /// The bytes of an entry in a table. A TAR needs only the first half.
     pub const WIDTH: usize = 24;
 
@@ -56,7 +65,7 @@ impl Entry {
 
 impl From<Member> for Entry {
     fn from(Member { header, packed, size, crc, method }: Member) -> Self {
-        let most = Self::ABSENT - 1;
+        let most = Self::JOIN - 1;
         Self { offset: header.min(most), size: size.min(most), packed: packed.min(most), crc, method }
     }
 }
@@ -72,6 +81,8 @@ impl From<Entry> for Member {
 pub struct Listing {
     pub names: Names,
     pub entries: Vec<Entry>,
+    /// What each link leads to, by its place.
+    pub targets: BTreeMap<usize, Vec<u8>>,
 }
 
 impl Listing {
@@ -80,13 +91,21 @@ impl Listing {
         self.entries.push(entry);
     }
 
+    /// Adds a link, whose `entry` has the size that says which kind.
+    pub fn push_link(&mut self, name: &[u8], entry: Entry, target: &[u8]) {
+        self.targets.insert(self.entries.len(), target.to_vec());
+        self.push(name, entry);
+    }
+
     /// A TAR's listing as a section. It is compressed, since it is read only to index anew or to name a member.
     pub fn pack(&self) -> Result<Vec<u8>> {
         let (mut bytes, mut previous) = (Vec::new(), 0);
-        for (name, entry) in self.names.iter().zip(&self.entries) {
+        for (member, (name, entry)) in self.names.iter().zip(&self.entries).enumerate() {
             let step = Entry::plain(entry.offset.wrapping_sub(previous), entry.size);
             bytes.extend_from_slice(&step.to_bytes()[..12]);
-            bytes.extend(name.iter().filter(|&&byte| byte != 0).chain(&[0]));
+            for text in std::iter::once(name).chain(self.targets.get(&member).map(Vec::as_slice)) {
+                bytes.extend(text.iter().filter(|&&byte| byte != 0).chain(&[0]));
+            }
             previous = entry.offset;
         }
         zstd::bulk::compress(&bytes, 1).map_err(|_| kept::unsound())
@@ -97,13 +116,18 @@ impl Listing {
         limits::BUFFER_BYTES.check(section.size())?;
         let bytes = zstd::decode_all(section.resident().unwrap_or_default()).map_err(|_| kept::unsound())?;
         let (mut listing, mut rest, mut offset) = (Self::default(), &bytes[..], 0);
-        while let Some((step, after)) = rest.split_at_checked(12) {
-            let (step, len) =
-                (Entry::from_bytes(step), after.iter().position(|&byte| byte == 0).ok_or_else(kept::unsound)?);
+        fn text<'a>(rest: &mut &'a [u8]) -> Result<&'a [u8]> {
+            let text = CStr::from_bytes_until_nul(rest).map_err(|_| kept::unsound())?.to_bytes();
+            *rest = &rest[text.len() + 1..];
+            Ok(text)
+        }
+        while let Some(step) = rest.split_off(..12).map(Entry::from_bytes) {
             offset = (offset + step.offset) % (1 << 48);
-            listing.names.push(&[&after[..len]]);
+            listing.names.push(&[text(&mut rest)?]);
+            if let Entry::SYMLINK | Entry::HARD_LINK = step.size {
+                listing.targets.insert(listing.entries.len(), text(&mut rest)?.to_vec());
+            }
             listing.entries.push(Entry::plain(offset, step.size));
-            rest = &after[len + 1..];
         }
         Ok(listing)
     }

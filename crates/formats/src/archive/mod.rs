@@ -1,5 +1,6 @@
 //! ZIP and TAR files. Their members are a tree like any folder; what is left after opening is a table of offsets.
 
+mod extraction;
 mod listing;
 mod shard;
 mod tree;
@@ -7,6 +8,7 @@ mod tree;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use extraction::{Extracted, extract};
 use forebay_core::storage::{Ahead, Region};
 use forebay_core::{Block, Context, Error, Packing, Result, Spans, Survey, parallel};
 pub use listing::{Entry, Listing};
@@ -36,12 +38,14 @@ pub fn open(given: &Shards, options: &Options) -> Result<Opened> {
     let format = given.format;
     let shards = given.each(|path| Shard::open(path, format, options.mode))?;
     let spans = Spans::of(shards.iter().map(|shard| shard.stream.size().max(1)));
-    if spans.total() >= Entry::ABSENT {
+    if spans.total() >= Entry::JOIN {
         return Err(Error::usage("these archives hold over 280 TB. Open them in parts, and concat() those."));
     }
     let width = if format == Format::Zip { Entry::WIDTH } else { Entry::WIDTH / 2 };
     let build = || {
-        let listings = parallel::map(&shards, |shard| shard.list().map_err(|error| error.in_file(shard.path())))?;
+        let keeps_repeats = format == Format::Tar && options.format == Some(Format::WebDataset);
+        let list = |shard: &Shard| extract(&shard.list()?, keeps_repeats);
+        let listings = parallel::map(&shards, |shard| list(shard).map_err(|error| error.in_file(shard.path())))?;
         let tree = ArchiveTree::new(&shards, listings, format, options)?;
         let (plan, files, columns) = match given.check_notes(tree.notes.iter().map(Option::as_ref))? {
             true => noted_plan(&tree, tree.notes.iter().flatten().zip(&given.paths))?,

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use forebay_core::fork::set_once;
 use forebay_core::storage::{Ahead, Mode, Region, StoredFile};
 use forebay_core::{Context, Error, Result};
 
@@ -47,11 +48,16 @@ impl Shard {
             return Listing::unpack(packed);
         }
         let mut listing = Listing::default();
-        zip::entries(&self.stream.file.for_scanning()?, |name, member| {
-            // Some Windows programs write backslashes.
-            let name: Vec<_> = name.iter().map(|&byte| if byte == b'\\' { b'/' } else { byte }).collect();
-            member.check_method().map_err(|error| error.at(String::from_utf8_lossy(&name)))?;
-            listing.push(&name, member.into());
+        let file = self.stream.file.for_scanning()?;
+        zip::entries(&file, |name, member, is_link| {
+            let place = |error: Error| error.at(String::from_utf8_lossy(name));
+            member.check_method().map_err(place)?;
+            if is_link {
+                let target = member.head(&file, 1 << 13).map_err(place)?;
+                listing.push_link(name, Entry::plain(member.header.min(file.size()), Entry::SYMLINK), &target);
+            } else {
+                listing.push(name, member.into());
+            }
             Ok(())
         })?;
         Ok(listing)
@@ -59,12 +65,11 @@ impl Shard {
 
     /// The path of the archive, and then the name of the member at `offset`.
     pub fn path_of(&self, offset: u64) -> PathBuf {
-        // Made outside the cell, in which a forked child could wait for ever.
         let (listing, order) = self.by_offset.get().unwrap_or_else(|| {
             let listing = self.list().unwrap_or_default();
             let mut order: Vec<_> = (0..listing.entries.len()).collect();
             order.sort_by_key(|&member| listing.entries[member].offset);
-            self.by_offset.get_or_init(|| (listing, order))
+            set_once(&self.by_offset, (listing, order))
         });
         let found = order.get(order.partition_point(|&member| listing.entries[member].offset < offset));
         found.map_or(self.path().to_owned(), |&member| self.path().join(OsStr::from_bytes(listing.names.get(member))))
@@ -82,14 +87,14 @@ impl Shard {
     /// The bytes of a member. Those of a ZIP have their checksum verified.
     #[inline]
     pub fn read(&self, entry: Entry, cx: &mut Context) -> Result<Region> {
+        if entry.size == Entry::UNREADABLE {
+            return Err(Error::format(
+                "this member is sparse, or a link that leads out of the archive or round in a circle. \
+Pack the file itself, as with tar --dereference.",
+            ));
+        }
         if self.packed.is_none() {
             return self.stream.file.with(cx, |file, _| Member::from(entry).verified(file));
-        }
-        if entry.size == Entry::UNREADABLE {
-            let advice = "Pack the file itself, as with tar --dereference.";
-            return Err(Error::format(format!(
-                "this member is sparse, or a link that leads out of the archive. {advice}"
-            )));
         }
         self.stream.with((entry.offset, entry.size), cx, |region, offset, _| region.slice(offset, entry.size))
     }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use forebay_core::storage::Region;
 use forebay_core::{Context, Error, Result, Spans, listed};
 
-use super::{Entry, Listing, Shard};
+use super::{Entry, Extracted, Shard};
 use crate::manifest::{self, Manifest};
 use crate::paths::{is_hidden, split_folder};
 use crate::tree::{Container, Tree};
@@ -16,7 +16,7 @@ use crate::{Format, Options};
 
 pub struct ArchiveTree<'a> {
     shards: &'a [Shard],
-    listings: Vec<Listing>,
+    listings: Vec<Extracted>,
     /// Each file's shard, and its place in that listing.
     files: Vec<(usize, usize)>,
     /// What `root=` cuts from each name, with a final `/` unless empty.
@@ -27,8 +27,14 @@ pub struct ArchiveTree<'a> {
     pub notes: Vec<Option<Manifest>>,
 }
 
+/// Where the first hidden part of `name` starts.
+fn hidden_from(name: &[u8]) -> Option<usize> {
+    let mut starts = (0..name.len()).filter(|&at| at == 0 || name[at - 1] == b'/');
+    starts.find(|&at| name[at..].split(|&byte| byte == b'/').next().is_some_and(is_hidden))
+}
+
 impl<'a> ArchiveTree<'a> {
-    pub fn new(shards: &'a [Shard], listings: Vec<Listing>, format: Format, options: &Options) -> Result<Self> {
+    pub fn new(shards: &'a [Shard], listings: Vec<Extracted>, format: Format, options: &Options) -> Result<Self> {
         let root = options.root.as_deref().map(|root| crate::paths::normalised(root.as_bytes()).into_owned());
         let root = root.filter(|root| !root.is_empty()).map_or(Vec::new(), |root| [&root[..], b"/"].concat());
         let (mut files, mut folders, mut notes) = (Vec::new(), HashSet::new(), Vec::new());
@@ -36,7 +42,7 @@ impl<'a> ArchiveTree<'a> {
             let mut note = None;
             for (member, name) in listing.names.iter().enumerate() {
                 match name.strip_prefix(&root[..]) {
-                    Some(name) if name.split(|&byte| byte == b'/').any(is_hidden) => {}
+                    Some(name) if let Some(at) = hidden_from(name) => folders.extend((at > 0).then(|| &name[..at])),
                     Some(b"" | b"/") | None => {}
                     Some(name) if name.ends_with(b"/") => drop(folders.insert(name)),
                     Some(name) if name == manifest::NAME.as_bytes() => note = Some(listing.entries[member]),
@@ -102,6 +108,11 @@ impl Tree for ArchiveTree<'_> {
         let (shard, member) = self.files[file];
         let bytes = self.shards[shard].read(self.listings[shard].entries[member], &mut Context::default());
         bytes.map_err(|error| error.in_file(self.path(file)))
+    }
+
+    fn is_rewritten(&self, file: usize) -> bool {
+        let (shard, member) = self.files[file];
+        self.listings[shard].rewritten.binary_search(&member).is_ok()
     }
 
     fn empty_folders(&self) -> &[Vec<u8>] {

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use forebay_core::signal::{Axes, Channel, ChannelKind, Timeline};
-use forebay_core::storage::{Mode, Region, StoredFile};
+use forebay_core::storage::{Mode, Region, StoredFile, disk};
 use forebay_core::{Error, Result};
 use settings::{Setting, Settings, lacks};
 
@@ -26,16 +26,21 @@ pub fn recognises(head: &[u8]) -> bool {
 }
 
 /// The file beside `header` that `name` stands for, in any letter case, as on Windows.
-fn beside(header: &Path, name: &str) -> PathBuf {
+fn beside(header: &Path, name: &str) -> Result<PathBuf> {
     let name = name
         .rsplit(['/', '\\'])
         .next()
         .unwrap_or(name)
         .replace("$b", &header.file_stem().unwrap_or_default().to_string_lossy());
     let exact = header.with_file_name(&name);
-    let loosely =
-        || header.parent()?.read_dir().ok()?.flatten().find(|entry| entry.file_name().eq_ignore_ascii_case(&name));
-    if exact.is_file() { exact } else { loosely().map_or(exact, |entry| entry.path()) }
+    let Some(folder) = header.parent() else { return Ok(exact) };
+    if disk::is_file(&exact)? {
+        return Ok(exact);
+    }
+    Ok(disk::list(folder)?
+        .iter()
+        .find(|(own, _)| own.eq_ignore_ascii_case(&name))
+        .map_or(exact, |(own, _)| folder.join(own)))
 }
 
 /// A channel, its calibration and its unit. `is_placed` says that nothing denies it a place on the head.
@@ -90,15 +95,16 @@ fn channels(settings: &Settings, warnings: &mut Vec<String>) -> Result<(Vec<Chan
 }
 
 /// The marker file that the header names or, if that is missing, the one that is named like the header.
-fn marker_file(header: &Path, settings: &Settings, warnings: &mut Vec<String>) -> Option<PathBuf> {
-    let named = beside(header, settings.get(COMMON, "MarkerFile")?);
-    let found = [named.clone(), header.with_extension("vmrk")].into_iter().find(|path| path.is_file());
+fn marker_file(header: &Path, settings: &Settings, warnings: &mut Vec<String>) -> Result<Option<PathBuf>> {
+    let Some(name) = settings.get(COMMON, "MarkerFile") else { return Ok(None) };
+    let named = beside(header, name)?;
+    let found = disk::first([named.clone(), header.with_extension("vmrk")], disk::is_file)?;
     if found.as_ref() != Some(&named) {
         let outcome =
             found.as_ref().map_or("there are no annotations".to_owned(), |path| format!("{} is read", path.display()));
         warnings.push(format!("its marker file {} is missing, so {outcome}.", named.display()));
     }
-    found
+    Ok(found)
 }
 
 pub fn parse(header: StoredFile, bytes: &Region, opener: &Opener) -> Result<Parsed> {
@@ -111,8 +117,8 @@ pub fn parse(header: StoredFile, bytes: &Region, opener: &Opener) -> Result<Pars
     let (channels, calibrations) = channels(&settings, &mut warnings)?;
     let mut axes = Axes { channels: opener.channels(channels, &mut warnings), sfreq, n_times: 0 };
 
-    let data = beside(header.path(), settings.get(COMMON, "DataFile").ok_or_else(|| lacks(COMMON, "DataFile"))?);
-    if !data.is_file() {
+    let data = beside(header.path(), settings.get(COMMON, "DataFile").ok_or_else(|| lacks(COMMON, "DataFile"))?)?;
+    if !disk::is_file(&data)? {
         return Err(Error::format(format!(
             "the header field \"DataFile\" names {}, which is missing. Put it there or, if the files were renamed, correct that field.",
             data.display()
@@ -121,7 +127,7 @@ pub fn parse(header: StoredFile, bytes: &Region, opener: &Opener) -> Result<Pars
     let mut files = vec![StoredFile::open(&data, opener.mode)?];
     let layout = data::layout((&settings, &files[0]), (&mut axes, &calibrations), &mut warnings)?;
     let mut timeline = Timeline::default();
-    if let Some(path) = marker_file(header.path(), &settings, &mut warnings) {
+    if let Some(path) = marker_file(header.path(), &settings, &mut warnings)? {
         let file = StoredFile::open(&path, Mode::Lazy)?;
         timeline = markers::read(&file.for_scanning()?, &axes).map_err(|error| error.in_file(path))?;
         files.push(file);

@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use forebay_core::fork::set_once;
 use forebay_core::storage::Region;
 use forebay_core::{
     Blob, Context, DType, Error, Field, Output, Result, Shape, Value, byte_len, show_shape, unpack_object,
@@ -114,7 +115,7 @@ impl Reader {
             && tensor.offset + byte_len(dtype.size(), &tensor.shape)? as u64 == cell.size()
         {
             let header = cell.head(tensor.offset)?.into_owned();
-            let _ = self.template.set(Template { header, size: cell.size(), dtype, shape: tensor.shape.clone() });
+            set_once(&self.template, Template { header, size: cell.size(), dtype, shape: tensor.shape.clone() });
         }
         tensor.deliver_whole(&file, field, out, cx)
     }

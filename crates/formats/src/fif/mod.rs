@@ -5,6 +5,7 @@ mod info;
 mod raw;
 mod tags;
 
+use forebay_core::storage::disk;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -48,7 +49,7 @@ fn next_part(fif: &Fif) -> Result<Option<PathBuf>> {
 fn parts(first: Fif, info: &Info, opener: &Opener) -> Result<Vec<Fif>> {
     let mut parts = vec![first];
     while let Some(path) = next_part(&parts[parts.len() - 1])? {
-        if !path.is_file() || parts.iter().any(|part| part.stream.file.path() == path) {
+        if !disk::is_file(&path)? || parts.iter().any(|part| part.stream.file.path() == path) {
             return Err(Error::format(format!(
                 "the recording is split, and its next part, {}, is missing. Put it there, under the name that it was saved with.",
                 path.display()

@@ -2,27 +2,29 @@
 
 mod chunks;
 mod filters;
+mod header;
 mod heap;
+mod links;
 mod series;
 mod types;
 mod write;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use chunks::Chunks;
 use filters::Filters;
 use forebay_core::storage::{Region, StoredFile};
-use forebay_core::{DType, Error, Field, Kind, Result, byte_len, limits, listed};
+use forebay_core::{DType, Error, ErrorKind, Field, Kind, Result, byte_len, limits, listed};
 use hdf5_reader::group::Group;
 use hdf5_reader::messages::HdfMessage;
 use hdf5_reader::messages::layout::DataLayout;
-use hdf5_reader::messages::link::LinkTarget;
 use hdf5_reader::{Dataset, Hdf5File, StorageBuffer};
 use heap::Heaps;
+use links::{Links, Object};
 use series::{Column, Rows};
-use types::{Item, Leaf};
+use types::{Datatype, Item, Leaf};
 pub use write::{create, holds};
 
 use crate::cells::Hint;
@@ -40,6 +42,11 @@ pub fn recognises(head: &[u8], file: &Region) -> bool {
 }
 
 fn unreadable(error: hdf5_reader::error::Error) -> Error {
+    if error.to_string().contains("unsupported datatype class 11") {
+        return Error::format(
+            "it holds HDF5 2.0's own complex numbers, which are not read. Write them as h5py does, as a compound of r and i.",
+        );
+    }
     let error = error.to_string().replace("unsupported layout class 3", "it is a virtual dataset");
     Error::format(format!(
         "it cannot be read ({error}). If h5py reads it, write its data again with h5py; if not, it is damaged."
@@ -65,9 +72,13 @@ impl hdf5_reader::Storage for Bytes {
 }
 
 /// One file that is being opened.
-struct Opener {
+struct Opener<'a> {
     file: Arc<StoredFile>,
-    parsed: Hdf5File,
+    parsed: &'a Hdf5File,
+    links: Links<'a>,
+    /// How often a group was entered.
+    visits: usize,
+    meanings: BTreeMap<String, String>,
     heaps: Arc<Heaps>,
     options: Options,
     columns: Vec<Stored>,
@@ -90,22 +101,41 @@ pub fn open(path: &Path, options: &Options) -> Result<Part> {
     }
     let heaps =
         Arc::new(Heaps::new(superblock.base_address, (superblock.offset_size.into(), superblock.length_size.into())));
-    let mut group = parsed.root_group().map_err(unreadable)?;
-    for name in options.root.iter().flat_map(|root| root.split('/')).filter(|name| !name.is_empty()) {
-        group = group.group(name).map_err(|_| {
-            let groups = listed(group.member_names().unwrap_or_default().0, 10);
-            Error::usage(format!("root= names no group: there is no {name:?} among [{groups}]."))
-        })?;
+    let (mut links, mut group) = (Links::new(&parsed), parsed.root_group().map_err(unreadable)?);
+    for name in options.root.iter().flat_map(|root| root.split('/')) {
+        group = match links.follow(&group, name)? {
+            Object::Group(group) => group,
+            Object::External(file) => {
+                return Err(Error::format(format!("{name:?} is a link to {file}. Open that file.")));
+            }
+            _ => {
+                let names = listed(links.of(&group)?.keys(), 10);
+                return Err(Error::usage(format!("root= names no group: there is no {name:?} among [{names}].")));
+            }
+        };
     }
     let note = group.attribute(manifest::NAME).ok().map(|note| note.read_string().map_err(unreadable));
     let manifest = note.map(|note| Manifest::parse(note?.as_bytes())).transpose()?;
     let options = Options { fields: options.fields.clone().filter(|_| manifest.is_none()), ..options.clone() };
-    let (columns, hints, left_out, warnings) = Default::default();
+    let (visits, meanings, columns, hints, left_out, warnings) = Default::default();
     let access = "one read for each field of a sample";
-    let mut opener = Opener { file, parsed, heaps, options, columns, hints, left_out, warnings, access };
-    opener.add_group(&group, "", &mut BTreeSet::new())?;
+    let mut opener = Opener {
+        file,
+        parsed: &parsed,
+        links,
+        visits,
+        meanings,
+        heaps,
+        options,
+        columns,
+        hints,
+        left_out,
+        warnings,
+        access,
+    };
+    opener.add_group(&group, "", &mut Vec::new())?;
 
-    let Opener { file, mut columns, hints, left_out, warnings, access, options, .. } = opener;
+    let Opener { file, meanings, mut columns, hints, left_out, warnings, access, options, .. } = opener;
     if columns.is_empty() {
         return Err(table::nothing_left(&left_out, &options).advise(&warnings.concat()));
     }
@@ -114,11 +144,11 @@ pub fn open(path: &Path, options: &Options) -> Result<Part> {
         None => columns.sort_by(|a, b| a.field.name.cmp(&b.field.name)),
     }
     let mut opened = table::open(Some(file), columns, Format::Hdf5, access)?;
-    (opened.left_out, opened.warnings) = (left_out, warnings);
+    (opened.left_out, opened.warnings, opened.meanings) = (left_out, warnings, meanings);
     Ok(Part { opened, hints, manifest })
 }
 
-impl Opener {
+impl Opener<'_> {
     /// Whether `fields=` keeps anything at or below `name`.
     fn wants(&self, name: &str) -> bool {
         let is_below = |(_, stored): &(String, String)| {
@@ -127,54 +157,49 @@ impl Opener {
         self.options.fields.as_ref().is_none_or(|fields| fields.iter().any(is_below))
     }
 
-    /// `seen` has the groups so far: links can lead to one again, or in a circle.
-    fn add_group(&mut self, group: &Group, prefix: &str, seen: &mut BTreeSet<u64>) -> Result<()> {
-        limits::NESTING.check(prefix.matches('/').count() as u64)?;
-        seen.insert(group.address());
-        for message in &self.parsed.get_or_parse_header(group.address()).map_err(unreadable)?.messages {
-            if let HdfMessage::Link(link) = message
-                && let LinkTarget::External { filename, .. } = &link.target
-                && self.wants(&format!("{prefix}{}", link.name))
-            {
-                self.warnings
-                    .push(format!("{prefix}{} is a link to {filename}, and is left out. Open that file.", link.name));
-            }
+    /// `above` has the groups that lead here, since links can go round in a circle.
+    fn add_group(&mut self, group: &Group, prefix: &str, above: &mut Vec<u64>) -> Result<()> {
+        limits::NESTING.check(above.len() as u64)?;
+        self.visits += 1;
+        if self.visits > 4096 + 16 * self.links.groups() {
+            return Err(Error::new(
+                ErrorKind::Limit,
+                "its links multiply its groups beyond measure. Pass root= or fields=.",
+            ));
         }
-        let (groups, datasets) = self.members(group, prefix)?;
-        for own in datasets {
+        above.push(group.address());
+        for own in self.links.of(group)?.keys() {
             let name = format!("{prefix}{own}");
             if !self.wants(&name) {
-                self.left_out.push(name);
+                let is_group = matches!(self.links.follow(group, own), Ok(Object::Group(_)));
+                self.left_out.push(if is_group { format!("{name}/...") } else { name });
                 continue;
             }
-            let added = group.dataset(&own).map_err(unreadable).and_then(|dataset| self.add_dataset(&dataset, &name));
-            added.map_err(|error| error.at(format_args!("{name:?}")))?;
-        }
-        for own in groups {
-            let name = format!("{prefix}{own}");
-            if !self.wants(&name) {
-                self.left_out.push(format!("{name}/..."));
-            } else if let inner = group.group(&own).map_err(unreadable)?
-                && !seen.contains(&inner.address())
-            {
-                self.add_group(&inner, &format!("{name}/"), seen)?;
+            let place = |error: Error| error.at(format_args!("{name:?}"));
+            let (target, advice) = match self.links.follow(group, own).map_err(place)? {
+                Object::External(file) => (file, "Open that file."),
+                Object::Nothing => ("nothing".to_owned(), "Remove the link."),
+                Object::Dataset(group, own) => {
+                    group
+                        .dataset(&own)
+                        .map_err(unreadable)
+                        .and_then(|dataset| self.add_dataset(&dataset, &name))
+                        .map_err(place)?;
+                    continue;
+                }
+                Object::Group(inner) if !above.contains(&inner.address()) => {
+                    self.add_group(&inner, &format!("{name}/"), above)?;
+                    continue;
+                }
+                Object::Group(_) | Object::Other => continue,
+            };
+            if self.options.fields.is_some() {
+                return Err(Error::format(format!("{name:?} is a link to {target}, which is not followed. {advice}")));
             }
+            self.warnings.push(format!("{name} is a link to {target}, and is left out. {advice}"));
         }
+        above.pop();
         Ok(())
-    }
-
-    /// The names of the groups and the datasets in `group`.
-    fn members(&self, group: &Group, prefix: &str) -> Result<(Vec<String>, Vec<String>)> {
-        match (group.member_names(), &self.options.fields) {
-            (Ok(names), _) => Ok(names),
-            // One member that cannot be parsed spoils the list, but the others can still be asked for by name.
-            (Err(_), Some(fields)) => {
-                let names = fields.iter().filter_map(|(_, stored)| stored.strip_prefix(prefix)?.split('/').next());
-                let names: BTreeSet<_> = names.map(str::to_owned).collect();
-                Ok(names.into_iter().partition(|name| group.group(name).is_ok()))
-            }
-            (Err(error), None) => Err(unreadable(error).advise("To open only the other datasets, pass fields=.")),
-        }
     }
 
     fn add_dataset(&mut self, dataset: &Dataset, name: &str) -> Result<()> {
@@ -184,7 +209,8 @@ impl Opener {
             return Ok(());
         }
         let reference = self.heaps.reference_bytes();
-        let element = types::size_of(dataset.dtype(), reference);
+        let datatype = Datatype::parse(&dataset.raw_datatype().map_err(unreadable)?);
+        let Datatype { size: element, leaves } = datatype.ok_or_else(|| Error::damaged("its type is not valid"))?;
         let shape: Vec<_> = dataset.shape().iter().map(|&len| len as usize).collect();
         let Some((&count, row_shape)) = shape.split_first() else {
             return Err(Error::format("it is one value, and has no rows. Leave it out of fields=."));
@@ -196,18 +222,17 @@ impl Opener {
         if packing.bytes > 0 {
             self.access = "the chunks that hold a sample's row are unpacked whole into the block cache";
         }
-        for Leaf { suffix, item, offset, axes } in types::leaves(dataset.dtype(), reference) {
+        for Leaf { suffix, item, names, offset, axes } in leaves {
             let own = format!("{name}{suffix}");
             if !self.options.keeps(&own) {
                 self.left_out.push(own);
                 continue;
             }
-            let item = match item.filter(|_| suffix.is_empty() && axes.is_empty()) {
-                Some(item) => types::as_described(item, &dataset.raw_datatype().map_err(unreadable)?),
-                None => item,
+            let unread = |what| {
+                Error::format(format!("{own:?} holds {what}, a type that is not read. Leave it out with fields=."))
             };
-            let item = item
-                .ok_or_else(|| Error::format(format!("the type of {own:?} is not read. Leave it out with fields=.")))?;
+            let item = item.map_err(unread)?;
+            self.meanings.extend(names.map(|names| (own.clone(), names)));
             let mut tensor = Tensor::dense(&own, Element::Number(DType::U8), row_shape, offset)?;
             tensor.strides = dense_strides(element, row_shape, false);
             let bytes = match item {
@@ -280,11 +305,21 @@ impl Opener {
                     .filter(|dims| !dims.contains(&0))
                     .ok_or_else(|| Error::damaged("its chunks have no shape"))?;
                 let index = (*address, dims, chunk_indexing.as_ref());
-                let entries = if is_written(*address) {
-                    chunks::entries((&self.parsed, dataset), index, element)?
+                let mut entries = if is_written(*address) {
+                    chunks::entries((self.parsed, dataset), index, element)?
                 } else {
                     Vec::new()
                 };
+                if !filters.is_empty()
+                    && header::has_unfiltered_edges(self.parsed, dataset.address()).map_err(unreadable)?
+                {
+                    for entry in &mut entries {
+                        let mut axes = entry.offsets.iter().zip(dims).zip(dataset.shape());
+                        if axes.any(|((at, &len), &all)| at.saturating_add(len.into()) > all) {
+                            entry.filter_mask = u32::MAX;
+                        }
+                    }
+                }
                 (dims.iter().map(|&len| len as usize).chain([element]).collect(), entries)
             }
         };

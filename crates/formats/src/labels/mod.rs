@@ -9,6 +9,7 @@ mod table;
 mod text;
 mod typing;
 
+use forebay_core::storage::disk;
 use std::path::{Path, PathBuf};
 
 use forebay_core::{Error, Result, listed};
@@ -91,11 +92,6 @@ pub fn headed(bytes: &[u8], words: &[&str]) -> Result<Option<Table>> {
     Ok(table.column(words).map(|_| table))
 }
 
-/// The bytes of a label file.
-pub fn read(path: &Path) -> Result<Vec<u8>> {
-    std::fs::read(path).map_err(|error| Error::io(error, path))
-}
-
 /// Whether a StyleGAN `dataset.json` says that there are no labels. The folders beside it are then only buckets.
 pub fn says_unlabelled(tree: &dyn Tree, wrapper: &[u8], options: &Options) -> bool {
     let is_note =
@@ -130,7 +126,7 @@ fn of_named_file(
 pub fn attach_by_line(mut opened: Opened, path: &Path, options: &Options) -> Result<Opened> {
     let count = opened.source.count() as usize;
     let samples = Samples { count, files: None, names: NameIndex::default(), folders_name_classes: false };
-    let labelled = of_named_file((path, &read(path)?), &samples, options, &mut opened.warnings)?;
+    let labelled = of_named_file((path, &disk::read(path)?), &samples, options, &mut opened.warnings)?;
     Ok(Opened {
         source: WithColumns::join(opened.source, labelled.columns, None)?,
         classes: labelled.classes.or(opened.classes),
@@ -159,11 +155,11 @@ pub fn of_tree(
     let candidates: Vec<_> = match &options.labels {
         Labels::File(path) => {
             let inside = (0..tree.count()).find(|&file| tree.name(file) == path.as_os_str().as_encoded_bytes());
-            return match inside.filter(|_| !path.exists()) {
-                Some(file) => {
+            return match inside {
+                Some(file) if !disk::exists(path)? => {
                     of_named_file((&tree.path(file), &tree.peek(file)?.head(u64::MAX)?), &samples(), options, warnings)
                 }
-                None => of_named_file((path, &read(path)?), &samples(), options, warnings),
+                _ => of_named_file((path, &disk::read(path)?), &samples(), options, warnings),
             };
         }
         Labels::Find if !tree.is_listed() => (0..tree.count()).filter(beside).collect(),

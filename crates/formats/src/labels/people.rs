@@ -1,5 +1,6 @@
 //! Tables with a row for each subject, who may have several recordings.
 
+use forebay_core::storage::disk::read;
 use std::collections::HashMap;
 use std::path::Path;
 
@@ -9,7 +10,7 @@ use serde_json::Value as Json;
 use super::matching::{Matched, name_column};
 use super::names::{NameIndex, loose};
 use super::table::{Row, Table};
-use super::{Labelled, Samples, headed, is_blank, read, typing};
+use super::{Labelled, Samples, headed, is_blank, typing};
 use crate::Options;
 use crate::column::Column;
 use crate::tree::Tree;
@@ -136,7 +137,7 @@ impl People<'_> {
     /// The fields from the table that the user named, if its rows are subjects and not files.
     pub fn labelled(&self, path: &Path, options: &Options) -> Result<Option<Labelled>> {
         let labelled = || {
-            let Some(table) = read(path).and_then(|bytes| headed(&bytes, &SUBJECT_WORDS)).ok().flatten() else {
+            let Some(table) = headed(&read(path)?, &SUBJECT_WORDS).ok().flatten() else {
                 return Ok(None);
             };
             let (Some(column), samples) = (table.column(&SUBJECT_WORDS), self.samples()) else { return Ok(None) };

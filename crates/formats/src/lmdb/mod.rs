@@ -1,5 +1,6 @@
 //! LMDB: an entry is a sample, unless keys such as `image-000000001` and `label-000000001` group several.
 
+mod keys;
 mod pages;
 mod values;
 mod write;
@@ -9,7 +10,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use forebay_core::storage::{Ahead, Names, Region, StoredFile, Wanted};
-use forebay_core::{Blob, Block, Context, Error, Field, Kind, Output, Result, Schema, Source, Survey, Value, listed};
+use forebay_core::{
+    Blob, Block, Context, DType, Error, Field, Kind, Output, Result, Schema, Source, Survey, Value, listed,
+};
 pub use pages::recognises;
 use pages::{Environment, Node};
 use serde::{Deserialize, Serialize};
@@ -20,10 +23,9 @@ use crate::cells::Hint;
 use crate::kept::{self, Kept};
 use crate::manifest::{self, Form, Manifest};
 use crate::opened::{Opened, Part};
-use crate::paths::natural;
-use crate::{Format, Options};
+use crate::{Format, Options, Planes};
 
-const COUNT_KEY: &[u8] = b"num-samples";
+const COUNT_KEY: &[u8] = keys::COUNTS[0];
 /// The length of a cell that is not there.
 const ABSENT: u64 = u64::MAX;
 
@@ -33,12 +35,8 @@ struct Index {
     /// The names that keys begin with, if they group entries. Otherwise the cells are a key and its value.
     groups: Option<Vec<String>>,
     manifest: Option<Manifest>,
-}
-
-/// A key's name and number, if it is like `image-000000001`.
-fn numbered(key: &[u8]) -> Option<(&str, u64)> {
-    let (name, digits) = str::from_utf8(key).ok()?.rsplit_once('-')?;
-    Some((name, digits.parse().ok().filter(|_| digits.bytes().all(|digit| digit.is_ascii_digit()))?))
+    /// The keys that belong to no sample.
+    notes: Vec<String>,
 }
 
 fn entries(file: &Region, root: Option<&str>) -> Result<(Names, Vec<Node>)> {
@@ -76,31 +74,30 @@ fn index(file: &Region, root: Option<&str>) -> Result<Vec<Vec<u8>>> {
     let value_of =
         |key: &[u8]| keys.iter().position(|own| own == key).map(|at| file.get(nodes[at].value.0, nodes[at].value.1));
     let manifest = value_of(manifest::NAME.as_bytes()).map(|note| Manifest::parse(&note?)).transpose()?;
-    let stated =
-        value_of(COUNT_KEY).transpose()?.and_then(|count| str::from_utf8(&count).ok()?.trim().parse::<u64>().ok());
-    let is_note =
-        |key: &[u8]| (key.starts_with(b"__") && key.ends_with(b"__")) || (key == COUNT_KEY && stated.is_some());
-    let mut order: Vec<_> = (0..keys.len()).filter(|&entry| !is_note(keys.get(entry))).collect();
-
-    let pairs: Option<Vec<_>> = order.iter().map(|&entry| numbered(keys.get(entry))).collect();
-    let has = |pairs: &[(&str, u64)], name| pairs.iter().any(|(own, _)| *own == name);
-    let Some(pairs) =
-        pairs.filter(|pairs| manifest.is_some() || (has(pairs, "image") && (stated.is_some() || has(pairs, "label"))))
-    else {
-        if order.iter().all(|&entry| keys.get(entry).iter().all(u8::is_ascii_digit)) {
-            order.sort_by(|&a, &b| natural(keys.get(a), keys.get(b)));
+    let mut stated = None;
+    for key in keys::COUNTS {
+        let count =
+            value_of(key).transpose()?.and_then(|count| str::from_utf8(&count).ok()?.trim().parse::<u64>().ok());
+        stated = stated.or(count.map(|count| (key, count)));
+    }
+    let (entries, notes) = keys::sort(&keys.iter().collect::<Vec<_>>(), stated, manifest.is_some());
+    let notes = notes.into_iter().map(|entry| String::from_utf8_lossy(keys.get(entry)).into_owned()).collect();
+    let pairs = match entries {
+        keys::Entries::Numbered(pairs) => pairs,
+        keys::Entries::Each(order) => {
+            let table = order
+                .iter()
+                .map(|&entry| nodes[entry])
+                .flat_map(|Node { key, value, .. }| [key.0, key.1, value.0, value.1]);
+            return Ok(vec![kept::to_json(&Index { groups: None, manifest: None, notes }), kept::to_words(table)]);
         }
-        let table = order
-            .iter()
-            .map(|&entry| nodes[entry])
-            .flat_map(|Node { key, value, .. }| [key.0, key.1, value.0, value.1]);
-        return Ok(vec![kept::to_json(&Index { groups: None, manifest: None }), kept::to_words(table)]);
     };
-    let mut places: BTreeMap<_, _> = pairs.iter().map(|(name, _)| (*name, 0)).collect();
+    let stated = stated.map(|(_, count)| count);
+    let mut places: BTreeMap<_, _> = pairs.iter().map(|(_, name, _)| (*name, 0)).collect();
     places.extend(manifest.iter().flat_map(|manifest| &manifest.fields).map(|entry| (&*entry.stored, 0)));
     places.values_mut().zip(0..).for_each(|(place, number)| *place = number);
-    let first = u64::from(pairs.iter().all(|(_, number)| *number > 0));
-    let count = pairs.iter().map(|(_, number)| (number - first).saturating_add(1)).chain(stated).max().unwrap_or(0);
+    let first = u64::from(pairs.iter().all(|(.., number)| *number > 0));
+    let count = pairs.iter().map(|(.., number)| (number - first).saturating_add(1)).chain(stated).max().unwrap_or(0);
     let may_be_empty = manifest.as_ref().is_some_and(|manifest| manifest.fields.iter().all(|entry| entry.missing));
     if count > 2 * pairs.len() as u64 + 1024 && !may_be_empty {
         return Err(Error::damaged(format_args!(
@@ -110,11 +107,17 @@ fn index(file: &Region, root: Option<&str>) -> Result<Vec<Vec<u8>>> {
     }
     forebay_core::limits::BUFFER_BYTES.check(count.saturating_mul(places.len() as u64 * 32))?;
     let mut table = vec![[0, ABSENT]; count as usize * places.len()];
-    for (&entry, (name, number)) in order.iter().zip(&pairs) {
-        table[(number - first) as usize * places.len() + places[name]] = nodes[entry].value.into();
+    for &(entry, name, number) in &pairs {
+        let cell = &mut table[(number - first) as usize * places.len() + places[name]];
+        if std::mem::replace(cell, nodes[entry].value.into())[1] != ABSENT {
+            return Err(Error::format(format!("two keys are both {name:?} of sample {number}. Remove one.")));
+        }
     }
     let groups = Some(places.keys().map(|&name| name.to_owned()).collect());
-    Ok(vec![kept::to_json(&Index { groups, manifest: manifest.clone() }), kept::to_words(table.into_iter().flatten())])
+    Ok(vec![
+        kept::to_json(&Index { groups, manifest: manifest.clone(), notes }),
+        kept::to_words(table.into_iter().flatten()),
+    ])
 }
 
 struct Entries {
@@ -131,7 +134,7 @@ pub fn open(path: &Path, options: &Options) -> Result<Part> {
     let (file, root) = (StoredFile::open(path, options.mode)?, options.root.as_deref());
     let sections = Kept::of(("lmdb", root), [&file])?.get_or_build(|| index(&file.for_scanning()?, root))?;
     let Ok([index, table]) = <[Region; 2]>::try_from(sections) else { return Err(kept::unsound()) };
-    let Index { groups, manifest } = kept::from_json(&index)?;
+    let Index { groups, manifest, notes } = kept::from_json(&index)?;
     let names = groups.clone().unwrap_or_else(|| vec!["key".to_owned(), "value".to_owned()]);
     let is_optional = |name: &String| {
         manifest.iter().flat_map(|note| &note.fields).any(|entry| entry.stored == *name && entry.missing)
@@ -139,6 +142,11 @@ pub fn open(path: &Path, options: &Options) -> Result<Part> {
     let schema = Schema::new(names.iter().map(|name| Field::new(name, Kind::Bytes)).collect())?;
     let mut entries = Entries { file, table, optional: names.iter().map(is_optional).collect(), values: None, schema };
 
+    let mut warnings = Vec::new();
+    if !notes.is_empty() {
+        let notes = listed(notes.iter().map(|key| format!("{key:?}")), 10);
+        warnings.push(format!("The keys {notes} of {} belong to no sample, and are left out.", path.display()));
+    }
     let mut hints = vec![("key".to_owned(), Hint::Known(Form::Bytes))];
     let wants_cells = options.fields.iter().flatten().any(|(_, stored)| names.contains(stored))
         || (!options.dtype.is_for_all() && options.setting(&options.dtype, "value").is_some())
@@ -150,11 +158,23 @@ pub fn open(path: &Path, options: &Options) -> Result<Part> {
         let (bytes, count) = (entries.file.region()?, entries.count());
         let places = (0..count.min(8)).map(|i| entries.cell(i * count / count.min(8), 1));
         let examples = places.map(|[offset, len]| bytes.slice(offset, len)).collect::<Result<Vec<_>>>()?;
-        if let Some((values, fields)) = Values::of(&examples)? {
+        let is_caffes = |[offset, len]: [u64; 2]| bytes.get(offset, len).map(|key| keys::is_caffes(&key));
+        let known = (count > 0 && is_caffes(entries.cell(0, 0))? && is_caffes(entries.cell(count - 1, 0))?)
+            .then_some(Planes::Bgr);
+        let planes = options.planes.or(known);
+        if let Some((values, fields)) = Values::of(&examples, planes == Some(Planes::Bgr))? {
+            let has_three = fields[0].dtype == Some(DType::U8) && fields[0].shape.get(2) == Some(&Some(3));
+            if matches!(values, Values::Datum { .. }) && has_three && planes.is_none() {
+                warnings.push(format!("Nothing in {} says whether its three planes are RGB or BGR, so they stay in their stored order. Say which with planes=\"rgb\" or planes=\"bgr\".", path.display()));
+            }
             (entries.values, entries.schema) = (Some(values), Schema::new(fields)?);
         }
     }
-    let opened = Opened::new(Arc::new(entries), Format::Lmdb, "one read for each entry of a sample");
+    if options.planes.is_some() && !matches!(entries.values, Some(Values::Datum { .. })) {
+        return Err(Error::usage("planes= is for Caffe's Datum values, and these are none. Leave it out."));
+    }
+    let opened =
+        Opened { warnings, ..Opened::new(Arc::new(entries), Format::Lmdb, "one read for each entry of a sample") };
     Ok(Part { opened, hints, manifest })
 }
 
@@ -213,6 +233,7 @@ impl Source for Entries {
 
     fn survey(&self, survey: &mut Survey) -> Result<()> {
         self.file.survey(survey);
+        survey.step(self.values);
         Ok(())
     }
 

@@ -7,9 +7,12 @@ use crate::pickle::{Id, Node, Pickle};
 use crate::protobuf::{Wire, fields};
 use crate::tensor::{BARE, Element};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Hash)]
 pub enum Values {
-    Datum,
+    /// With whether three planes of bytes have blue first.
+    Datum {
+        is_bgr: bool,
+    },
     Pickled,
 }
 
@@ -32,13 +35,13 @@ impl Output for Describe {
 
 impl Values {
     /// What most of `examples` are, and their fields.
-    pub fn of(examples: &[Region]) -> Result<Option<(Self, Vec<Field>)>> {
+    pub fn of(examples: &[Region], is_bgr: bool) -> Result<Option<(Self, Vec<Field>)>> {
         let examples =
             examples.iter().map(|example| Ok((example.head(u64::MAX)?, example))).collect::<Result<Vec<_>>>()?;
         let mostly =
             |holds: fn(&[u8]) -> bool| examples.iter().filter(|(bytes, _)| holds(bytes)).count() * 2 > examples.len();
         let (values, names) = if mostly(|bytes| Datum::parse(bytes).is_some()) {
-            (Self::Datum, vec!["image".to_owned(), "label".to_owned()])
+            (Self::Datum { is_bgr }, vec!["image".to_owned(), "label".to_owned()])
         } else if mostly(|bytes| matches!(bytes, [0x80, 2..=5, .., b'.'])) {
             let mut parsed: Vec<_> = examples.iter().map(|(bytes, _)| Pickle::parse(bytes)).collect();
             let pickle = parsed.swap_remove(parsed.iter().position(|pickle| pickle.is_ok()).unwrap_or(0));
@@ -70,10 +73,10 @@ impl Values {
         out: &mut dyn Output,
         cx: &mut Context,
     ) -> Result<()> {
-        if let Self::Datum = self {
+        if let Self::Datum { is_bgr } = self {
             return Datum::parse(value)
                 .ok_or_else(|| Error::damaged("it is not a Caffe Datum"))?
-                .deliver(region, out, cx);
+                .deliver(is_bgr, region, out, cx);
         }
         let pickle = Pickle::parse(value)?;
         let items = items(&pickle);
@@ -123,7 +126,8 @@ fn deliver_item(
         Node::Call { .. } => {
             let (tensor, bytes) = pickle.numpy_in_place(name, id).ok_or_else(unread)?;
             match tensor.element {
-                Element::Refused(_) | Element::Void(_) => Err(unread()),
+                Element::Refused(why) => Err(Error::format(format!("{name:?} {why}"))),
+                Element::Void(_) => Err(unread()),
                 Element::Number(dtype)
                     if name == "label" && tensor.shape.is_empty() && !tensor.swapped && dtype.is_integer() =>
                 {
@@ -203,16 +207,16 @@ impl<'a> Datum<'a> {
         is_sound.then_some(datum)
     }
 
-    fn deliver(&self, region: &Region, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
+    fn deliver(&self, is_bgr: bool, region: &Region, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
         let [channels, height, width] = self.shape;
         match self.data {
             _ if !out.wants(0) => {}
             data if self.is_encoded => out.blob(0, Blob::within(region, data), cx)?,
             [] => Blob::Memory(&self.floats).deliver_as((DType::F32, &self.shape), 0, out, cx)?,
-            // Caffe stores plane after plane, with blue first.
+            // Caffe stores plane after plane.
             data => out.fill(0, (DType::U8, &[height, width, channels]), cx, |to, _| {
                 for (plane, values) in data.chunks_exact(height * width).enumerate() {
-                    let channel = if matches!(channels, 3 | 4) && plane < 3 { 2 - plane } else { plane };
+                    let channel = if is_bgr && channels == 3 { 2 - plane } else { plane };
                     to.chunks_exact_mut(channels).zip(values).for_each(|(pixel, value)| pixel[channel] = *value);
                 }
                 Ok(())

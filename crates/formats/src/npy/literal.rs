@@ -51,6 +51,35 @@ fn items<T>(rest: &mut &str, close: &str, mut item: impl FnMut(&mut &str) -> Opt
     Some(items)
 }
 
+/// The string up to `quote`, with the escapes that `repr` writes.
+fn text(rest: &mut &str, quote: char) -> Option<String> {
+    let (mut text, mut chars) = (String::new(), rest.chars());
+    loop {
+        text.push(match chars.next()? {
+            '\\' => match chars.next()? {
+                'n' => '\n',
+                'r' => '\r',
+                't' => '\t',
+                kind @ ('x' | 'u' | 'U') => {
+                    let digits = if kind == 'x' {
+                        2
+                    } else if kind == 'u' {
+                        4
+                    } else {
+                        8
+                    };
+                    char::from_u32((0..digits).try_fold(0, |code, _| Some(code << 4 | chars.next()?.to_digit(16)?))?)?
+                }
+                other => other,
+            },
+            other if other == quote => break,
+            other => other,
+        });
+    }
+    *rest = chars.as_str();
+    Some(text)
+}
+
 fn value(rest: &mut &str, depth: usize) -> Option<Literal> {
     let inner = |rest: &mut &str| value(rest, depth + 1);
     if limits::NESTING.check(depth as u64).is_err() {
@@ -64,9 +93,7 @@ fn value(rest: &mut &str, depth: usize) -> Option<Literal> {
     } else if let Some(word) = ["True", "False"].into_iter().find(|word| eat(rest, word)) {
         Some(Literal::Bool(word == "True"))
     } else if let Some(quote) = ["'", "\"", "u'"].into_iter().find(|quote| eat(rest, quote)) {
-        let (text, after) = rest.split_once(&quote[quote.len() - 1..])?;
-        *rest = after;
-        Some(Literal::Text(text.to_owned()))
+        text(rest, quote.chars().last()?).map(Literal::Text)
     } else {
         let start = rest.trim_start();
         let (digits, after) = start.split_at(start.bytes().take_while(u8::is_ascii_digit).count());

@@ -9,6 +9,7 @@ use literal::Literal;
 use crate::tensor::{BARE, Element, Layout, Tensor, dense_strides};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
+const OBJECTS: &str = "is an object array, whose pickle could run code. Save numbers or strings instead.";
 
 pub fn recognises(head: &[u8], _file: &Region) -> bool {
     head.starts_with(MAGIC)
@@ -62,17 +63,27 @@ pub fn tensors(name: Option<&str>, header: &[u8], size: u64) -> Result<Vec<Tenso
 
     let mut tensors = Vec::new();
     let item_size = columns(name, descr, &[], 0, &mut tensors).ok_or_else(bad)?;
-    if let Some(refused) = tensors.iter().find(|tensor| matches!(tensor.element, Element::Refused(_))) {
-        return Ok(vec![Tensor { name: name.unwrap_or(BARE).to_owned(), ..refused.clone() }]);
+    // With one column of objects, the whole array is a pickle.
+    if tensors.iter().any(|tensor| matches!(&tensor.element, Element::Refused(why) if **why == *OBJECTS)) {
+        return Ok(vec![Tensor::refused(name.unwrap_or(BARE), OBJECTS)?]);
     }
-    byte_len(item_size.max(1), &shape)?;
+    repeat(&mut tensors, item_size, &shape, fortran)?;
     for tensor in &mut tensors {
-        tensor.shape.insert_from_slice(0, &shape);
-        tensor.strides.insert_from_slice(0, &dense_strides(item_size, &shape, fortran));
         tensor.offset += data;
         tensor.check_within(size)?;
     }
     Ok(tensors)
+}
+
+/// Makes the `columns` of one item of `size` bytes those of an array of such items. Returns the size of that.
+fn repeat(columns: &mut [Tensor], size: usize, shape: &[usize], fortran: bool) -> Result<usize> {
+    byte_len(size.max(1), shape)?;
+    for column in columns {
+        column.shape.insert_from_slice(0, shape);
+        column.strides.insert_from_slice(0, &dense_strides(size, shape, fortran));
+        byte_len(column.element.size().max(1), &column.shape)?;
+    }
+    byte_len(size, shape)
 }
 
 /// Adds the columns of one item of type `descr` and `shape`, which starts at `offset`. Returns its size.
@@ -86,27 +97,31 @@ fn columns(
     match descr {
         Literal::Text(descr) => {
             let (element, swapped) = parse_element(descr);
-            let size = byte_len(element.size(), shape).ok()?;
-            // A column without a name is padding.
-            if name.is_none_or(|name| !name.is_empty() && !name.ends_with('/')) {
-                out.push(Tensor {
-                    swapped,
-                    ..Tensor::dense(name.unwrap_or(BARE), element, shape, offset as u64).ok()?
-                });
-            }
-            Some(size)
+            let size = match element {
+                // A type that is not read still takes its place, as "<M8[D]" does 8 bytes.
+                Element::Refused(_) => {
+                    descr.split(|c: char| !c.is_ascii_digit()).find_map(|n| n.parse().ok()).unwrap_or(0)
+                }
+                _ => element.size(),
+            };
+            out.push(Tensor { swapped, ..Tensor::dense(name.unwrap_or(BARE), element, shape, offset as u64).ok()? });
+            byte_len(size, shape).ok()
         }
-        Literal::List(parts) if shape.is_empty() => parts.iter().try_fold(0usize, |size, part| {
-            let Literal::List(part) = part else { return None };
-            let [Literal::Text(own), descr, rest @ ..] = &part[..] else { return None };
-            let shape = rest.first().map_or(Some(Vec::new()), Literal::as_shape)?;
-            let name = name.map_or(own.clone(), |name| format!("{name}/{own}"));
-            size.checked_add(columns(Some(&name), descr, &shape, offset.checked_add(size)?, out)?)
-        }),
-        Literal::List(_) => {
-            let why = "has arrays of records inside its records. Save its columns as arrays of their own.";
-            out.push(Tensor::refused(BARE, why).ok()?);
-            Some(0)
+        Literal::List(parts) => {
+            let first = out.len();
+            let size = parts.iter().try_fold(0usize, |size, part| {
+                let Literal::List(part) = part else { return None };
+                let [own, descr, rest @ ..] = &part[..] else { return None };
+                // A name comes after its title, if it has one.
+                let own = if let Literal::List(pair) = own { pair.last()? } else { own };
+                let Literal::Text(own) = own else { return None };
+                let shape = rest.first().map_or(Some(Vec::new()), Literal::as_shape)?;
+                let name = name.map_or(own.clone(), |name| format!("{name}/{own}"));
+                // A column without a name is padding.
+                let out = if own.is_empty() { &mut Vec::new() } else { &mut *out };
+                size.checked_add(columns(Some(&name), descr, &shape, offset.checked_add(size)?, out)?)
+            })?;
+            repeat(&mut out[first..], size, shape, false).ok()
         }
         _ => None,
     }
@@ -128,12 +143,12 @@ pub fn parse_element(descr: &str) -> (Element, bool) {
         "U" => Some(Element::Utf32(count * 4)),
         "S" => Some(Element::Bytes(count)),
         "V" => Some(Element::Void(count)),
-        "O" => Some(Element::Refused(
-            "is an object array, whose pickle could run code. Save numbers or strings instead.".into(),
-        )),
+        "O" => Some(Element::Refused(OBJECTS.into())),
         _ => None,
     };
-    let unknown = || Element::Refused(format!("has the type {descr}, which is not read. Save it as numbers.").into());
+    let what = if matches!(kind, "M" | "m") { "dates or times" } else { "values" };
+    let advice = "Save them as numbers, or leave them out with fields=.";
+    let unknown = || Element::Refused(format!("holds {what} of the type {descr}, which is not read. {advice}").into());
     let element = element.unwrap_or_else(unknown);
     let swapped = descr.starts_with(foreign) && element.size() > 1;
     (element, swapped)

@@ -4,11 +4,13 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use ::parquet::basic::{Compression, Type as Physical};
+use forebay_core::fork::set_once;
 use forebay_core::storage::Region;
 use forebay_core::{Error, Result, Spans, parallel};
 
 use super::decode::Decoded;
-use super::leaf::{Item, Leaf};
+use super::leaf::Leaf;
+use super::levels;
 use super::pages::{self, Page};
 
 /// Small pages are decoded together, up to this many bytes. Orders depend on it, and on the next.
@@ -61,15 +63,23 @@ impl Places {
             stated => stated.unwrap_or(0),
         };
         let Some(len) = body.size().checked_sub(start) else { return Ok(None) };
+        // Some writers pad a page, so its size does not show that it has no null.
+        let defined = body.head(start)?;
+        let defined = defined.get(if page.level_bytes.is_none() { 4 } else { 0 }..).unwrap_or_default();
+        if levels::are_all(defined, leaf.column.max_def_level(), page.levels) != Some(true) {
+            return Ok(None);
+        }
         if let Some(width) = leaf.width() {
-            return Ok((len == page.levels * width && width > 0).then_some(Self::Fixed(page.body + start, width)));
+            return Ok((len >= page.levels * width && width > 0).then_some(Self::Fixed(page.body + start, width)));
         }
         let (values, mut at, mut end) = (body.get(start, len)?, vec![0], 0);
-        while let Some(own) = values.get(end as usize..).and_then(length) {
+        while at.len() as u64 <= page.levels
+            && let Some(own) = values.get(end as usize..).and_then(length)
+        {
             end += 4 + own;
             at.push(end as u32);
         }
-        Ok((end == len && at.len() as u64 == page.levels + 1).then_some(Self::Varying(page.body + start, at)))
+        Ok((end <= len && at.len() as u64 == page.levels + 1).then_some(Self::Varying(page.body + start, at)))
     }
 }
 
@@ -93,12 +103,9 @@ impl Runs {
     #[inline]
     pub fn places(&self, run: usize, leaf: &Leaf, file: &Region) -> Result<Option<&Places>> {
         let Run { places: Some(places), pages, .. } = &self.runs[run] else { return Ok(None) };
-        // Found outside the cell, in which a forked child could wait for ever.
         match places.get() {
             Some(places) => Ok(places.as_ref()),
-            None => {
-                Places::find(leaf, &self.pages[pages.start], file).map(|found| places.get_or_init(|| found).as_ref())
-            }
+            None => Places::find(leaf, &self.pages[pages.start], file).map(|found| set_once(places, found).as_ref()),
         }
     }
 
@@ -125,7 +132,7 @@ impl Chunk {
     pub fn runs(&self, leaf: &Leaf, file: impl FnOnce() -> Result<Region>) -> Result<&Runs> {
         match self.runs.get() {
             Some(runs) => Ok(runs),
-            None => self.cut(leaf, &file()?).map(|runs| self.runs.get_or_init(|| runs)),
+            None => self.cut(leaf, &file()?).map(|runs| set_once(&self.runs, runs)),
         }
     }
 
@@ -157,7 +164,7 @@ impl Chunk {
         let least = if counts.iter().flatten().all(|(_, is_clean)| *is_clean) { LEAST_RUN } else { WHOLE_CHUNK / 4 };
         let is_direct = self.codec == Compression::UNCOMPRESSED
             && leaf.lists.is_empty()
-            && !matches!(leaf.item, Item::ShortDecimal(_) | Item::LongDecimal(_))
+            && leaf.is_as_stored()
             && !matches!(leaf.column.physical_type(), Physical::BOOLEAN | Physical::INT96);
         let (mut runs, mut rows) = (Vec::<Run>::new(), Vec::new());
         for (place, page) in pages.iter().enumerate() {

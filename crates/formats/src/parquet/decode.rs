@@ -6,12 +6,12 @@ use std::sync::Arc;
 use ::parquet::basic::Compression;
 use ::parquet::column::page::{Page as Unpacked, PageMetadata, PageReader};
 use ::parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
-use ::parquet::data_type::{ByteArray, DataType};
+use ::parquet::data_type::{ByteArray, DataType, Int96};
 use ::parquet::errors::{ParquetError, Result as Outcome};
 use ::parquet::file::metadata::ColumnChunkMetaData;
 use ::parquet::file::serialized_reader::SerializedPageReader;
 use forebay_core::storage::Region;
-use forebay_core::{Error, Result, guarded, limits};
+use forebay_core::{DType, Error, Result, guarded, limits};
 
 use super::leaf::{Item, Leaf};
 use super::pages::Page;
@@ -115,7 +115,11 @@ impl Decoded {
             if count as u64 != levels {
                 return Err(Error::damaged("a page has fewer values than its header says"));
             }
-            decoded.find_rows(leaf.column.max_def_level());
+            let most = leaf.column.max_def_level();
+            if leaf.is_blank && levels > 0 && (most == 0 || decoded.defined.contains(&most)) {
+                return Err(Error::damaged("a page has values, where the footer says that all are null"));
+            }
+            decoded.find_rows(most);
             decoded.bytes = (2 * (decoded.defined.len() + decoded.repeated.len()) + 8 * decoded.starts.len()) as u64
                 + match &decoded.values {
                     Values::Numbers(numbers) => numbers.len() as u64,
@@ -130,16 +134,26 @@ impl Decoded {
         let mut levels = 0;
         let all = (&mut self.defined, &mut self.repeated, &mut levels);
         let size = leaf.item.dtype().map_or(0, |dtype| dtype.size());
-        let integers = |numbers: &mut dyn Iterator<Item = i128>| match leaf.item {
-            Item::ShortDecimal(scale) => {
-                Values::Numbers(numbers.flat_map(|n| (n as f64 / 10f64.powi(scale)).to_ne_bytes()).collect())
-            }
-            Item::LongDecimal(scale) => {
-                Values::Strings(numbers.map(|n| decimal(n, scale).into_bytes().into()).collect())
-            }
-            _ => Values::Numbers(numbers.flat_map(|n| n.to_le_bytes().into_iter().take(size)).collect()),
+        let integers = |numbers: &mut dyn Iterator<Item = i128>| -> Result<_> {
+            Ok(match leaf.item {
+                Item::ShortDecimal(scale) => {
+                    Values::Numbers(numbers.flat_map(|n| (n as f64 / 10f64.powi(scale)).to_ne_bytes()).collect())
+                }
+                Item::LongDecimal(scale) => {
+                    Values::Strings(numbers.map(|n| decimal(n, scale).into_bytes().into()).collect())
+                }
+                Item::Number(DType::Bool) => Values::Numbers(numbers.map(|n| u8::from(n != 0)).collect()),
+                _ if size == 8 => {
+                    let times =
+                        numbers.map(|n| i64::try_from(n * i128::from(leaf.factor))).collect::<Result<Vec<_>, _>>();
+                    copied(&times.map_err(|_| {
+                        Error::format("a time does not fit an int64 in the column's unit. Leave it out with fields=.")
+                    })?)
+                }
+                _ => Values::Numbers(numbers.flat_map(|n| n.to_le_bytes().into_iter().take(size)).collect()),
+            })
         };
-        let is_kept = |width: usize| matches!(leaf.item, Item::Number(_)) && size == width;
+        let is_kept = |width: usize| leaf.is_as_stored() && size == width;
         let strings = |strings: Vec<ByteArray>| match leaf.item {
             Item::Number(_) => {
                 Result::<_>::Ok(Values::Numbers(strings.iter().flat_map(|string| string.data()).copied().collect()))
@@ -148,7 +162,7 @@ impl Decoded {
                 let numbers = strings.iter().map(|string| big_endian(string.data())).collect::<Option<Vec<_>>>();
                 let numbers =
                     numbers.ok_or_else(|| Error::format("a decimal has over 38 digits. Leave it out with fields=."))?;
-                Ok(integers(&mut numbers.into_iter()))
+                integers(&mut numbers.into_iter())
             }
             _ => Ok(Values::Strings(strings)),
         };
@@ -161,10 +175,15 @@ impl Decoded {
             }
             ColumnReader::Int32ColumnReader(reader) if is_kept(4) => copied(&read(reader, all)?),
             ColumnReader::Int64ColumnReader(reader) if is_kept(8) => copied(&read(reader, all)?),
-            ColumnReader::Int32ColumnReader(reader) => integers(&mut read(reader, all)?.into_iter().map(i128::from)),
-            ColumnReader::Int64ColumnReader(reader) => integers(&mut read(reader, all)?.into_iter().map(i128::from)),
+            ColumnReader::Int32ColumnReader(reader) => integers(&mut read(reader, all)?.into_iter().map(i128::from))?,
+            ColumnReader::Int64ColumnReader(reader) => integers(&mut read(reader, all)?.into_iter().map(i128::from))?,
             ColumnReader::Int96ColumnReader(reader) => {
-                integers(&mut read(reader, all)?.iter().map(|time| time.to_nanos().into()))
+                // The library's count of nanoseconds wraps round beyond the year 2262.
+                let nanos = |time: &Int96| {
+                    let within = time.to_nanos().wrapping_sub(time.to_seconds().wrapping_mul(1_000_000_000));
+                    i128::from(time.to_seconds()) * 1_000_000_000 + i128::from(within)
+                };
+                integers(&mut read(reader, all)?.iter().map(nanos))?
             }
             ColumnReader::FloatColumnReader(reader) => copied(&read(reader, all)?),
             ColumnReader::DoubleColumnReader(reader) => copied(&read(reader, all)?),

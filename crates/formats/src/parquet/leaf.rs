@@ -4,6 +4,8 @@ use ::parquet::basic::{ConvertedType, LogicalType, Repetition, Type as Physical}
 use ::parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type};
 use forebay_core::{DType, Field, Kind};
 
+use super::meaning::{Cell, Meaning};
+
 /// What one value of a leaf becomes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Item {
@@ -59,6 +61,7 @@ impl Item {
     }
 }
 
+#[derive(Clone)]
 pub struct Leaf {
     pub name: String,
     pub column: ColumnDescPtr,
@@ -67,12 +70,30 @@ pub struct Leaf {
     pub lists: Vec<i16>,
     /// Whether it is one part of a Hugging Face `struct<bytes, path>`, and if so whether it is the bytes.
     pub in_file_struct: Option<bool>,
+    pub meaning: Meaning,
+    /// What its integers are multiplied by, to be in the unit of other shards.
+    pub factor: i64,
+    /// What its innermost lists are, if they are tensors.
+    pub cell: Option<Cell>,
+    /// Whether it holds no value at all, so that its type says nothing.
+    pub is_blank: bool,
 }
 
 impl Leaf {
+    /// Whether the stored bytes of a value are those that the user gets.
+    pub fn is_as_stored(&self) -> bool {
+        let is_converted =
+            matches!(self.item, Item::ShortDecimal(_) | Item::LongDecimal(_) | Item::Number(DType::Bool));
+        !is_converted && self.factor == 1 && !self.is_blank
+    }
+
     pub fn field(&self) -> Field {
         match self.item.dtype() {
-            Some(dtype) => Field::varying(&self.name, dtype, vec![None; self.lists.len()]),
+            Some(dtype) => {
+                let outer = vec![None; self.lists.len() - usize::from(self.cell.is_some())];
+                let inner = self.cell.iter().flat_map(Cell::shape).map(Some);
+                Field::varying(&self.name, dtype, outer.into_iter().chain(inner).collect())
+            }
             None if !self.lists.is_empty() => Field::new(&self.name, Kind::Object),
             None if matches!(self.item, Item::Bytes | Item::Json) => Field::new(&self.name, Kind::Bytes),
             None => Field::new(&self.name, Kind::Text),
@@ -147,6 +168,10 @@ pub fn leaves(schema: &SchemaDescriptor) -> Vec<Leaf> {
         item: Item::of(column),
         lists,
         in_file_struct,
+        meaning: Meaning::of(column),
+        factor: 1,
+        cell: None,
+        is_blank: column.logical_type_ref() == Some(&LogicalType::Unknown),
     };
     ways.into_iter().zip(schema.columns()).map(leaf).collect()
 }

@@ -1,9 +1,11 @@
 //! From a row's levels and values to what the user gets.
 
-use forebay_core::{Blob, Context, Error, Nested, Output, Result, Shape, Value, nested_number};
+use forebay_core::storage::Region;
+use forebay_core::{Blob, Buffer, Context, Error, Nested, Output, Result, Shape, Value, nested_number};
 
 use super::decode::{Decoded, Values};
 use super::leaf::{Item, Leaf};
+use crate::tensor::{Element, Tensor};
 
 impl Leaf {
     /// Hands `out` one value that is in no list, from the bytes that it has in a plain page.
@@ -126,15 +128,15 @@ impl Decoded {
                 _ => out.put(field, Value::Missing, cx),
             };
         }
-        let (Values::Numbers(numbers), Some(dtype), Some(shape)) = (&self.values, leaf.item.dtype(), lists.shape())
-        else {
+        let numbers = if let Values::Numbers(numbers) = &self.values { &numbers[..] } else { &[] };
+        let (Some(dtype), Some(shape)) = (leaf.item.dtype(), lists.shape()) else {
             let value = Some(lists.take(0)).filter(|value| !value.is_nil());
             return out.put(field, value.map_or(Value::Missing, Into::into), cx);
         };
         let values = numbers
             .get(lists.value * dtype.size()..self.starts[row + 1].1 as usize * dtype.size())
             .ok_or_else(absent)?;
-        out.fill(field, (dtype, &shape), cx, |to, _| {
+        let fill = |to: &mut [u8], _: &mut Context| {
             if to.len() == values.len() {
                 to.copy_from_slice(values);
                 return Ok(());
@@ -147,6 +149,19 @@ impl Decoded {
                 }
             }
             Ok(())
-        })
+        };
+        let Some(cell) = &leaf.cell else { return out.fill(field, (dtype, &shape), cx, fill) };
+        let (outer, count) = (&shape[..shape.len() - 1], shape.iter().product::<usize>());
+        let mut tensor = Tensor::dense("", Element::Number(dtype), &[outer, &cell.stored].concat(), 0)?;
+        if count != tensor.shape.iter().product::<usize>() {
+            return Err(Error::damaged("a tensor has another number of values than its shape says"));
+        } else if cell.axes.is_sorted() {
+            return out.fill(field, (dtype, &tensor.shape), cx, fill);
+        }
+        let mut stored = Buffer::zeroed(count * dtype.size())?;
+        fill(&mut stored, cx)?;
+        let axes = (0..outer.len()).chain(cell.axes.iter().map(|axis| outer.len() + axis));
+        (tensor.shape, tensor.strides) = axes.map(|axis| (tensor.shape[axis], tensor.strides[axis])).unzip();
+        tensor.deliver((&Region::passing(stored), None), field, out, cx)
     }
 }

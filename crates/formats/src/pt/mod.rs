@@ -50,12 +50,14 @@ fn inner_name(name: &[u8]) -> &[u8] {
 }
 
 pub fn recognises(head: &[u8], file: &Region) -> bool {
-    let mut found = false;
+    // A packed folder may hold a data.pkl too.
+    let (mut has_pickle, mut has_version) = (false, false);
     let look = |name: &[u8], _| {
-        found |= inner_name(name) == b"data.pkl";
+        has_pickle |= inner_name(name) == b"data.pkl";
+        has_version |= matches!(inner_name(name), b"version" | b".data/version");
         Ok(())
     };
-    is_legacy(head) || (zip::recognises(head) && zip::members(file, look).is_ok() && found)
+    is_legacy(head) || (zip::recognises(head) && zip::members(file, look).is_ok() && has_pickle && has_version)
 }
 
 pub fn parse(file: &Region, known: Option<&Parsed>) -> Result<Layout> {
@@ -79,21 +81,22 @@ fn parse_zip(file: &Region, known: Option<&Parsed>) -> Result<Layout> {
         }
         Ok(())
     })?;
-    storages.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    storages.sort_by(|a, b| a.0.cmp(&b.0));
     let pickle = pickle.ok_or_else(|| Error::format("the archive has no data.pkl. Write it with torch.save."))?;
     let bytes = pickle.head(file, u64::MAX)?;
     let find = |key: &str| {
-        let found = storages.binary_search_by(|(name, _)| name[..].cmp(key.as_bytes())).map_err(|_| missing(key))?;
-        let member = storages[found].1;
+        let last = storages[..storages.partition_point(|(name, _)| name[..] <= *key.as_bytes())].last();
+        let &(_, member) = last.filter(|(name, _)| name == key.as_bytes()).ok_or_else(|| missing(key))?;
         let (place, start) = member.stored_at(file)?.map_or((Place::Packed(member), 0), |start| (Place::File, start));
         Ok(Storage { place, start, size: member.size, swapped: big_endian != cfg!(target_endian = "big") })
     };
     if let Some(known) = known.filter(|known| known.pickle == bytes) {
         return Ok(Layout::new(place(&known.leaves, find)?, None));
     }
-    let leaves = object::leaves(&Pickle::parse(&bytes)?)?;
+    let (leaves, lists) = object::leaves(&Pickle::parse(&bytes)?)?;
     Ok(Layout {
         manifest: None,
+        lists,
         tensors: place(&leaves, find)?,
         header: None,
         pickle: Some(Arc::new(Parsed { pickle: bytes, leaves })),
@@ -139,5 +142,6 @@ fn legacy_layout(file: &Region, object: &Pickle, keys: &Pickle, mut start: u64) 
         let &(start, size) = places.get(key).ok_or_else(|| missing(key))?;
         Ok(Storage { place: Place::File, start, size, swapped: cfg!(target_endian = "big") })
     };
-    Ok(Layout::new(place(&object::leaves(object)?, find)?, None))
+    let (leaves, lists) = object::leaves(object)?;
+    Ok(Layout { lists, ..Layout::new(place(&leaves, find)?, None) })
 }

@@ -4,7 +4,7 @@ use forebay_core::storage::Region;
 use forebay_core::{DType, Error, ErrorKind, Result, limits};
 
 use crate::pickle::{Global, Id, Node, Pickle};
-use crate::tensor::{BARE, Element, Place, Tensor};
+use crate::tensor::{BARE, Element, Lists, Place, Tensor};
 
 /// How a pickle refers to a storage.
 pub struct StorageId<'p> {
@@ -33,15 +33,16 @@ pub type Leaf = (Tensor, Option<String>);
 struct Walk<'a> {
     pickle: &'a Pickle<'a>,
     leaves: Vec<Leaf>,
+    lists: Lists,
     /// Shared nodes can make a walk far longer than the pickle; this many more steps and bytes may be spent.
     allowance: usize,
 }
 
-/// Every leaf of the pickled object, named by the keys that lead to it.
-pub fn leaves(pickle: &Pickle) -> Result<Vec<Leaf>> {
-    let mut walk = Walk { pickle, leaves: Vec::new(), allowance: pickle.len * 64 + (1 << 20) };
+/// Every leaf of the pickled object, named by the keys that lead to it, and the lists among those.
+pub fn leaves(pickle: &Pickle) -> Result<(Vec<Leaf>, Lists)> {
+    let mut walk = Walk { pickle, leaves: Vec::new(), lists: Lists::new(), allowance: pickle.len * 64 + (1 << 20) };
     walk.visit("", pickle.root, 0)?;
-    Ok(walk.leaves)
+    Ok((walk.leaves, walk.lists))
 }
 
 fn malformed(name: &str) -> Error {
@@ -84,6 +85,7 @@ impl Walk<'_> {
             node => match (self.plain(name, id)?, node) {
                 (Some(tensor), _) => (tensor, None),
                 (None, Node::List(items)) => {
+                    self.lists.insert(below(""), items.len());
                     let mut items = items.iter().enumerate();
                     return items.try_for_each(|(i, &item)| self.visit(&below(&i.to_string()), item, depth + 1));
                 }

@@ -177,7 +177,7 @@ fn describe(
     let mut options = options.clone();
     let mut tables = Vec::new();
     if options.labels != Labels::Ignore
-        && let Some(path) = bids::participants(&paths).filter(|path| options.labels != Labels::File(path.clone()))
+        && let Some(path) = bids::participants(&paths)?.filter(|path| options.labels != Labels::File(path.clone()))
     {
         tables.extend(people.participants(&path, warnings)?);
     }
@@ -252,7 +252,7 @@ pub fn open(tree: &dyn Tree, (format, mut files): (Format, Vec<usize>), options:
     for Entry { path, parsed, .. } in entries {
         let own = match parsed.content {
             Content::Recording(mut stored) if naming == Naming::Bids => {
-                stored.sidecar = bids::events(&path).map(Box::new).or(stored.sidecar);
+                stored.sidecar = bids::events(&path)?.map(Box::new).or(stored.sidecar);
                 vec![*stored]
             }
             Content::Recording(stored) => vec![*stored],

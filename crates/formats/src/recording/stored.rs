@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use forebay_core::fork::set_once;
 use forebay_core::signal::{Annotation, Axes, InMemory, Rows, Segment, Signal, Timeline};
 use forebay_core::storage::{Region, StoredFile};
 use forebay_core::{Context, Packing, Result, Survey};
@@ -97,7 +98,7 @@ impl Stored {
     fn timeline(&self) -> Result<&(Timeline, Option<String>)> {
         match self.timeline.get() {
             Some(timeline) => Ok(timeline),
-            None => self.read_timeline().map(|timeline| &**self.timeline.get_or_init(|| timeline.into())),
+            None => self.read_timeline().map(|timeline| &**set_once(&self.timeline, timeline.into())),
         }
     }
 }

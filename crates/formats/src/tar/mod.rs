@@ -2,14 +2,11 @@
 
 mod write;
 
-use std::collections::HashMap;
-
-use ::tar::{EntryType, Header, PaxExtensions};
+use ::tar::Header;
 use forebay_core::{Error, Result, limits};
 pub use write::create;
 
 use crate::archive::{Entry, Listing};
-use crate::paths::{normalised, split_folder};
 use crate::stream::Scanner;
 
 const BLOCK: u64 = 512;
@@ -34,19 +31,24 @@ struct Extended {
 }
 
 impl Extended {
-    fn add(&mut self, kind: EntryType, data: &[u8]) -> Option<()> {
+    fn add(&mut self, kind: u8, mut data: &[u8]) -> Option<()> {
         let text = || Some(data.split(|&byte| byte == 0).next()?.to_vec());
         match kind {
-            EntryType::GNULongName => self.name = text(),
-            EntryType::GNULongLink => self.target = text(),
+            b'L' => self.name = text(),
+            b'K' => self.target = text(),
+            // Each record is "length key=value\n". The library cuts them at line ends, which a name may hold.
             _ => {
-                for record in PaxExtensions::new(data) {
-                    // Binary attributes, as macOS writes them, do not parse, and say nothing that is needed.
-                    let Ok(record) = record else { continue };
-                    match record.key_bytes() {
-                        b"path" | b"GNU.sparse.name" => self.name = Some(record.value_bytes().to_vec()),
-                        b"linkpath" => self.target = Some(record.value_bytes().to_vec()),
-                        b"size" => self.size = Some(record.value().ok()?.parse().ok()?),
+                while data.first().is_some_and(|&byte| byte != 0) {
+                    let digits = data.iter().position(|&byte| byte == b' ')?;
+                    let len = str::from_utf8(&data[..digits]).ok()?.parse().ok()?;
+                    let record = data.split_off(..len)?.get(digits + 1..)?.strip_suffix(b"\n")?;
+                    let (key, value) = record.split_at(record.iter().position(|&byte| byte == b'=')?);
+                    let value = Some(value[1..].to_vec()).filter(|value| !value.is_empty());
+                    match key {
+                        b"path" if !self.is_sparse => self.name = value,
+                        b"GNU.sparse.name" => (self.name, self.is_sparse) = (value, true),
+                        b"linkpath" => self.target = value,
+                        b"size" => self.size = Some(str::from_utf8(&value?).ok()?.parse().ok()?),
                         key => self.is_sparse |= key.starts_with(b"GNU.sparse."),
                     }
                 }
@@ -58,25 +60,15 @@ impl Extended {
 
 /// Lists the files and folders.
 pub fn scan(scanner: &mut Scanner) -> Result<Listing> {
-    let (mut listing, mut links) = (Listing::default(), Vec::new());
-    walk(scanner, &mut listing, &mut links).map_err(|error| match listing.names.len().checked_sub(1) {
+    let mut listing = Listing::default();
+    walk(scanner, &mut listing).map_err(|error| match listing.names.len().checked_sub(1) {
         Some(last) => error.at(format_args!("at member {last} ({})", String::from_utf8_lossy(listing.names.get(last)))),
         None => error,
     })?;
-    if !links.is_empty() {
-        let places: HashMap<_, _> = listing.names.iter().zip(0..).collect();
-        // A link to a link resolves on a later round.
-        for (link, target) in (0..4).flat_map(|_| &links) {
-            if let Some(&target) = places.get(&target[..]) {
-                let entry: Entry = listing.entries[target];
-                listing.entries[*link] = if entry.size == Entry::UNREADABLE { listing.entries[*link] } else { entry };
-            }
-        }
-    }
     Ok(listing)
 }
 
-fn walk(scanner: &mut Scanner, listing: &mut Listing, links: &mut Vec<(usize, Vec<u8>)>) -> Result<()> {
+fn walk(scanner: &mut Scanner, listing: &mut Listing) -> Result<()> {
     let (mut extended, mut zero_blocks) = (Extended::default(), 0);
     loop {
         let at = scanner.position;
@@ -90,15 +82,16 @@ fn walk(scanner: &mut Scanner, listing: &mut Listing, links: &mut Vec<(usize, Ve
             _ if zero_blocks == 1 || !recognises(block) => {
                 return Err(Error::damaged(format_args!("the TAR header at byte {at} fails its checksum")));
             }
-            _ => zero_blocks = 0,
+            _ if std::mem::take(&mut zero_blocks) > 0 => listing.push(b"", Entry::plain(at, Entry::JOIN)),
+            _ => {}
         }
         if is_zero {
             continue;
         }
         let header = Header::from_byte_slice(block).clone();
         let bad = || Error::damaged(format_args!("the TAR header at byte {at} is not valid"));
-        let (kind, size) = (header.entry_type(), header.entry_size().ok().filter(|&size| size < 1 << 47));
-        if let EntryType::GNULongName | EntryType::GNULongLink | EntryType::XHeader = kind {
+        let (kind, size) = (header.as_old().linkflag[0], header.entry_size().ok().filter(|&size| size < 1 << 47));
+        if let b'L' | b'K' | b'x' | b'X' = kind {
             let size = size.ok_or_else(bad)?;
             limits::HEADER_BYTES.check(size)?;
             let data = scanner.read(size.next_multiple_of(BLOCK))?;
@@ -108,30 +101,34 @@ fn walk(scanner: &mut Scanner, listing: &mut Listing, links: &mut Vec<(usize, Ve
         let Extended { name, target, size: true_size, is_sparse } = std::mem::take(&mut extended);
         let mut size = true_size.or(size).filter(|&size| size < 1 << 47).ok_or_else(bad)?;
         let name = name.map_or_else(|| header.path_bytes(), Into::into);
-        let unreadable = Entry::plain(at, Entry::UNREADABLE);
+        let folder = || [&name[..], b"/"].concat();
         match kind {
-            EntryType::Regular | EntryType::Continuous if !is_sparse => {
-                listing.push(&name, Entry::plain(at + BLOCK, size))
-            }
-            EntryType::Directory => {
-                listing.push(&[&name[..], b"/"].concat(), Entry::plain(at, 0));
-                size = 0;
-            }
-            EntryType::Link | EntryType::Symlink => {
+            b'1' | b'2' => {
                 let target = target.or_else(|| Some(header.link_name_bytes()?.into_owned())).unwrap_or_default();
-                let folder = if kind == EntryType::Link { &[] } else { split_folder(&name).0 };
-                links.push((listing.entries.len(), normalised(&[folder, b"/", &target].concat()).into_owned()));
-                listing.push(&name, unreadable);
+                let link = if kind == b'1' { Entry::HARD_LINK } else { Entry::SYMLINK };
+                listing.push_link(&name, Entry::plain(at, link), &target);
                 size = 0;
             }
-            EntryType::Regular | EntryType::GNUSparse => {
-                listing.push(&name, unreadable);
-                let mut has_more = header.as_gnu().is_some_and(|header| kind.is_gnu_sparse() && header.is_extended());
+            // Devices and pipes.
+            b'3' | b'4' | b'6' => size = 0,
+            b'5' => {
+                listing.push(&folder(), Entry::plain(at, 0));
+                size = 0;
+            }
+            // A folder of an incremental archive, with a list of what it holds.
+            b'D' => listing.push(&folder(), Entry::plain(at, 0)),
+            b'M' => return Err(Error::format("this is one volume of a multi-volume TAR. Extract them all first.")),
+            // Notes on the archive or on the member beside them.
+            b'g' | b'V' | b'N' | b'A' | b'E' | b'I' => {}
+            _ if kind == b'S' || is_sparse => {
+                listing.push(&name, Entry::plain(at, Entry::UNREADABLE));
+                let mut has_more = header.as_gnu().is_some_and(|header| kind == b'S' && header.is_extended());
                 while has_more {
                     has_more = scanner.read(BLOCK)?.get(504).is_some_and(|&flag| flag != 0);
                 }
             }
-            _ => {}
+            // POSIX has every other kind extracted as a plain file.
+            _ => listing.push(&name, Entry::plain(at + BLOCK, size)),
         }
         if !scanner.skip(size.next_multiple_of(BLOCK))? {
             return Err(Error::damaged("the TAR file ends within this member"));

@@ -2,6 +2,7 @@
 //! whole files.
 
 mod files;
+mod lists;
 mod memory;
 mod read;
 mod rows;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 pub use files::open_files;
 use forebay_core::storage::Region;
 use forebay_core::{DType, Error, Field, Kind, Result, Schema, Shape, byte_len, listed, show_shape};
+pub use lists::Lists;
 pub use memory::{MemoryArray, from_arrays};
 pub use rows::open_rows;
 use smallvec::SmallVec;
@@ -63,6 +65,8 @@ pub enum Place {
     Packed(Member),
     /// Bytes that were parsed out of the file, or that never were in one.
     Memory(Region),
+    /// Nothing: each row is an item of a Python list, with a place of its own.
+    Listed(Arc<lists::Listed>),
 }
 
 /// Strides, in bytes.
@@ -92,11 +96,13 @@ pub struct Layout {
     pub pickle: Option<Arc<pt::Parsed>>,
     /// Forebay's note, if it wrote the file.
     pub manifest: Option<Manifest>,
+    /// The Python lists whose items are among the tensors.
+    pub lists: Lists,
 }
 
 impl Layout {
     pub fn new(tensors: Vec<Tensor>, header: Option<u64>) -> Self {
-        Self { tensors, header, pickle: None, manifest: None }
+        Self { tensors, header, pickle: None, manifest: None, lists: Lists::new() }
     }
 }
 
@@ -188,6 +194,8 @@ fn parse(file: &Region, format: Format, options: &Options, rows: bool, known: Op
         }
         layout.tensors.retain(|tensor| tensor.name.starts_with(&prefix));
         layout.tensors.iter_mut().for_each(|tensor| drop(tensor.name.drain(..prefix.len())));
+        let below = |(list, len): (String, _)| Some((list.strip_prefix(&prefix)?.to_owned(), len));
+        layout.lists = layout.lists.into_iter().filter_map(below).collect();
     }
     Ok(layout)
 }

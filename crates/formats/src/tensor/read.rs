@@ -146,6 +146,7 @@ impl Tensor {
             Place::File => self.deliver((file, None), field, out, cx),
             Place::Memory(region) => self.deliver((region, None), field, out, cx),
             Place::Packed(member) => self.deliver((&member.unpacked(file)?, None), field, out, cx),
+            Place::Listed(_) => unreachable!("lists are only taken apart for rows"),
         }
     }
 

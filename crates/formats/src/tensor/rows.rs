@@ -4,9 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use forebay_core::storage::{Ahead, Blocks, Region, StoredFile};
-use forebay_core::{Array, Block, Context, Output, Packing, Result, Survey, byte_len};
+use forebay_core::{Array, Block, Context, Output, Packing, Result, Survey, byte_len, checksum, digest, limits};
 
-use super::{Element, Place, Tensor, parse, select};
+use super::{Element, Place, Tensor, lists, parse, select};
 use crate::opened::Part;
 use crate::table::{self, Series, Stored};
 use crate::{Format, Options, safetensors};
@@ -22,11 +22,15 @@ impl Tensor {
     /// Its rows, which lie in `file` unless they are in memory.
     pub fn into_column(self, file: Option<Arc<StoredFile>>, members: Arc<Blocks<Region>>) -> Stored {
         let skipped = usize::from(!self.shape.is_empty());
+        let row_bytes = byte_len(self.element.size(), &self.shape[skipped..]).unwrap_or(0) as u64;
+        if let (Place::Listed(cells), Some(file)) = (&self.place, &file) {
+            return cells.clone().into_column(file.clone(), row_bytes);
+        }
         let packed = if let Place::Packed(member) = &self.place { member.size } else { 0 };
         Stored {
             field: self.field(skipped),
             rows: self.shape.first().map(|&rows| rows as u64),
-            row_bytes: byte_len(self.element.size(), &self.shape[skipped..]).unwrap_or(0) as u64,
+            row_bytes,
             packing: Packing { bytes: packed, widest: packed },
             series: Box::new(Rows { tensor: self, file, members }),
         }
@@ -34,6 +38,12 @@ impl Tensor {
 }
 
 impl Rows {
+    /// One of [`Context::versions`], for a row in the caller's memory.
+    fn version(&self, row: u64, region: &Region) -> Result<u64> {
+        let offset = self.tensor.offset.wrapping_add_signed(row as i64 * self.tensor.strides[0]);
+        Ok(digest((std::ptr::from_ref(self), row, checksum(&self.tensor.gathered((region, offset), 1)?))))
+    }
+
     #[inline]
     fn with_place<T>(&self, cx: &mut Context, work: impl FnOnce(&Region, &mut Context) -> Result<T>) -> Result<T> {
         match (&self.tensor.place, &self.file) {
@@ -42,13 +52,16 @@ impl Rows {
             (Place::Packed(member), Some(file)) => file.with(cx, |file, cx| {
                 work(&*self.members.get(member.header, cx, |_| Ok((member.unpacked(file)?, member.size)))?, cx)
             }),
-            (_, None) => unreachable!("only arrays in memory have no file"),
+            (Place::Listed(_), _) | (_, None) => unreachable!("only arrays in memory have no file, and lists no rows"),
         }
     }
 }
 
 impl Series for Rows {
     fn deliver(&self, row: u64, field: usize, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
+        if let (Some(versions), None, Place::Memory(region)) = (&mut cx.versions, &self.file, &self.tensor.place) {
+            versions.push(self.version(row, region)?);
+        }
         self.with_place(cx, |region, cx| self.tensor.deliver((region, Some(row)), field, out, cx))
     }
 
@@ -82,12 +95,15 @@ impl Series for Rows {
         })
     }
 
-    fn survey(&self, survey: &mut Survey) {
+    fn survey(&self, survey: &mut Survey) -> Result<()> {
         let Tensor { element, swapped, shape, strides, place: Place::Memory(region), offset, .. } = &self.tensor else {
-            return;
+            return Ok(());
         };
         survey.step((format!("{element:?}"), shape));
         survey.content((swapped, strides, offset, region.resident()));
+        let Some(versions) = &mut survey.versions else { return Ok(()) };
+        limits::make_room(versions, versions.len() + shape[0])?;
+        (0..shape[0] as u64).try_for_each(|row| self.version(row, region).map(|version| versions.push(version)))
     }
 }
 
@@ -96,7 +112,10 @@ pub fn open_rows(path: &Path, format: Format, options: &Options) -> Result<Part>
     let file = Arc::new(StoredFile::open(path, options.mode)?);
     let mut layout = parse(&file.region()?, format, options, true, None)?;
     let manifest = layout.manifest.take().filter(|_| options.root.is_none());
-    let mut tensors = layout.tensors;
+    let mut tensors = match layout.lists.is_empty() {
+        true => layout.tensors,
+        false => lists::transpose(&layout.tensors, &layout.lists, options)?,
+    };
     tensors.retain(|tensor| !tensor.is_note || options.fields.is_some());
     let left_out = if manifest.is_some() { Vec::new() } else { select(&mut tensors, format, options)? };
     if tensors.is_empty() {

@@ -6,15 +6,16 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use forebay_core::storage::disk::{self, EntryKind};
 use forebay_core::storage::{Ahead, FileList, Mode, Names, Region, StoredFile};
-use forebay_core::{Context, Error, Packing, Result, Survey, parallel};
+use forebay_core::{Context, Error, Packing, Result, Survey, guarded, parallel};
 
 use super::family::{self, Family};
 use super::remembered::{Loose, Remembered};
 use super::{Container, Members, Tree, packed, plan};
 use crate::labels::may_hold_labels;
 use crate::opened::Opened;
-use crate::paths::{Found, Named, is_hidden};
+use crate::paths::{Found, Named, broken_link, is_for_people, is_hidden};
 use crate::{Format, Options, recording, safetensors};
 
 /// The files below some folders, or that were named.
@@ -116,10 +117,11 @@ impl Disk {
 
     fn open(&self, remembered: Option<Remembered>, options: &Options) -> Result<Opened> {
         let mut warnings = Vec::new();
-        let family = family::choose(self, options, &mut warnings)?;
+        let family = guarded(|| family::choose(self, options, &mut warnings))?;
         if let Family::Files(format, files) = &family {
-            let is_noted = || self.peek(files[0]).is_ok_and(|file| safetensors::is_noted(&file));
-            let has_rows = options.rows.unwrap_or_else(|| *format == Format::Safetensors && is_noted());
+            let is_noted = || guarded(|| Ok(self.peek(files[0]).is_ok_and(|file| safetensors::is_noted(&file))));
+            let has_rows =
+                options.rows.map_or_else(|| Ok(*format == Format::Safetensors && is_noted()?), Result::<_>::Ok)?;
             if format.is_recording() || format.is_packed() || (has_rows && *format != Format::Folder) {
                 let mut opened = match (*format, files.clone()) {
                     files if format.is_recording() => recording::open(self, files, options)?,
@@ -137,7 +139,7 @@ impl Disk {
                 false => Error::io(std::io::ErrorKind::NotFound, &self.root.join(root.trim_matches('/'))),
             });
         }
-        let (plan, files, columns) = plan::of_family(self, family, warnings, options)?;
+        let (plan, files, columns) = guarded(|| plan::of_family(self, family, warnings, options))?;
         let names = files.iter().map(|file| file.map_or(&[][..], |file| self.names.get(file))).collect();
         let loose = Loose { plan, names, columns };
         if let Some(remembered) = remembered {
@@ -155,6 +157,11 @@ impl Disk {
     /// Whether the user named one folder, and no choice from it.
     pub(super) fn is_whole_folder(&self) -> bool {
         self.is_whole_folder
+    }
+
+    /// The folder that holds all shards.
+    pub(super) fn root(&self) -> &Path {
+        &self.root
     }
 
     /// A file's name below the folder that holds all shards.
@@ -184,23 +191,21 @@ impl Disk {
 
     fn read(&self, folder: &Folder) -> Result<(Names, Vec<Folder>)> {
         let path = self.root.join(OsStr::from_bytes(&folder.name));
-        let failed = |error| Error::io(error, &path);
+
         let (mut files, mut folders) = (Names::default(), Vec::new());
-        let identity = path.metadata().map(|metadata| (metadata.dev(), metadata.ino())).map_err(failed)?;
+        let identity = disk::metadata(&path).map(|metadata| (metadata.dev(), metadata.ino()))?;
         if folder.above.contains(&identity) {
             return Err(crate::paths::looping(&path));
         }
-        for entry in path.read_dir().map_err(failed)? {
-            let entry = entry.map_err(failed)?;
-            let (name, kind) = (entry.file_name(), entry.file_type().map_err(failed)?);
-            if is_hidden(name.as_bytes()) || name == "lost+found" {
-                continue;
-            }
-            if kind.is_dir() || (kind.is_symlink() && entry.path().is_dir()) {
-                let above = [&folder.above[..], &[identity]].concat();
-                folders.push(Folder { name: [&folder.name, name.as_bytes(), b"/"].concat(), above });
-            } else if kind.is_file() || kind.is_symlink() {
-                files.push(&[name.as_bytes()]);
+        for (name, kind) in disk::list(&path)?.iter().filter(|(name, _)| !is_hidden(name.as_bytes())) {
+            match kind {
+                EntryKind::Folder => {
+                    let above = [&folder.above[..], &[identity]].concat();
+                    folders.push(Folder { name: [&folder.name, name.as_bytes(), b"/"].concat(), above });
+                }
+                EntryKind::BrokenLink if is_for_people(name.as_bytes()) => {}
+                EntryKind::File | EntryKind::BrokenLink => files.push(&[name.as_bytes()]),
+                EntryKind::Other => {}
             }
         }
         Ok((files, folders))
@@ -240,7 +245,11 @@ impl Tree for Disk {
     }
 
     fn peek(&self, file: usize) -> Result<Region> {
-        StoredFile::open(&self.path(file), Mode::Lazy)?.region()
+        let path = self.path(file);
+        match StoredFile::open(&path, Mode::Lazy) {
+            Err(_) if !disk::exists(&path)? && disk::stat_link(&path)?.is_some() => Err(broken_link(&path)),
+            file => file?.region(),
+        }
     }
 
     fn empty_folders(&self) -> &[Vec<u8>] {

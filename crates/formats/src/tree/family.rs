@@ -6,7 +6,7 @@ use forebay_core::{Error, Result, listed};
 
 use super::keys::{self, Grouped};
 use super::{Container, Tree};
-use crate::paths::{split_extension, split_folder};
+use crate::paths::{is_for_people, split_extension, split_folder};
 use crate::{Format, Options};
 
 /// Extensions of files that are never samples by themselves, so that they need no look.
@@ -54,7 +54,7 @@ pub fn choose(tree: &dyn Tree, options: &Options, warnings: &mut Vec<String>) ->
     let on_disk = tree.container() == Container::Disk;
     // What the user said of the archives says nothing of their members.
     let told = options.format.filter(|format| on_disk || !format.is_archive());
-    let mut sorted = sort(tree, options);
+    let mut sorted = sort(tree, options)?;
     if let Some(recordings) = take_recordings(tree, &mut sorted, told)? {
         return Ok(recordings);
     }
@@ -85,6 +85,9 @@ pub fn choose(tree: &dyn Tree, options: &Options, warnings: &mut Vec<String>) ->
     if (must_group || (may_group && !holds_shards && options.rows.is_none() && has_suffixes()))
         && let Some(grouped) = keys::group(tree, must_group)?
     {
+        if tree.container() == Container::Archive(Format::Tar) && options.format.is_none() {
+            keys::refuse_repeated_keys(tree, &grouped)?;
+        }
         return Ok(Family::Grouped(grouped));
     }
     if told == Some(Format::WebDataset) {
@@ -168,18 +171,22 @@ fn none_of(format: Format) -> Error {
     Error::format(format!("there is no {format} file here. Leave out format= to see what there is."))
 }
 
-fn sort(tree: &dyn Tree, options: &Options) -> Sorted {
+fn sort(tree: &dyn Tree, options: &Options) -> Result<Sorted> {
     let mut by_extension = BTreeMap::<Vec<u8>, Vec<usize>>::new();
     for file in (0..tree.count()).filter(|&file| !tree.is_beside(file) && !is_bookkeeping(tree.name(file))) {
         by_extension.entry(split_extension(tree.name(file)).1.to_ascii_lowercase()).or_default().push(file);
     }
-    let content = |file| tree.peek(file).and_then(|bytes| Format::of_content(&bytes)).ok().flatten();
+    // A file that cannot be looked at may be a sample, or a link to a whole class.
+    let content = |file| match tree.peek(file) {
+        Err(_) if is_for_people(tree.name(file)) => Ok(None),
+        bytes => Format::of_content(&bytes?),
+    };
     let is_packed_fif = |&file: &usize| tree.name(file).to_ascii_lowercase().ends_with(b".fif.gz");
     let Sorted { mut families, mut others, mut warnings } = Sorted::default();
     for (extension, files) in by_extension {
         let format = match Format::of_extension(&extension) {
             Some(Format::Bin) if !options.describes_bytes() && options.format != Some(Format::Bin) => {
-                content(files[0]).or(Some(Format::Bin))
+                content(files[0])?.or(Some(Format::Bin))
             }
             Some(format) => Some(format),
             None if is_one_of(&extension, &NOTES) => None,
@@ -198,15 +205,15 @@ fn sort(tree: &dyn Tree, options: &Options) -> Sorted {
             }
             None if extension.is_empty() => {
                 for file in files {
-                    content(file).map_or(&mut others, |format| families.entry(format).or_default()).push(file);
+                    content(file)?.map_or(&mut others, |format| families.entry(format).or_default()).push(file);
                 }
                 continue;
             }
-            None => files.iter().take(3).find_map(|&file| content(file)),
+            None => files.iter().take(3).find_map(|&file| content(file).transpose()).transpose()?,
         };
         format.map_or(&mut others, |format| families.entry(format).or_default()).extend(files);
     }
-    Sorted { families, others, warnings }
+    Ok(Sorted { families, others, warnings })
 }
 
 /// Whether a file is one that LMDB or Spark keeps beside the data, and that looks like it.
@@ -214,7 +221,7 @@ fn is_bookkeeping(name: &[u8]) -> bool {
     let own = split_folder(name).1;
     matches!(own, b"lock.mdb" | b"_metadata" | b"_common_metadata" | b"_SUCCESS")
         || own.ends_with(b"-lock")
-        || name.split(|&byte| byte == b'/').any(|part| part == b"_temporary")
+        || name.split(|&byte| byte == b'/').any(|part| matches!(part, b"_temporary" | b"_delta_log" | b"_change_data"))
 }
 
 /// The one family that there is.

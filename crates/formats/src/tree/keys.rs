@@ -122,11 +122,14 @@ impl Census {
             let keys = sizes.len() - own.extract_if(.., |file| is_about(file)).count();
             let mut counts = HashMap::<usize, usize>::new();
             own.iter().for_each(|(_, suffix, _)| *counts.entry(*suffix).or_default() += 1);
+            // In "cat.0.jpg" and "dog.0.jpg" the number is no field, but beside "cat.cls" it is that of a view.
+            let is_number =
+                |suffix: &Suffix| suffix.role.name.split('.').next().is_some_and(|stem| stem.parse::<u64>().is_ok());
+            let has_named =
+                counts.iter().any(|(&suffix, count)| count * 2 > keys && !is_number(&census.suffixes[suffix]));
             for (suffix, count) in counts {
                 let suffix = &mut census.suffixes[suffix];
-                // In "cat.0.jpg" and "dog.0.jpg" the number is no field.
-                let is_number = suffix.role.name.split('.').next().is_some_and(|stem| stem.parse::<u64>().is_ok());
-                suffix.is_usual |= count * 2 > keys && (told || !is_number);
+                suffix.is_usual |= count * 2 > keys && (told || has_named);
                 suffix.shards.push(shard_of(shard[0]));
             }
             census.files.extend(own.into_iter().map(|(file, suffix, key)| (file, suffix, key_count + key)));
@@ -175,7 +178,9 @@ impl Census {
                 continue;
             };
             let taken = starts[key].and_then(|start: usize| files[start + place]);
-            if let Some(other) = taken.filter(|_| last_key == Some(key) || tree.container() == Container::Disk) {
+            if let Some(other) =
+                taken.filter(|_| last_key == Some(key) || tree.container() != Container::Archive(Format::Tar))
+            {
                 let (other, field) = (String::from_utf8_lossy(tree.name(other)), &self.suffixes[suffix].role.name);
                 let message = format!("this and {other} are both {field:?} of one sample. Remove or rename one.");
                 return Err(Error::format(message).in_file(tree.path(file)));
@@ -223,6 +228,17 @@ impl Census {
     }
 }
 
+/// To `tar`, a key that is written again whole is a correction. To WebDataset's library it is another sample.
+pub fn refuse_repeated_keys(tree: &dyn Tree, Grouped { roles, files, .. }: &Grouped) -> Result<()> {
+    let mut samples = files.chunks(roles.len().max(1)).map(|sample| sample.iter().flatten());
+    let repeated = samples.find(|sample| sample.clone().all(|&file| tree.is_rewritten(file)));
+    let Some(&file) = repeated.and_then(|mut sample| sample.next()) else { return Ok(()) };
+    let message = "the archive holds this sample's key more than once. Choose one:\n  \
+fb.open(source, format=\"webdataset\")  # a sample for each time\n  \
+fb.open(source, format=\"tar\")  # the last, as extracting would give";
+    Err(Error::format(message).in_file(tree.path(file)))
+}
+
 /// Groups the members that Forebay wrote, whose keys are the numbers of their samples. Also returns one note for all.
 pub fn group_noted<'a>(
     tree: &dyn Tree,
@@ -230,6 +246,7 @@ pub fn group_noted<'a>(
 ) -> Result<(Grouped, Manifest)> {
     let notes: Vec<_> = notes.collect();
     let (mut all, mut starts) = (notes[0].0.clone(), vec![0usize]);
+    all.origin = Manifest::origin_of(notes.iter().map(|(note, _)| *note));
     for (note, path) in &notes {
         let names = |note: &Manifest| {
             note.fields

@@ -52,6 +52,11 @@ pub trait Tree: Sync {
         false
     }
 
+    /// Whether an archive holds an earlier file of this name too.
+    fn is_rewritten(&self, _file: usize) -> bool {
+        false
+    }
+
     /// Whether this file is only in the tree because it lies beside those that the user named.
     fn is_beside(&self, _file: usize) -> bool {
         false

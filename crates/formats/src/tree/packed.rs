@@ -1,6 +1,6 @@
 //! Files on disk that each hold many samples: their order, and what their names and folders say.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use forebay_core::{Error, Kind, Result, listed};
 
@@ -8,7 +8,8 @@ use super::Tree;
 use super::classes::{Layout, is_split, sort_naturally};
 use super::disk::Disk;
 use crate::column::Column;
-use crate::paths::{split_folder, text_of};
+use crate::parquet::delta;
+use crate::paths::{percent_decoded, split_folder, text_of};
 use crate::shards::Shards;
 use crate::{Classes, Format, Labels, Options};
 
@@ -22,6 +23,9 @@ pub fn shards(
     options: &Options,
     warnings: &mut Vec<String>,
 ) -> Result<Shards> {
+    if format == Format::Parquet && !tree.is_listed() {
+        keep_live(tree, &mut files, warnings)?;
+    }
     let layout = Layout::of(tree, &files);
     sort_naturally(tree, &mut files);
     let (mut columns, mut classes) = (Vec::new(), None);
@@ -84,14 +88,55 @@ fn incomplete(tree: &Disk, files: &[usize]) -> Option<String> {
 }
 
 fn unescaped(text: &[u8]) -> String {
-    let (mut bytes, mut rest) = (Vec::new(), text);
-    while let [byte, after @ ..] = rest {
-        let code = after.get(..2).and_then(|digits| u8::from_str_radix(str::from_utf8(digits).ok()?, 16).ok());
-        let code = code.filter(|_| *byte == b'%');
-        bytes.push(code.unwrap_or(*byte));
-        rest = if code.is_some() { &after[2..] } else { after };
+    text_of(&percent_decoded(text))
+}
+
+/// Drops the Parquet files that are no part of their table: those that its log has removed, and those that a leading
+/// underscore hides from Spark and Arrow.
+fn keep_live(tree: &Disk, files: &mut Vec<usize>, warnings: &mut Vec<String>) -> Result<()> {
+    let is_marked = |part: &[u8]| part.starts_with(b"_") && !part.contains(&b'=');
+    let is_hidden = |file: &usize| tree.name(*file).split(|&byte| byte == b'/').any(is_marked);
+    if !files.iter().all(is_hidden)
+        && let hidden @ [first, ..] = &files.extract_if(.., |file| is_hidden(file)).collect::<Vec<_>>()[..]
+    {
+        let (count, first) = (hidden.len(), tree.path(*first));
+        warnings.push(format!(
+            "{count} files, such as {}, are left out for the leading underscore. A list of files opens them.",
+            first.display()
+        ));
     }
-    text_of(&bytes)
+    let (mut tables, mut live) = (HashMap::new(), Vec::new());
+    for &file in &*files {
+        let (path, mut is_live) = (tree.path(file), true);
+        for folder in path.ancestors().skip(1) {
+            if !tables.contains_key(folder) {
+                tables.insert(folder.to_owned(), delta::live_files(folder)?);
+            }
+            if let Some(Some(table)) = tables.get_mut(folder) {
+                is_live = table.remove(&path);
+                break;
+            }
+            // The user may have named one partition of a table.
+            let is_partition = folder.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b'='));
+            if !is_partition && tree.root().starts_with(folder) {
+                break;
+            }
+        }
+        live.extend(is_live.then_some(file));
+    }
+    let absent =
+        tables.values().flatten().flatten().filter(|path| tree.is_whole_folder() && path.starts_with(tree.root()));
+    if let Some(path) = absent.min() {
+        return Err(
+            Error::format("the Delta log lists this file, but it is not there. Copy the whole table.").in_file(path)
+        );
+    }
+    *files = live;
+    if files.is_empty() {
+        Err(Error::format("the Delta log has removed every file here. Check the path."))
+    } else {
+        Ok(())
+    }
 }
 
 /// The fields that folders named `key=value` give, with a value for each of `files`.

@@ -163,8 +163,12 @@ impl Plan {
             Opened { left_out, packing, ..Opened::new(source, format, access) }
         } else {
             let reported = if format == Format::Folder || is_noted { container } else { format };
-            let opened =
-                Opened { packing, ..Opened::new(Arc::new(Samples::new(members, &self.roles)?), reported, access) };
+            let origin = self.manifest.as_ref().and_then(|manifest| manifest.origin.clone());
+            let opened = Opened {
+                packing,
+                origin,
+                ..Opened::new(Arc::new(Samples::new(members, &self.roles)?), reported, access)
+            };
             let hints = self.roles.iter().map(|role| (role.name.clone(), Hint::Known(role.form))).collect();
             cells::interpret(Part { opened, hints, manifest: self.manifest }, options)?
         };

@@ -5,8 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use forebay_core::storage::{Names, Region, Stamp, has_folder_times};
-use forebay_core::{Result, Survey, parallel};
+use forebay_core::storage::{Names, Region, Stamp, disk, has_folder_times, is_local};
+use forebay_core::{Result, Survey, optional, parallel};
 
 use super::Plan;
 use crate::column::Column;
@@ -51,15 +51,17 @@ impl Remembered {
 
     /// A digest of the state of the folders and files `watched`, and when the last of them changed.
     fn look_at(&self, watched: &Names) -> Result<(Vec<u8>, SystemTime)> {
-        let stamp = |name| Ok(self.root.join(OsStr::from_bytes(name)).metadata().map(Stamp::from).unwrap_or_default());
+        let stamp =
+            |name| Ok(disk::stat(&self.root.join(OsStr::from_bytes(name)))?.map(Stamp::from).unwrap_or_default());
         let (stamps, mut survey) = (parallel::map(watched.iter(), stamp)?, Survey::default());
-        survey.content(&stamps);
+        let is_local = is_local(&self.root);
+        stamps.iter().for_each(|stamp| survey.content(stamp.state(is_local)));
         Ok((survey.digest().to_le_bytes().into(), stamps.iter().map(Stamp::changed).max().unwrap_or(self.since)))
     }
 
     pub fn recall(&self) -> Option<Loose> {
         let [watched, state, plan, names, columns @ ..] = &self.kept.load()?[..] else { return None };
-        (state.resident()? == self.look_at(&from_section(watched)).ok()?.0).then_some(())?;
+        (state.resident()? == optional(|| self.look_at(&from_section(watched)))?.0).then_some(())?;
         Some(Loose {
             plan: kept::from_json(plan).ok()?,
             names: from_section(names),
@@ -71,7 +73,7 @@ impl Remembered {
     pub fn keep(&self, loose: &Loose, watched: impl FnOnce() -> Names) {
         if loose.names.len() >= KEPT_FROM
             && let watched = watched()
-            && let Ok((state, changed)) = self.look_at(&watched)
+            && let Some((state, changed)) = optional(|| self.look_at(&watched))
             && changed + SETTLED < self.since
         {
             let sections = [to_section(&watched), state, kept::to_json(&loose.plan), to_section(&loose.names)];

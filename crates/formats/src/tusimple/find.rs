@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use forebay_core::storage::{Mode, StoredFile};
+use forebay_core::storage::{Mode, StoredFile, disk};
 use forebay_core::{Error, Result, listed};
 
 use crate::labels::decode_text;
@@ -29,27 +29,30 @@ pub fn is_picture(word: &str) -> bool {
 }
 
 /// Whether a file is a list, or JSON with lanes. `None` if it is neither.
-fn is_list(path: &Path) -> Option<bool> {
-    let extension = path.extension()?.to_ascii_lowercase();
-    ["json", "jsonl", "txt"].iter().any(|known| extension == *known).then_some(())?;
-    let file = StoredFile::open(path, Mode::Lazy).ok()?.region().ok()?;
-    let head = file.head(64 << 10).ok()?;
+fn is_list(path: &Path) -> Result<Option<bool>> {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    if !["json", "jsonl", "txt"].iter().any(|known| extension == *known) || !disk::is_file(path)? {
+        return Ok(None);
+    }
+    let file = StoredFile::open(path, Mode::Lazy)?.region()?;
+    let head = file.head(64 << 10)?;
     let text = decode_text(&head);
     let is_listed = |line: &str| line.split([' ', '\t', ',']).filter(|word| is_picture(word)).count() >= 2;
     if text.contains("\"lanes\"") && text.contains("\"h_samples\"") {
-        return Some(false);
+        return Ok(Some(false));
     }
-    (extension == "txt" && text.lines().find(|line| !line.trim().is_empty()).is_some_and(is_listed)).then_some(true)
+    Ok((extension == "txt" && text.lines().find(|line| !line.trim().is_empty()).is_some_and(is_listed)).then_some(true))
 }
 
 /// The label files in `folder` whose names `fit`.
-fn within(folder: &Path, fit: impl Fn(&str) -> bool, are_lists: bool) -> Vec<PathBuf> {
-    let entries = folder.read_dir().into_iter().flatten().flatten().take(MOST_ENTRIES);
-    let named =
-        entries.filter(|entry| entry.file_name().to_str().is_some_and(|name| !name.starts_with('.') && fit(name)));
-    let mut paths: Vec<_> = named.map(|entry| entry.path()).filter(|path| is_list(path) == Some(are_lists)).collect();
+fn within(folder: &Path, fit: impl Fn(&str) -> bool, are_lists: bool) -> Result<Vec<PathBuf>> {
+    let (entries, mut paths) = (disk::list_some(folder, MOST_ENTRIES)?.unwrap_or_default(), Vec::new());
+    for name in entries.iter().filter_map(|(name, _)| name.to_str()).filter(|name| !name.starts_with('.') && fit(name))
+    {
+        paths.extend((is_list(&folder.join(name))? == Some(are_lists)).then(|| folder.join(name)));
+    }
     paths.sort_by(|a, b| natural(a.as_os_str().as_bytes(), b.as_os_str().as_bytes()));
-    paths
+    Ok(paths)
 }
 
 fn choose(paths: &[PathBuf]) -> Error {
@@ -58,19 +61,21 @@ fn choose(paths: &[PathBuf]) -> Error {
 }
 
 fn in_folder(folder: &Path, is_told: bool) -> Result<Option<LabelFiles>> {
-    let any_name = is_told || folder.join("clips").is_dir();
+    let any_name = is_told || disk::is_folder(&folder.join("clips"))?;
     // The file of tasks has the test frames without their lanes.
     let fit = |name: &str| !name.contains("tasks") && (any_name || name.contains("label"));
-    let (mut paths, mut are_lists) = (within(folder, fit, false), false);
+    let (mut paths, mut are_lists) = (within(folder, fit, false)?, false);
     let is_test = |path: &&PathBuf| path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"test"));
-    if (1..paths.len()).contains(&paths.iter().filter(is_test).count()) || folder.join("train_set/clips").is_dir() {
-        paths.extend(Some(folder.join("train_set")).filter(|inner| inner.is_dir()));
+    if (1..paths.len()).contains(&paths.iter().filter(is_test).count())
+        || disk::is_folder(&folder.join("train_set/clips"))?
+    {
+        paths.extend(disk::first([folder.join("train_set")], disk::is_folder)?);
         return Err(choose(&paths));
     }
     if paths.is_empty() {
         let lists =
             LIST_FOLDERS.iter().map(|inner| within(&folder.join(inner), |name| name.ends_with("_gt.txt"), true));
-        (paths, are_lists) = (lists.flatten().collect(), true);
+        (paths, are_lists) = (lists.collect::<Result<Vec<_>>>()?.concat(), true);
         match paths.iter().find(|path| path.ends_with("train_val_gt.txt")) {
             Some(all) => paths = vec![all.clone()],
             None if paths.len() > 1 => return Err(choose(&paths)),
@@ -87,7 +92,7 @@ pub fn find(found: &[Found], options: &Options) -> Result<Option<LabelFiles>> {
         _ if options.format.is_some() && !is_told => None,
         ([Found { path: folder, is_folder: true }], Labels::File(path)) => {
             let files = |are_lists| LabelFiles { paths: vec![path.clone()], are_lists, folder: Some(folder.clone()) };
-            is_list(path)
+            is_list(path)?
                 .filter(|&is_list| is_told || !is_list || path.as_os_str().as_bytes().ends_with(b"_gt.txt"))
                 .map(files)
         }
@@ -95,7 +100,7 @@ pub fn find(found: &[Found], options: &Options) -> Result<Option<LabelFiles>> {
         ([Found { path, is_folder: true }], _) => in_folder(path, is_told)?,
         _ => {
             let kind =
-                is_list(&found[0].path).or(is_told.then(|| found[0].path.extension().is_some_and(|end| end == "txt")));
+                is_list(&found[0].path)?.or(is_told.then(|| found[0].path.extension().is_some_and(|end| end == "txt")));
             kind.map(|are_lists| LabelFiles {
                 paths: found.iter().map(|found| found.path.clone()).collect(),
                 are_lists,
@@ -113,7 +118,11 @@ pub fn find(found: &[Found], options: &Options) -> Result<Option<LabelFiles>> {
 
 impl LabelFiles {
     /// The folder that paths such as `examples` start from, and whether any of them is there.
-    pub fn root<'a>(&self, told: Option<&str>, examples: impl Iterator<Item = &'a Path> + Clone) -> (PathBuf, bool) {
+    pub fn root<'a>(
+        &self,
+        told: Option<&str>,
+        examples: impl Iterator<Item = &'a Path> + Clone,
+    ) -> Result<(PathBuf, bool)> {
         let own = self.folder.as_deref().or(self.paths[0].parent()).unwrap_or(Path::new("/"));
         let candidates: Vec<_> = match told {
             Some(root) => vec![own.join(root)],
@@ -124,7 +133,8 @@ impl LabelFiles {
                 .chain(["test_set", "train_set"].map(|inner| own.join(inner)))
                 .collect(),
         };
-        let holds = |root: &&PathBuf| examples.clone().any(|example| root.join(example).exists());
-        candidates.iter().find(holds).map_or((candidates[0].clone(), false), |root| (root.clone(), true))
+        let holds =
+            |root: &Path| Ok(disk::first(examples.clone().map(|example| root.join(example)), disk::exists)?.is_some());
+        Ok(disk::first(&candidates, holds)?.map_or((candidates[0].clone(), false), |root| (root.clone(), true)))
     }
 }

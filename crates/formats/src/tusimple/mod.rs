@@ -2,6 +2,7 @@
 
 mod find;
 
+use forebay_core::storage::disk;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -15,7 +16,7 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use crate::column::{Column, WithColumns};
-use crate::labels::{self, decode_text};
+use crate::labels::decode_text;
 use crate::manifest::Form;
 use crate::opened::{Lines, Opened, Picture};
 use crate::tree::{Role, Samples};
@@ -83,7 +84,7 @@ fn listed(text: &str) -> Result<Vec<([String; 2], Vec<i64>)>> {
 fn read<T>(files: &LabelFiles, parse: fn(&str) -> Result<Vec<T>>) -> Result<Vec<T>> {
     let mut all = Vec::new();
     for path in &files.paths {
-        let bytes = labels::read(path)?;
+        let bytes = disk::read(path)?;
         all.extend(parse(&decode_text(&bytes)).map_err(|error| error.in_file(path))?);
     }
     if all.is_empty() { Err(Error::damaged("no frame is labelled")) } else { Ok(all) }
@@ -100,11 +101,11 @@ fn pictures<'a>(
     for path in paths.map(|path| path.replace('\\', "/")) {
         // The lists begin their paths with a slash, and still mean the dataset's folder.
         let name =
-            if path.starts_with('/') && Path::new(&path).is_file() { &path } else { path.trim_start_matches('/') };
+            if path.starts_with('/') && disk::is_file(path.as_ref())? { &path } else { path.trim_start_matches('/') };
         names.push(&[if name.is_empty() { b"." } else { name.as_bytes() }]);
     }
     let examples = names.iter().step_by(names.len().div_ceil(16)).map(|name| Path::new(OsStr::from_bytes(name)));
-    let (root, are_there) = files.root(root, examples);
+    let (root, are_there) = files.root(root, examples)?;
     let warnings =
         (!are_there).then(|| format!("The frames are not below {}. Pass their folder as root=.", root.display()));
     let members = Arc::new(FileList::open(root, names, options.mode)?);

@@ -2,11 +2,14 @@
 
 mod write;
 
+use std::borrow::Cow;
 use std::io::{self, Read};
 
 use flate2::{Decompress, FlushDecompress, Status};
 use forebay_core::storage::Region;
 use forebay_core::{Buffer, Error, Result, limits};
+use oem_cp::code_table::DECODING_TABLE_CP437;
+use rawzip::extra_fields::ExtraFieldId;
 use rawzip::{CompressionMethod, ReaderAt, ZipArchive, ZipFileHeaderRecord, ZipLocator};
 pub use write::create;
 
@@ -51,11 +54,32 @@ pub fn recognises(head: &[u8]) -> bool {
 
 /// Calls `each` with the name of every file in the archive, and the member.
 pub fn members(file: &Region, mut each: impl FnMut(&[u8], Member) -> Result<()>) -> Result<()> {
-    entries(file, |name, member| if name.ends_with(b"/") { Ok(()) } else { each(name, member) })
+    entries(file, |name, member, _| if name.ends_with(b"/") { Ok(()) } else { each(name, member) })
 }
 
-/// As [`members`], with the folders too.
-pub fn entries(file: &Region, mut each: impl FnMut(&[u8], Member) -> Result<()>) -> Result<()> {
+/// A member's name in UTF-8. The format's default is code page 437, but many programs write UTF-8 without saying so.
+fn name_of<'a>(record: &ZipFileHeaderRecord<'_>, stored: &'a [u8]) -> Cow<'a, [u8]> {
+    let unicode = |(id, field): (_, &[u8])| match *field {
+        // The checksum shows that no program has renamed the member without knowing of this field.
+        [1, a, b, c, d, ref name @ ..] if id == ExtraFieldId::INFO_ZIP_UNICODE_PATH && !name.is_empty() => {
+            (crc32fast::hash(stored) == u32::from_le_bytes([a, b, c, d])).then(|| name.to_vec())
+        }
+        _ => None,
+    };
+    let mut name: Cow<[u8]> = match record.extra_fields().find_map(unicode) {
+        Some(name) => name.into(),
+        None if str::from_utf8(stored).is_ok() => stored.into(),
+        None => oem_cp::decode_string_complete_table(stored, &DECODING_TABLE_CP437).into_bytes().into(),
+    };
+    // Some Windows programs write backslashes.
+    if name.contains(&b'\\') {
+        name.to_mut().iter_mut().filter(|byte| **byte == b'\\').for_each(|byte| *byte = b'/');
+    }
+    name
+}
+
+/// As [`members`], with the folders too, and with whether each is a symbolic link.
+pub fn entries(file: &Region, mut each: impl FnMut(&[u8], Member, bool) -> Result<()>) -> Result<()> {
     let mut found = 0;
     let damaged = |error| Error::damaged(format_args!("the ZIP directory cannot be read ({error})"));
     let mut visit = |record: ZipFileHeaderRecord<'_>| {
@@ -70,7 +94,7 @@ pub fn entries(file: &Region, mut each: impl FnMut(&[u8], Member) -> Result<()>)
             return Err(Error::format("the archive is encrypted. Unpack it, and pack it again without a password."));
         }
         found += 1;
-        each(record.file_path().as_ref(), member)
+        each(&name_of(&record, record.file_path().as_ref()), member, record.mode().is_symlink())
     };
     let stated = if let Some(bytes) = file.resident() {
         let archive = ZipArchive::from_slice(bytes).map_err(damaged)?;

@@ -72,7 +72,8 @@ impl Biomarkers {
         cx: &mut Context,
     ) -> Result<Vec<f64>> {
         let (signal, times) = (self.in_band(band, signal, cx)?, signal.axes().n_times);
-        limits::BUFFER_BYTES.check(times.saturating_mul(8 * channels.len() as u64))?;
+        // With the Fourier transform that a row's envelope takes.
+        limits::check_room(times.saturating_mul(8 * channels.len() as u64 + 128))?;
         let mut values = vec![0.0; channels.len() * times as usize];
         let mut rows = Rows::new(Floats::Double(&mut values), times as usize);
         for piece in signal.axes().pieces(0..times) {

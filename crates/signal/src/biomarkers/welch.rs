@@ -37,7 +37,7 @@ impl Spectra {
         if size < 4 {
             return Err(Error::usage(format!("welch_seconds={seconds} is only {size} samples. Make it longer.")));
         }
-        limits::BUFFER_BYTES.check((size as u64).saturating_mul(64 * (channels as u64 + 1)))?;
+        limits::check_room((size as u64).saturating_mul(64 * (channels as u64 + 1)))?;
         let plan = plans.get(&size, || {
             let taper = (0..size).map(|i| 0.54 - 0.46 * (TAU * i as f64 / size as f64).cos()).collect();
             Ok(Arc::new(Plan { transform: RealFftPlanner::new().plan_fft_forward(size), taper }))

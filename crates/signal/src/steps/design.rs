@@ -65,6 +65,7 @@ fn taps(transitions: &[Transition], narrowest: f64, sfreq: f64) -> Result<Vec<f6
         let advice = "Keep further from 0 Hz and from half the rate.";
         return Err(Error::usage(format!("this filter would be {:.0} seconds long. {advice}", len / sfreq)));
     }
+    forebay_core::limits::check_room(16 * len as u64)?;
     let middle = len as usize / 2;
     let mut taps = vec![0.0; 2 * middle + 1];
     taps[middle] = f64::from(transitions.last().is_some_and(|last| last.rises));

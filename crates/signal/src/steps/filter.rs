@@ -67,7 +67,10 @@ impl Fir {
         let least = (len + self.taps.len() - 1).min((4 * self.taps.len()).max(4096).next_power_of_two()).max(16);
         let power = least.next_power_of_two();
         let size = [power / 16 * 9, power / 4 * 3].into_iter().find(|&size| size >= least).unwrap_or(power);
-        self.transforms.get(&size, || Ok(Arc::new(Transform::new(&self.taps, size))))
+        // The library's tables, the gains, and a thread's scratch memory.
+        self.transforms.get(&size, || {
+            forebay_core::limits::check_room(80 * size as u64).map(|()| Arc::new(Transform::new(&self.taps, size)))
+        })
     }
 }
 

@@ -34,7 +34,7 @@ impl OneRate {
 
     fn stretch(&self, channel: usize, cx: &mut Context) -> Result<Vec<f32>> {
         let (old, new) = (self.source.own_length(channel) as usize, self.axes().n_times as usize);
-        limits::BUFFER_BYTES.check((new as u64).saturating_mul(32))?;
+        limits::check_room((new as u64).saturating_mul(96))?;
         let (mut planner, mut values) = (RealFftPlanner::new(), vec![0.0; old]);
         self.source.read(&[channel], 0..old as u64, Rows::new(Floats::Double(&mut values), old), cx)?;
         let mut spectrum = vec![Complex64::ZERO; new / 2 + 1];

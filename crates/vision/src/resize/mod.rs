@@ -6,6 +6,7 @@
 mod avx2;
 mod weights;
 
+use forebay_core::{Result, limits};
 pub use weights::{Extent, Weights, nearest};
 
 use crate::geometry::{Rect, Scale};
@@ -33,20 +34,30 @@ pub struct Resizer {
 
 impl Resizer {
     /// Prepares to make `window` of the result of `scale`, mirrored if `flip`. Returns the part of the input it needs.
-    pub fn start(&mut self, from: (Extent, Extent), channels: usize, scale: &Scale, window: Rect, flip: bool) -> Rect {
+    pub fn start(
+        &mut self,
+        from: (Extent, Extent),
+        channels: usize,
+        scale: &Scale,
+        window: Rect,
+        flip: bool,
+    ) -> Result<Rect> {
         let column = |x| window.left + if flip { window.width - 1 - x } else { x };
-        self.across.weights.set((from.1, scale.to.1), (0..window.width).map(column), scale);
-        self.down.set((from.0, scale.to.0), window.top..window.top + window.height, scale);
+        self.across.weights.set((from.1, scale.to.1), (0..window.width).map(column), scale)?;
+        self.down.set((from.0, scale.to.0), window.top..window.top + window.height, scale)?;
         let ((left, width), (top, height)) = (self.across.weights.trim(), self.down.trim());
+        limits::check_room(16 * self.across.weights.fixed.len() as u64 * u64::from(channels == 3))?;
         self.across.prepare(channels);
         // The order shows where a filter overshoots and is clipped in between. This is the choice of Pillow 13.
         let from = (from.0.pixels, from.1.pixels);
         self.down_first = from.0 > scale.to.0 && from.0 + 2 * scale.to.1 > scale.to.0 + 2 * from.1;
         (self.row_bytes, self.received, self.sent) = ((width * channels, window.width * channels), 0, 0);
-        self.before.resize((width + self.across.weights.taps) * channels + SLACK, 0);
-        self.after.resize(self.row_bytes.1 + SLACK, 0);
-        self.ring.resize(self.stride() * self.down.taps.next_power_of_two(), 0);
-        Rect { top, left, height, width }
+        limits::resize(&mut self.before, (width + self.across.weights.taps) * channels + SLACK, 0)?;
+        limits::resize(&mut self.after, self.row_bytes.1 + SLACK, 0)?;
+        let rows = self.stride().saturating_mul(self.down.taps.next_power_of_two());
+        limits::resize(&mut self.ring, rows, 0)?;
+        limits::make_room(&mut self.starts, self.down.taps)?;
+        Ok(Rect { top, left, height, width })
     }
 
     fn stride(&self) -> usize {
@@ -161,11 +172,9 @@ mod tests {
         let bytes: Vec<u8> = (0..8192).map(|_| rng.bits() as u8).collect();
         for (from, to) in [(500, 224), (31, 100), (700, 9), (2, 17), (90, 100)] {
             let mut weights = Weights::default();
-            weights.set(
-                (from.into(), to),
-                0..to,
-                &Scale { to: (1, to), filter: Interpolation::Bicubic, antialias: true },
-            );
+            weights
+                .set((from.into(), to), 0..to, &Scale { to: (1, to), filter: Interpolation::Bicubic, antialias: true })
+                .unwrap();
             let (mut chosen, mut plain) = (vec![0; to * 3 + SLACK], vec![0; to * 3 + SLACK]);
             let mut across = Across { weights, ..Across::default() };
             across.prepare(3);

@@ -2,6 +2,8 @@
 
 use std::f64::consts::PI;
 
+use forebay_core::{Result, limits};
+
 use crate::geometry::{Interpolation, Scale};
 
 impl Interpolation {
@@ -76,19 +78,30 @@ pub struct Weights {
 
 impl Weights {
     /// Works out the output pixels `outputs` of a resize of `extent` to `to` pixels.
-    pub fn set(&mut self, (extent, to): (Extent, usize), outputs: impl Iterator<Item = usize>, scale: &Scale) {
+    pub fn set(
+        &mut self,
+        (extent, to): (Extent, usize),
+        outputs: impl ExactSizeIterator<Item = usize>,
+        scale: &Scale,
+    ) -> Result<()> {
         let (from, ratio) = (extent.pixels, extent.len / to as f64);
         let stretch = if scale.antialias { ratio.max(1.0) } else { 1.0 };
         let reach = scale.filter.reach() * stretch;
         self.spans.clear();
         self.exact.clear();
-        if scale.filter == Interpolation::Nearest || from == to {
-            let picks: Vec<_> = nearest(from, to).collect();
+        self.fixed.clear();
+        let is_picked = scale.filter == Interpolation::Nearest || from == to;
+        self.taps = if is_picked { 4 } else { ((2.0 * reach).ceil() as usize).min(from).next_multiple_of(4) };
+        limits::make_room(&mut self.spans, outputs.len())?;
+        limits::make_room(&mut self.exact, outputs.len().saturating_mul(self.taps))?;
+        limits::make_room(&mut self.fixed, outputs.len() * self.taps)?;
+        if is_picked {
+            let mut picks = Vec::new();
+            limits::make_room(&mut picks, to)?;
+            picks.extend(nearest(from, to));
             self.spans.extend(outputs.map(|output| (picks[output], 1)));
-            self.taps = 4;
             self.exact.extend(self.spans.iter().flat_map(|_| [1.0, 0.0, 0.0, 0.0]));
         } else {
-            self.taps = ((2.0 * reach).ceil() as usize).min(from).next_multiple_of(4);
             for output in outputs {
                 let centre = extent.start + (output as f64 + 0.5) * ratio;
                 let (low, high) = ((centre - reach + 0.5).floor() as isize, (centre + reach + 0.5) as isize);
@@ -111,8 +124,8 @@ impl Weights {
         self.shift =
             if scale.filter == Interpolation::Nearest { 14 } else { (14 + (stretch as usize).ilog2()).min(22) };
         let unit = f64::from(1 << self.shift);
-        self.fixed.clear();
         self.fixed.extend(self.exact.iter().map(|weight| (weight * unit + 0.5f64.copysign(*weight)) as i16));
+        Ok(())
     }
 
     /// Makes the spans count from the first input pixel in use. Returns that pixel, and how many are in use.

@@ -1,7 +1,7 @@
 //! Blurring.
 
 use forebay_core::random::Rng;
-use forebay_core::{Context, DType, Field, Result, Schema, Stage, Step, Value};
+use forebay_core::{Context, DType, Field, Result, Schema, Stage, Step, Value, limits};
 
 use super::{check_range, each_picture, pictures, require};
 use crate::geometry::PaddingMode;
@@ -36,7 +36,7 @@ fn blurred(from: &Raster, across: &[(isize, f32)], down: &[(isize, f32)]) -> Res
     let (channels, dtype, margin) = (if frame.planar { 1 } else { frame.channels }, frame.dtype, across.len() / 2);
     let (len, pitch) = (width * channels, width * channels * dtype.size());
     let reflected = |at: isize, len: usize| PaddingMode::Reflect.source(at, len).unwrap_or(0);
-    let (mut line, mut sums) = (vec![0.0; len + 2 * margin * channels], vec![0.0; len]);
+    let (mut line, mut sums) = (limits::zeros(len + 2 * margin * channels)?, limits::zeros(len)?);
     Raster::filled(frame, |to| {
         for (row, to) in to.chunks_exact_mut(pitch).enumerate() {
             line.fill(0.0);

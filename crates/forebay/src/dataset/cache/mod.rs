@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use forebay_core::storage::{Ahead, Region, Wanted, cache_folder, is_local};
+use forebay_core::storage::{Ahead, Region, Wanted, cache_folder, disk, is_local};
 use forebay_core::{Context, Error, Field, Output, Result, Schema, Source, Survey, limits, parallel};
 use record::Record;
 use store::Store;
@@ -29,7 +29,9 @@ pub struct CacheOptions {
 
 struct Cached {
     source: Arc<dyn Source>,
-    store: Store,
+    store: Arc<Store>,
+    /// If other processes use the store: the sorted [versions](Context::versions) that its records stand for.
+    versions: Option<Vec<u64>>,
     options: CacheOptions,
     /// Set once the store has failed to take a record.
     has_failed: AtomicBool,
@@ -50,55 +52,79 @@ impl Dataset {
             field
         };
         let schema = Schema::new(self.schema()?.iter().map(decoded).collect())?;
-        let store = self.store(&options, &schema)?;
-        let mut cached =
-            self.with(Cached { source: self.source.clone(), store, options, has_failed: false.into(), schema });
+        let (store, versions) = self.store(&options, &schema)?;
+        let mut cached = self.with(Cached {
+            source: self.source.clone(),
+            store: store.into(),
+            versions,
+            options,
+            has_failed: false.into(),
+            schema,
+        });
         cached.lineage.is_cached = true;
         Ok(cached.with_computed_signals())
     }
 
-    fn store(&self, options: &CacheOptions, schema: &Schema) -> Result<Store> {
+    fn store(&self, options: &CacheOptions, schema: &Schema) -> Result<(Store, Option<Vec<u64>>)> {
         let ranks = parallel::ranks_on_host() as u64;
         // Other processes can use it only if they can tell that it holds their samples.
-        let mut survey = (options.path.is_some() || ranks > 1).then(|| self.survey()).transpose()?;
+        let survey = || {
+            Store::check_count(self.len())?;
+            let mut survey = Survey::default();
+            survey.versions = Some(Vec::new());
+            self.tell(&mut survey).map(|()| survey)
+        };
+        let mut survey = (options.path.is_some() || ranks > 1).then(survey).transpose()?;
         survey = survey.filter(|survey| !survey.is_opaque || options.key.is_some());
         if let Some(survey) = &mut survey {
             survey.step(&options.key);
             survey.content((self.len(), format!("{schema:?}")));
         }
+        let mut versions = survey.as_mut().and_then(|survey| survey.versions.take());
+        versions.iter_mut().for_each(|versions| versions.sort_unstable());
         // Only the processes of one host see each other's writes at once.
         let name = |survey: &Survey, folder: &Path| {
-            let (mut survey, existing) = (survey.clone(), folder.ancestors().find(|folder| folder.exists()));
+            let (mut survey, existing) = (survey.clone(), disk::first(folder.ancestors(), disk::exists)?);
             survey.step(
                 (!is_local(existing.unwrap_or(".".as_ref()))).then(|| rustix::system::uname().nodename().to_owned()),
             );
-            format!("{:016x}.forebay-cache", survey.recipe() as u64)
+            Result::<_>::Ok(format!("{:016x}.forebay-cache", survey.recipe() as u64))
         };
-        match (&options.path, survey) {
+        let store = match (&options.path, survey) {
             (Some(_), None) => Err(Error::usage(
                 "a cache on disk cannot tell when a callable before it changes. Pass key=, such as \"v1\", \
                  and change it with the callable.",
             )),
             (Some(folder), Some(survey)) => {
                 let most = options.max_bytes.unwrap_or(u64::MAX);
-                Store::in_file((folder, &name(&survey, folder)), survey.digest(), self.len(), most)
-                    .map_err(|error| Error::unwritable(error, folder))
+                Store::in_file((folder, &name(&survey, folder)?), survey.digest(), self.len(), most)
             }
             (None, survey) => {
                 let note = |(survey, folder): (Survey, PathBuf)| {
-                    (folder.join("ranks").join(name(&survey, &folder)), survey.digest())
+                    Some((folder.join("ranks").join(name(&survey, &folder).ok()?), survey.digest()))
                 };
-                let shared = survey.zip(cache_folder()).map(note);
+                let shared = survey.zip(cache_folder()).and_then(note);
                 let most =
                     options.max_bytes.unwrap_or(limits::memory_share() / 2 * if shared.is_some() { ranks } else { 1 });
-                Store::in_memory(self.len(), most, shared)
-                    .map_err(|error| Error::unwritable(error, "the cache in memory".as_ref()))
+                Store::in_memory(self.len(), most, shared).map_err(|error| {
+                    limits::no_memory(self.len().saturating_mul(8)).at(format_args!("the cache ({error})"))
+                })
             }
-        }
+        };
+        Ok((store?, versions))
     }
 }
 
 impl Cached {
+    /// Works out a record. Also says whether it is made of the data that the store stands for.
+    fn build(&self, index: u64, wanted: &dyn Fn(usize) -> bool, cx: &mut Context) -> Result<(Vec<u8>, bool)> {
+        cx.versions = self.versions.as_ref().map(|_| Vec::new());
+        let record = cx.vouched(|cx| record::build(&*self.source, index, wanted, cx));
+        let is_known = |version: u64| self.versions.as_ref().is_some_and(|known| known.binary_search(&version).is_ok());
+        let is_current = cx.versions.take().into_iter().flatten().all(is_known);
+        Ok((record?, is_current))
+    }
+
     fn deliver(&self, record: Record, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
         (0..self.schema.len())
             .try_for_each(|field| if out.wants(field) { record.deliver(field, out, cx) } else { Ok(()) })
@@ -110,6 +136,7 @@ impl Cached {
             return None;
         }
         let why = match (self.store.put(index, record), &self.options) {
+            (Ok(None), _) if self.store.is_lost() => return None,
             (Ok(None), CacheOptions { path: None, max_bytes: None, .. }) => {
                 "has reached half of the memory. Pass max_bytes= or a path".to_owned()
             }
@@ -136,15 +163,30 @@ impl Source for Cached {
     }
 
     fn read(&self, index: u64, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
+        // A cache further up that others use takes only what it has seen read from the data.
+        if cx.versions.is_some() {
+            return self.source.read(index, out, cx);
+        }
+        if self.store.is_lost() {
+            cx.warn("The cache's file was cut short, or its disk fails. Further samples are worked out each time.");
+            return self.source.read(index, out, cx);
+        }
+        if self.store.is_named() {
+            cx.touched.note_other(&self.store);
+        }
         let known = self.store.get(index);
         let has = |field| known.is_some_and(|record| record.has(field));
         if (0..self.schema.len()).all(|field| has(field) || !out.wants(field)) {
             return known.map_or(Ok(()), |record| self.deliver(record, out, cx));
         }
         // Only what is asked for is worked out, so that a look at the labels decodes no picture.
-        let mut record =
-            cx.vouched(|cx| record::build(&*self.source, index, &|field| has(field) || out.wants(field), cx))?;
-        match self.keep(index, &mut record, cx) {
+        let (mut record, is_current) = self.build(index, &|field| has(field) || out.wants(field), cx)?;
+        if !is_current {
+            cx.warn(
+                "Some data has changed since it was opened or cached, and is left out of the cache. Open it again.",
+            );
+        }
+        match is_current.then(|| self.keep(index, &mut record, cx)).flatten() {
             Some(kept) => self.deliver(kept, out, cx),
             None => self.deliver(Record(&Region::lasting(record), 0), out, cx),
         }
@@ -165,7 +207,7 @@ impl Source for Cached {
     }
 
     fn expect<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
-        match self.store.peek(index) {
+        match (!self.store.is_lost()).then(|| self.store.peek(index)).flatten() {
             Some(Record(region, start)) => ahead.region(region, start as u64, 256),
             None => self.source.expect(index, wanted, ahead),
         }

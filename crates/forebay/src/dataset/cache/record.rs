@@ -2,6 +2,7 @@
 //!
 //! A record is words: a checksum of the rest, its length, its sample, and for each field the offset of its value, or
 //! zero. A value is a tag with a type and a rank, its length, its axes, and then its bytes, aligned for any type.
+//! The last word is [`MARK`].
 
 use forebay_core::storage::Region;
 use forebay_core::{
@@ -10,6 +11,8 @@ use forebay_core::{
 };
 
 pub const ALIGN: usize = 16;
+/// None of its bytes is zero, so it is gone once the file has been cut anywhere before its end, even if it grew again.
+pub const MARK: [u8; 8] = *b"FBRECORD";
 const FIELDS_FROM: usize = 3;
 
 const MISSING: u8 = 0;
@@ -76,6 +79,9 @@ pub fn build(source: &dyn Source, index: u64, wanted: &dyn Fn(usize) -> bool, cx
     let mut builder =
         Builder { bytes: vec![0; (8 * (FIELDS_FROM + source.schema()?.len())).next_multiple_of(ALIGN)], wanted };
     source.read(index, &mut builder, cx)?;
+    let end = builder.bytes.len();
+    limits::make_room(&mut builder.bytes, end + ALIGN)?;
+    builder.bytes.extend([MARK; ALIGN / 8].as_flattened());
     builder.set(1, builder.bytes.len() as u64);
     builder.set(2, index);
     Ok(builder.bytes)
@@ -91,10 +97,10 @@ fn word(bytes: &[u8], at: usize) -> Option<u64> {
     Some(u64::from_ne_bytes(*bytes.get(at..)?.first_chunk()?))
 }
 
-/// Whether `bytes` begin with a whole record of sample `index`.
-pub fn is_sound(bytes: &[u8], index: u64) -> bool {
-    let rest = word(bytes, 8).and_then(|len| bytes.get(8..len as usize));
-    word(bytes, 16) == Some(index) && rest.is_some_and(|rest| word(bytes, 0) == Some(checksum(rest)))
+/// The length of the record that `bytes` begin with, if it is a whole one of sample `index`.
+pub fn sound_length(bytes: &[u8], index: u64) -> Option<u64> {
+    let len = word(bytes, 8).filter(|_| word(bytes, 16) == Some(index))?;
+    (word(bytes, 0) == Some(checksum(bytes.get(8..len as usize)?))).then_some(len)
 }
 
 /// A record that is known to be sound: a region that is resident, and an offset in it.

@@ -13,7 +13,7 @@ use forebay_core::{
 use forebay_signal::{Cut, Cutter, Excerpt, Run, Windows, check_alike, event_texts};
 
 use super::{Dataset, Signals, no_recordings, signal_field};
-use crate::dataset::{CacheOptions, Interrupt};
+use crate::dataset::{CacheOptions, Interrupt, Root};
 
 /// The integers that each window has after its signal. Only those at events have the last.
 const OWN_FIELDS: [&str; 4] = ["recording", "start", "stop", "label"];
@@ -155,6 +155,8 @@ impl Dataset {
         let mut cut = self.with(source);
         (cut.lineage.packing, cut.lineage.signals) = (packing, Signals::Windows(Some(Arc::new(self.clone()))));
         cut.lineage.classes = labels.map_or(cut.lineage.classes, |labels| classes(&labels));
+        let root = Root::Windows(cut.source.clone(), cut.select(&OWN_FIELDS[..3])?.source, self.clone());
+        cut.lineage.root = Some(Arc::new(root));
         Ok((cut, passes.warnings))
     }
 }

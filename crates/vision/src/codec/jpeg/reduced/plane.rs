@@ -2,7 +2,9 @@
 
 use std::array::from_fn;
 use std::f64::consts::{FRAC_1_SQRT_2, PI};
-use std::sync::LazyLock;
+use std::sync::OnceLock;
+
+use forebay_core::fork::set_once;
 
 use super::header::Component;
 use super::huffman::{Bits, Table};
@@ -16,11 +18,12 @@ fn zigzag() -> impl Iterator<Item = Size> {
 
 /// A wave of this frequency across a block, averaged over each of `count` pixels.
 fn wave(frequency: usize, count: usize) -> Vec<f32> {
-    static WAVES: LazyLock<[[f32; 8]; 8]> = LazyLock::new(|| {
+    static WAVES: OnceLock<[[f32; 8]; 8]> = OnceLock::new();
+    let waves = WAVES.get().unwrap_or_else(|| {
         let cosine = |f: usize, x: usize| (((2 * x + 1) * f) as f64 * PI / 16.0).cos();
-        from_fn(|f| from_fn(|x| (if f == 0 { FRAC_1_SQRT_2 } else { cosine(f, x) } / 2.0) as f32))
+        set_once(&WAVES, from_fn(|f| from_fn(|x| (if f == 0 { FRAC_1_SQRT_2 } else { cosine(f, x) } / 2.0) as f32)))
     });
-    WAVES[frequency].chunks(8 / count).map(|part| part.iter().sum::<f32>() / part.len() as f32).collect()
+    waves[frequency].chunks(8 / count).map(|part| part.iter().sum::<f32>() / part.len() as f32).collect()
 }
 
 #[derive(Default)]
