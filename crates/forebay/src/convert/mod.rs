@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use forebay_core::fork::lock;
 use forebay_core::storage::disk;
-use forebay_core::{Error, ErrorKind, Result, Survey, guarded, parallel};
+use forebay_core::{Error, ErrorKind, Result, Survey, digest, guarded, parallel};
 use forebay_formats::Format;
 use plan::Plan;
 use shard::{Progress, Shards};
@@ -126,7 +126,6 @@ impl Conversion {
         let text = |plan: &Plan| serde_json::json!(plan).to_string();
         // Once it has the folder, no other conversion changes the destination.
         let staging = Staging::take(&destination, &text(&plan))?;
-        plan.manifest.conversion = (plan.shards() > 1).then(|| staging.noted("id")).transpose()?;
         let is_replaced = options.overwrite || disk::is_file(&destination)?;
         let mut survey =
             Survey::watching(if is_replaced { staging::at_risk(&destination)? } else { Default::default() });
@@ -136,6 +135,11 @@ impl Conversion {
             return Err(Error::usage(message).in_file(destination));
         }
         staging::check_free(&destination, options.overwrite)?;
+        // The same data gives the same bytes. A conversion that carries on keeps the name that its shards have.
+        if staging.noted("id")?.is_empty() {
+            staging.note("id", &format!("{:016x}", digest((survey.digest(), text(&plan), plan.examples))))?;
+        }
+        plan.manifest.conversion = (plan.shards() > 1).then(|| staging.noted("id")).transpose()?;
         let text = text(&plan);
         let is_folder = plan.shard_samples.is_some()
             || (staging::is_empty_folder(&destination)? && plan.target()?.0 != Format::Lmdb);

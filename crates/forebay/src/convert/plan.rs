@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::Path;
 
-use forebay_core::{Codec, Collector, Context, Error, Field, Kind, Result, Value, listed};
+use forebay_core::{Codec, Collector, Context, Error, Field, Kind, Result, Value, checksum, digest, listed};
 use forebay_formats::Format;
 use forebay_formats::write::{self, Compression, Entry, Form, Manifest};
 use forebay_vision::Encode;
@@ -30,6 +30,9 @@ pub struct Plan {
     pub shard_samples: Option<u64>,
     /// About the bytes of one sample's cells.
     pub sample_bytes: u64,
+    /// A digest of the cells of some samples, which tells what callables make.
+    #[serde(skip)]
+    pub examples: u64,
 }
 
 /// The codec of each field, under `encoding`.
@@ -121,6 +124,7 @@ impl Plan {
             codecs: codecs.iter().map(|codec| codec.map(|codec| codec.name().to_owned())).collect(),
             shard_samples: None,
             sample_bytes: 0,
+            examples: 0,
         };
 
         plan.manifest.origin = Some(dataset.fingerprint()?.to_string());
@@ -132,6 +136,8 @@ impl Plan {
             let size = |value: &Value| {
                 if let Value::Bytes(cell) = value { write::stored_size(format, cell.len() as u64) } else { 0 }
             };
+            let cell = |value: &Value| if let Value::Bytes(cell) = value { checksum(cell) } else { 0 };
+            plan.examples = digest((plan.examples, values.iter().map(cell).collect::<Vec<_>>()));
             plan.sample_bytes += values.iter().map(size).sum::<u64>();
             interrupt()?;
         }

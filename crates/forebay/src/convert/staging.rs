@@ -133,8 +133,7 @@ impl Staging {
         inside(&staging.folder)?.iter().filter(is_draft).for_each(|draft| _ = optional(|| remove(draft)));
         if staging.noted("plan")? != plan {
             remove(&finished(&staging.folder))?;
-            let id = getrandom::u64().map_err(|error| failed(io::Error::other(error.to_string())))?;
-            staging.note("id", &format!("{id:016x}"))?;
+            staging.note("id", "")?;
             staging.note("plan", plan)?;
         }
         fs::create_dir_all(finished(&staging.folder)).map_err(failed)?;

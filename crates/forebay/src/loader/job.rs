@@ -349,11 +349,9 @@ impl Job {
                 harvest.substitutes.extend((attempt > 0).then_some((row, index)));
                 return Ok(());
             };
-            if self.reservation().is_short() {
-                return Err(error);
-            }
             let error = setup.dataset.blame(error, index);
             match error.kind() {
+                _ if self.reservation().is_short() => return Err(error),
                 ErrorKind::Sample if !setup.options.skip_errors => {
                     return Err(error.advise(setup.options.advice));
                 }
