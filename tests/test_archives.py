@@ -240,7 +240,7 @@ def test_joined_archives_and_repeated_keys(tmp_path):
     (tmp_path / "two.tar.gz").write_bytes(gzip.compress(one) * 2)
     assert numbers(fb.open(tmp_path / "two.tar")) == numbers(fb.open(tmp_path / "two.tar.gz")) == [0, 1, 2] * 2
     with pytest.raises(fb.FormatError, match=r"0002\.cls.*both"):
-        fb.open(pack(tmp_path / "twice.tar", [*captioned(3), ("0002.cls", b"1")]))
+        fb.open(pack(tmp_path / "twice.tar", [*captioned(3), ("0002.cls", b"1")]), format="webdataset")
 
 
 @pytest.mark.parametrize("level", [0, 1, 9])

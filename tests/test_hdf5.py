@@ -67,7 +67,7 @@ def test_numbers_that_only_look_usual_are_refused(tmp_path):
         h5py.h5d.create(file.id, b"x", odd, h5py.h5s.create_simple((3,)))
         file["refs"] = np.array([file.ref] * 3, h5py.ref_dtype)
     for name in ("x", "refs"):
-        with pytest.raises(fb.FormatError, match=f'"{name}" is not read'):
+        with pytest.raises(fb.FormatError, match=f'"{name}" holds .* not read'):
             fb.open(tmp_path / "a.h5", fields=[name])
 
 
@@ -147,7 +147,7 @@ def test_a_virtual_dataset_is_named_and_can_be_left_out(tmp_path):
         layout = h5py.VirtualLayout((4,), "i8")
         layout[:] = h5py.VirtualSource(".", "g/y", (4,))
         file.create_virtual_dataset("v", layout)
-    with pytest.raises(fb.FormatError, match=r"'v'.*virtual.*fields="):
+    with pytest.raises(fb.FormatError, match=r'"v".*virtual.*fields='):
         fb.open(path)
     assert fb.open(path, fields=["g/y"])[3] == {"g/y": 3}
 
