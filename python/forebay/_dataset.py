@@ -49,7 +49,7 @@ class Dataset:
         self._native, self._recipe, self._layout = native, recipe, layout
         self._call: Call | None = None
         self._known_names: list[str] | None = None
-        self._known_fingerprint: str | None = None
+        self._known_data_id: str | None = None
 
     def _derive(self, native: _native.Dataset, method: Callable[..., Dataset], *arguments: Any) -> Dataset:
         return Dataset(native, (method, (self, *arguments)), self._layout)
@@ -77,11 +77,11 @@ class Dataset:
             self._known_names = self._native.names()
         return self._known_names
 
-    def _fingerprint(self) -> str:
+    def _data_id(self) -> str:
         """What tells its samples from others of the same number."""
-        if self._known_fingerprint is None or self._native.is_borrowed():
-            self._known_fingerprint = self._native.fingerprint()
-        return self._known_fingerprint
+        if self._known_data_id is None or self._native.is_borrowed():
+            self._known_data_id = self._native.data_id()
+        return self._known_data_id
 
     @property
     def schema(self) -> dict[str, Field]:

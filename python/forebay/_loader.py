@@ -188,11 +188,11 @@ class DataLoader:
     def state_dict(self) -> dict[str, Any]:
         """Where the loader is: small, safe for JSON, and the same on every rank."""
         position = _state.Position(*self._engine().state())
-        return _state.dump(self._identity, position, self._dataset._fingerprint())
+        return _state.dump(self._identity, position, self._dataset._data_id())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Goes on from `state`, under any batch size or world size. A sampler is replayed, on the same world size."""
-        self._engine().restore(*_state.load(state, self._identity, self._dataset._fingerprint))
+        self._engine().restore(*_state.load(state, self._identity, self._dataset._data_id))
 
     def stats(self) -> dict[str, Any]:
         """How long the loop has waited, on which stage, and what to change."""

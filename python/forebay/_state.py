@@ -57,7 +57,7 @@ def load(state: Mapping[str, Any], identity: Identity, fingerprint: Callable[[],
         0 <= position.epoch < 2**64 and 0 <= position.position <= most
     ):
         raise malformed
-    if "data" in state and not (agrees := _native.fingerprints_agree(str(state["data"]), fingerprint())):
+    if "data" in state and not (agrees := _native.data_ids_agree(str(state["data"]), fingerprint())):
         if agrees is None:
             raise malformed
         raise UsageError(

@@ -2,7 +2,7 @@
 
 use forebay_core::Context;
 use forebay_core::signal::ChannelKind;
-use forebay_signal::{Band, Biomarker, Sitting};
+use forebay_signal::{Band, Biomarker, Session};
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 
@@ -50,8 +50,8 @@ impl Biomarkers {
         let mut cx = Context::default();
         let measure = || {
             let signals = indices.iter().map(|&index| Ok(ds.0.signal(index.into(), &mut cx)?.0));
-            let sitting = Sitting { signals: &signals.collect::<forebay::Result<Vec<_>>>()?, channels: &channels };
-            cx.vouched(|cx| self.0.measure(&sitting, cx)).map_err(|error| ds.0.in_recording(error, indices[0]))
+            let session = Session { signals: &signals.collect::<forebay::Result<Vec<_>>>()?, channels: &channels };
+            cx.vouched(|cx| self.0.measure(&session, cx)).map_err(|error| ds.0.in_recording(error, indices[0]))
         };
         let (values, is_unfit) = py.detach(measure).or_raise(py)?;
         Ok((values.into_pyarray(py), is_unfit, cx.warnings.into_iter().map(Into::into).collect()))

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use forebay::{CacheOptions, Cell, Fingerprint, Shares};
+use forebay::{CacheOptions, Cell, DataId, Shares};
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList};
@@ -72,8 +72,8 @@ impl Dataset {
         self.0.is_borrowed()
     }
 
-    fn fingerprint(&self, py: Python<'_>) -> PyResult<String> {
-        Ok(py.detach(|| self.0.fingerprint()).or_raise(py)?.to_string())
+    fn data_id(&self, py: Python<'_>) -> PyResult<String> {
+        Ok(py.detach(|| self.0.data_id()).or_raise(py)?.to_string())
     }
 
     fn summary(&self, py: Python<'_>) -> PyResult<Option<(String, u64, u64, String)>> {
@@ -182,6 +182,6 @@ pub fn concat(py: Python<'_>, datasets: Vec<PyRef<'_, Dataset>>) -> PyResult<Dat
 
 /// Whether two fingerprints stand for the same samples. `None` if one is no fingerprint.
 #[pyfunction]
-pub fn fingerprints_agree(one: &str, other: &str) -> Option<bool> {
-    Some(Fingerprint::parse(one)?.agrees(&Fingerprint::parse(other)?))
+pub fn data_ids_agree(one: &str, other: &str) -> Option<bool> {
+    Some(DataId::parse(one)?.agrees(&DataId::parse(other)?))
 }

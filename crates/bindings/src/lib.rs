@@ -30,7 +30,7 @@ mod _native {
     #[pymodule_export]
     use crate::convert::{Conversion, write_shard};
     #[pymodule_export]
-    use crate::dataset::{Dataset, concat, fingerprints_agree};
+    use crate::dataset::{Dataset, concat, data_ids_agree};
     #[pymodule_export]
     use crate::loader::{Batches, Loader};
     #[pymodule_export]

@@ -11,7 +11,7 @@ use crate::storage::{BlockCache, Recent, Region, Touched, Upcoming, widened};
 use crate::{Result, guarded};
 
 /// Threads that can share in the work on one large sample.
-pub trait Crew: Send + Sync {
+pub trait Helpers: Send + Sync {
     /// Calls `work` on this thread and on any that are idle. Returns when all those calls have.
     fn share(&self, work: &(dyn Fn() + Sync));
 }
@@ -49,12 +49,12 @@ type Scratch = Vec<Box<dyn Any + Send>>;
 
 /// A few sets of scratch memory that many threads take turns at. Threads beyond the cores help with waiting for
 /// storage but not with computing, so they need none of their own.
-pub struct Desks {
+pub struct ScratchPool {
     free: Mutex<Vec<Scratch>>,
     freed: Condvar,
 }
 
-impl Desks {
+impl ScratchPool {
     /// `count` of them, at least one.
     pub fn new(count: usize) -> Self {
         Self { free: Mutex::new((0..count.max(1)).map(|_| Scratch::new()).collect()), freed: Condvar::new() }
@@ -62,13 +62,13 @@ impl Desks {
 }
 
 /// Gives a desk back, also after a panic.
-struct Seated<'a>(&'a mut Context, Arc<Desks>);
+struct Seated<'a>(&'a mut Context, Arc<ScratchPool>);
 
 impl Drop for Seated<'_> {
     fn drop(&mut self) {
         lock(&self.1.free).push(std::mem::take(&mut self.0.scratch));
         self.1.freed.notify_one();
-        self.0.desks = Some(self.1.clone());
+        self.0.scratch_pool = Some(self.1.clone());
     }
 }
 
@@ -82,13 +82,13 @@ pub struct Context {
     /// What the user should hear of, since it was last collected.
     pub warnings: Vec<Cow<'static, str>>,
     /// Help with large samples.
-    pub crew: Option<Arc<dyn Crew>>,
+    pub helpers: Option<Arc<dyn Helpers>>,
     /// Where decompressed blocks are kept, if not in the process's own cache.
     pub blocks: Option<Arc<BlockCache>>,
     /// How many blocks may be unpacked before they are needed, where samples are read in their stored order.
     pub blocks_ahead: usize,
     /// Where scratch memory is shared, if it is.
-    pub desks: Option<Arc<Desks>>,
+    pub scratch_pool: Option<Arc<ScratchPool>>,
     /// The files that were read since they were last collected.
     pub touched: Touched,
     /// If it is set, gathers a digest of each file of one sample, and each row of the caller's memory, as it is read.
@@ -139,10 +139,10 @@ impl Context {
     /// Lends `work` this thread's `T`, which keeps its allocations from sample to sample. It may first wait for
     /// a desk, so `work` must only compute.
     pub fn with_scratch<T: Any + Send + Default, U>(&mut self, work: impl FnOnce(&mut T, &mut Self) -> U) -> U {
-        let Some(desks) = self.desks.take() else { return self.with_own_scratch(work) };
-        let free = desks.freed.wait_while(lock(&desks.free), |free| free.is_empty());
+        let Some(scratch_pool) = self.scratch_pool.take() else { return self.with_own_scratch(work) };
+        let free = scratch_pool.freed.wait_while(lock(&scratch_pool.free), |free| free.is_empty());
         self.scratch = free.unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_default();
-        Seated(self, desks).0.with_own_scratch(work)
+        Seated(self, scratch_pool).0.with_own_scratch(work)
     }
 
     /// As [`with_scratch`](Self::with_scratch), for work that also reads, and so must not hold a desk.
@@ -165,9 +165,9 @@ impl Context {
         mut parts: impl Iterator<Item = T> + Send,
         work: impl Fn(T) -> Result<()> + Sync,
     ) -> Result<()> {
-        let Some(crew) = &self.crew else { return parts.try_for_each(work) };
+        let Some(helpers) = &self.helpers else { return parts.try_for_each(work) };
         let (parts, outcome) = (Mutex::new(parts), Mutex::new(Ok(())));
-        crew.share(&|| {
+        helpers.share(&|| {
             if let Err(error) = guarded(|| std::iter::from_fn(|| lock(&parts).next()).try_for_each(&work)) {
                 *lock(&outcome) = Err(error);
             }

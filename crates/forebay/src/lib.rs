@@ -27,7 +27,7 @@ pub use convert::Conversion;
 pub use convert::{ConvertOptions, Encoding, ShardSize, convert};
 pub use dataset::{CacheOptions, Cell, Dataset, Sample, Shares, Summary, concat, open, open_with};
 #[doc(hidden)]
-pub use dataset::{Fingerprint, Interrupt, open_sources};
+pub use dataset::{DataId, Interrupt, open_sources};
 pub use forebay_core::storage::Mode;
 pub use forebay_core::{Array, Color, DType, Error, ErrorKind, Field, Kind, Nested, Result, Schema, Stage, Value};
 pub use forebay_formats::{Classes, Format, Labels, Options, PerField, Planes};

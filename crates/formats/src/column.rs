@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use forebay_core::storage::Region;
-use forebay_core::{Array, Context, DType, Field, Kind, Output, Result, Schema, Source, Spans, Survey, Value};
+use forebay_core::{Array, Context, DType, Field, Fingerprint, Kind, Output, Result, Schema, Source, Spans, Value};
 
 use crate::kept;
-use crate::manifest::{Entry, Form};
+use crate::manifest::{CellEncoding, Entry};
 
 /// One value for each sample, in flat memory.
 pub struct Column {
@@ -77,7 +77,7 @@ impl Column {
     /// It, for a kept index.
     pub fn to_sections(&self) -> [Vec<u8>; 4] {
         let [bytes, bounds, missing] = self.parts().map(<[u8]>::to_vec);
-        [kept::to_json(&Entry::new(&self.field, Form::Native)), bytes, bounds, missing]
+        [kept::to_json(&Entry::new(&self.field, CellEncoding::Native)), bytes, bounds, missing]
     }
 
     /// The columns whose sections these are.
@@ -144,9 +144,9 @@ impl Source for WithColumns {
         Ok(())
     }
 
-    fn survey(&self, survey: &mut Survey) -> Result<()> {
-        self.columns.iter().for_each(|column| survey.content((column.field.to_string(), column.parts())));
-        self.source.survey(survey)
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
+        self.columns.iter().for_each(|column| fingerprint.content((column.field.to_string(), column.parts())));
+        self.source.fingerprint(fingerprint)
     }
 
     fn below(&self, index: u64) -> Option<(&dyn Source, u64)> {

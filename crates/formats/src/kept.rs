@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use forebay_core::storage::{FileLock, Mode, Region, StoredFile, cache_folder, disk};
-use forebay_core::{Error, Result, Survey, checksum, guarded, optional};
+use forebay_core::{Error, Fingerprint, Result, checksum, guarded, optional};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -23,23 +23,23 @@ const PROBE: u64 = 16 << 10;
 const STALE: Duration = Duration::from_secs(90 * 24 * 3600);
 
 /// The place of one index.
-pub struct Kept {
+pub struct IndexCache {
     path: Option<PathBuf>,
     digest: u128,
 }
 
-impl Kept {
+impl IndexCache {
     /// The index of `files` that `what` names.
     pub fn of<'a>(what: impl Hash, files: impl IntoIterator<Item = &'a StoredFile>) -> Result<Self> {
-        let mut survey = Survey::default();
-        survey.step(what);
+        let mut fingerprint = Fingerprint::default();
+        fingerprint.step(what);
         for file in files {
-            file.survey(&mut survey);
+            file.fingerprint(&mut fingerprint);
             let (bytes, len) = (file.for_scanning()?, PROBE.min(file.size()));
-            survey.content((bytes.get(0, len)?, bytes.get(file.size() - len, len)?));
+            fingerprint.content((bytes.get(0, len)?, bytes.get(file.size() - len, len)?));
         }
-        let path = cache_folder().map(|folder| folder.join(format!("indexes/{:032x}", survey.recipe())));
-        Ok(Self { path, digest: survey.digest() })
+        let path = cache_folder().map(|folder| folder.join(format!("indexes/{:032x}", fingerprint.recipe())));
+        Ok(Self { path, digest: fingerprint.digest() })
     }
 
     /// The sections, which are resident, if they are kept and sound.

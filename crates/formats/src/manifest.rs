@@ -15,7 +15,7 @@ const VERSION: u32 = 1;
 /// How the values of a field are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Form {
+pub enum CellEncoding {
     /// Numbers of one shape, in the format's own types.
     Native,
     /// One integer, as an `int64` or in decimal digits.
@@ -46,7 +46,8 @@ pub struct Entry {
     /// The name that the format knows it by.
     pub stored: String,
     /// How it is stored.
-    pub form: Form,
+    #[serde(rename = "form")]
+    pub encoding: CellEncoding,
     kind: String,
     dtype: Option<String>,
     /// Its axes.
@@ -61,11 +62,11 @@ pub struct Entry {
 
 impl Entry {
     /// Describes `field`, stored under its own name.
-    pub fn new(field: &Field, form: Form) -> Self {
+    pub fn new(field: &Field, encoding: CellEncoding) -> Self {
         Self {
             name: field.name.clone(),
             stored: field.name.clone(),
-            form,
+            encoding,
             kind: field.kind.name().to_owned(),
             dtype: field.dtype.map(|dtype| dtype.name().to_owned()),
             shape: field.shape.clone(),
@@ -92,7 +93,7 @@ impl Entry {
     /// The type and the shape, where all values take as many bytes.
     fn fixed(&self) -> Option<(DType, Vec<usize>)> {
         let shape = self.shape.iter().copied().collect::<Option<_>>();
-        self.dtype().zip(shape).filter(|_| matches!(self.form, Form::Native | Form::Raw))
+        self.dtype().zip(shape).filter(|_| matches!(self.encoding, CellEncoding::Native | CellEncoding::Raw))
     }
 
     /// The bytes of each value, where all take as many, and else zero.
@@ -102,7 +103,8 @@ impl Entry {
 
     /// The type and the shape of a row in a format of arrays, unless the values are cells.
     pub(crate) fn stored_layout(&self) -> Option<(DType, Vec<usize>)> {
-        self.fixed().map(|own| if self.form == Form::Raw { (DType::U8, vec![self.row_bytes()]) } else { own })
+        self.fixed()
+            .map(|own| if self.encoding == CellEncoding::Raw { (DType::U8, vec![self.row_bytes()]) } else { own })
     }
 
     /// The name of the offsets of the cells, in safetensors.

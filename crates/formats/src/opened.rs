@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use forebay_core::{Color, Field, Packing, Source};
+use forebay_core::{Color, CompressedSize, Field, Source};
 
 use crate::Format;
 use crate::cells::Hint;
@@ -43,7 +43,7 @@ pub struct Opened {
     /// What reading one sample takes, in words.
     pub access: &'static str,
     /// What comes out of the block cache.
-    pub packing: Packing,
+    pub compressed: CompressedSize,
     /// What the user should hear of.
     pub warnings: Vec<String>,
     /// If this is all of a conversion, the fingerprint of what was converted.
@@ -75,7 +75,7 @@ impl Opened {
             described: Vec::new(),
             meanings: BTreeMap::new(),
             access,
-            packing: Packing::default(),
+            compressed: CompressedSize::default(),
             warnings: Vec::new(),
             origin: None,
         }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use forebay_core::{Error, Joined, Packing, Result, Schema, Selected, Spans, listed, parallel};
+use forebay_core::{CompressedSize, Error, Joined, Result, Schema, Selected, Spans, listed, parallel};
 
 use crate::column::{Column, WithColumns};
 use crate::manifest::Manifest;
@@ -124,10 +124,10 @@ impl Shards {
             for (picture, own) in all.pictures.iter_mut().zip(part.pictures) {
                 picture.described.iter_mut().zip(own.described).for_each(|(field, own)| _ = field.widen(&own));
             }
-            if all.packing == Packing::default() && part.packing != all.packing {
+            if all.compressed == CompressedSize::default() && part.compressed != all.compressed {
                 all.access = part.access;
             }
-            all.packing = all.packing.then(part.packing);
+            all.compressed = all.compressed.then(part.compressed);
             all.warnings.extend(part.warnings);
             sources.push(source);
         }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use forebay_core::storage::{Ahead, StoredFile, Wanted};
 use forebay_core::{
-    Array, Block, Context, Error, Field, Output, Packing, Result, Schema, Source, Survey, Value, listed, show_shape,
+    Array, Block, CompressedSize, Context, Error, Field, Fingerprint, Output, Result, Schema, Source, Value, listed,
+    show_shape,
 };
 
 use crate::manifest::Manifest;
@@ -18,8 +19,8 @@ pub trait Series: Send + Sync {
     /// Hands `out` the value in `row`.
     fn deliver(&self, row: u64, field: usize, out: &mut dyn Output, cx: &mut Context) -> Result<()>;
 
-    /// As [`Source::expect`].
-    fn expect<'a>(&'a self, row: u64, ahead: &mut Ahead<'a>);
+    /// As [`Source::byte_ranges`].
+    fn byte_ranges<'a>(&'a self, row: u64, ahead: &mut Ahead<'a>);
 
     /// The block that `row` lies in, unless rows are uncompressed and in order.
     fn block(&self, _row: u64) -> Result<Option<Block>> {
@@ -31,8 +32,8 @@ pub trait Series: Send + Sync {
         Ok(None)
     }
 
-    /// Tells `survey` of rows that lie in no file.
-    fn survey(&self, _survey: &mut Survey) -> Result<()> {
+    /// Tells `fingerprint` of rows that lie in no file.
+    fn fingerprint(&self, _survey: &mut Fingerprint) -> Result<()> {
         Ok(())
     }
 }
@@ -44,7 +45,7 @@ pub struct Stored {
     pub rows: Option<u64>,
     /// About how many bytes a row takes.
     pub row_bytes: u64,
-    pub packing: Packing,
+    pub compressed: CompressedSize,
     pub series: Box<dyn Series>,
 }
 
@@ -73,13 +74,14 @@ pub fn open(
     access: &'static str,
 ) -> Result<Opened> {
     let rows = rows(&columns, file.as_ref().map(|_| format))?;
-    let packing = columns.iter().map(|column| column.packing).fold(Packing::default(), Packing::beside);
+    let compressed =
+        columns.iter().map(|column| column.compressed).fold(CompressedSize::default(), CompressedSize::beside);
     let weights = || columns.iter().map(|column| column.row_bytes);
     let (place, most) = weights().enumerate().rev().max_by_key(|(_, bytes)| *bytes).unwrap_or_default();
     let heaviest = (place, most.max(1), weights().fold(0, u64::saturating_add).max(1));
     let (fields, series) = columns.into_iter().map(|column| (column.field, column.series)).unzip();
     let table = Table { file, series, rows, heaviest, schema: Schema::new(fields)? };
-    Ok(Opened { packing, ..Opened::new(Arc::new(table), format, access) })
+    Ok(Opened { compressed, ..Opened::new(Arc::new(table), format, access) })
 }
 
 /// The number of rows, on which all columns must agree.
@@ -128,19 +130,19 @@ impl Source for Table {
         Ok(())
     }
 
-    fn survey(&self, survey: &mut Survey) -> Result<()> {
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
         match &self.file {
-            Some(file) => file.survey(survey),
-            None => self.series.iter().try_for_each(|series| series.survey(survey))?,
+            Some(file) => file.fingerprint(fingerprint),
+            None => self.series.iter().try_for_each(|series| series.fingerprint(fingerprint))?,
         }
-        survey.step(self.schema.names().collect::<Vec<_>>());
+        fingerprint.step(self.schema.names().collect::<Vec<_>>());
         Ok(())
     }
 
-    fn expect<'a>(&'a self, row: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
+    fn byte_ranges<'a>(&'a self, row: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
         let (heaviest, count) = (self.heaviest.0, self.series.len());
         let fields = if count <= 4 || ahead.is_on_disk() { 0..count } else { heaviest..heaviest + 1 };
-        fields.filter(|&field| wanted.has(field)).for_each(|field| self.series[field].expect(row, ahead));
+        fields.filter(|&field| wanted.has(field)).for_each(|field| self.series[field].byte_ranges(row, ahead));
     }
 
     fn origin(&self, _row: u64) -> Option<PathBuf> {
@@ -186,8 +188,8 @@ impl Series for Flagged {
         if flag.0 == [0] { self.values.deliver(row, field, out, cx) } else { out.put(field, Value::Missing, cx) }
     }
 
-    fn expect<'a>(&'a self, row: u64, ahead: &mut Ahead<'a>) {
-        self.values.expect(row, ahead);
+    fn byte_ranges<'a>(&'a self, row: u64, ahead: &mut Ahead<'a>) {
+        self.values.byte_ranges(row, ahead);
     }
 
     fn block(&self, row: u64) -> Result<Option<Block>> {

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use forebay_core::signal::{Axes, Rows, Signal};
-use forebay_core::{Context, Packing, Result};
+use forebay_core::{CompressedSize, Context, Result};
 
 /// Part of a signal. It has no annotations, and steps treat its ends as those of a recording.
 pub struct Excerpt {
@@ -30,7 +30,7 @@ impl Signal for Excerpt {
         self.source.read(channels, self.start + times.start..self.start + times.end, to, cx)
     }
 
-    fn packing(&self, channels: &[usize]) -> Packing {
-        self.source.packing(channels)
+    fn compressed(&self, channels: &[usize]) -> CompressedSize {
+        self.source.compressed(channels)
     }
 }

@@ -10,7 +10,7 @@ mod reading;
 mod steps;
 mod windows;
 
-pub use biomarkers::{Band, Biomarker, Biomarkers, Sitting};
+pub use biomarkers::{Band, Biomarker, Biomarkers, Session};
 pub use excerpt::Excerpt;
 pub use steps::{Prepared, Step};
 pub use windows::{Cut, Cutter, Events, Run, Windows, check_alike, event_texts};

@@ -29,18 +29,18 @@ impl<K: PartialEq + Clone, V: Clone> Memo<K, V> {
 }
 
 /// The result of a pass over a recording. Threads that need it at once wait for one of them to make it.
-pub struct Remembered<T> {
+pub struct Memoized<T> {
     value: OnceLock<T>,
     making: PerProcess<Mutex<()>>,
 }
 
-impl<T> Default for Remembered<T> {
+impl<T> Default for Memoized<T> {
     fn default() -> Self {
         Self { value: OnceLock::new(), making: PerProcess::new() }
     }
 }
 
-impl<T> Remembered<T> {
+impl<T> Memoized<T> {
     pub fn get(&self, make: impl FnOnce() -> Result<T>) -> Result<&T> {
         if let Some(value) = self.value.get() {
             return Ok(value);

@@ -165,7 +165,7 @@ pub fn run(values: &Values, question: &Question, team: Team) -> Result<Outcome> 
     let mut rest = Answers { statistic: &mut statistic, p: &mut p, effect: &mut effect, n: &mut n };
     let widest = ((1 << 16) / subjects.1.len()).clamp(8, if shuffles.is_some() { 256 } else { 1024 }) / 8 * 8;
     let tasks = blocks(values.shape(), &order, widest).map(|block| (rest.split_off(size(&block)), block));
-    let desks = team.run(tasks, |desk: &mut Desk, (answers, mut block)| {
+    let scratch_pool = team.run(tasks, |desk: &mut Desk, (answers, mut block)| {
         let (mut answers, width) = (answers.expect("the blocks tile the cells"), size(&block));
         block.insert(0, subjects.clone());
         desk.spare.with(size(&block), |rows, spare| {
@@ -182,7 +182,7 @@ pub fn run(values: &Values, question: &Question, team: Team) -> Result<Outcome> 
 
     let p_adjusted = match question.correction {
         None => Vec::new(),
-        Some(Correction::MaxT) => permutation::max_t(desks.iter().map(|desk| &desk.permuting), &statistic, &p),
+        Some(Correction::MaxT) => permutation::max_t(scratch_pool.iter().map(|desk| &desk.permuting), &statistic, &p),
         Some(correction) => corrections::adjust(&p, correction),
     };
     Ok(Outcome { statistic, p, p_adjusted, effect, n })

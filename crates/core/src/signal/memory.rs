@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Annotation, Axes, Rows, Segment, Signal, Timeline};
-use crate::{Array, Context, Result, Survey};
+use crate::{Array, Context, Fingerprint, Result};
 
 /// A signal in memory.
 pub struct InMemory {
@@ -44,7 +44,7 @@ impl Signal for InMemory {
         Ok(self.timeline.segments(self.axes.n_times))
     }
 
-    fn survey(&self, survey: &mut Survey) {
-        survey.content((self.values.bytes(), format!("{:?}", (&self.axes, &self.timeline))));
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) {
+        fingerprint.content((self.values.bytes(), format!("{:?}", (&self.axes, &self.timeline))));
     }
 }

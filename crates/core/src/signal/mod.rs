@@ -12,7 +12,7 @@ pub use rows::{Floats, Rows};
 use smallvec::SmallVec;
 pub use timeline::{Annotation, Segment, Timeline};
 
-use crate::{Context, DType, Deferred, Packing, Result, Shape, Survey, Value};
+use crate::{CompressedSize, Context, DType, Deferred, Fingerprint, Result, Shape, Value};
 
 /// Positions of channels.
 pub type Picks = SmallVec<[usize; 64]>;
@@ -114,8 +114,8 @@ pub trait Signal: Send + Sync {
     }
 
     /// What reading `channels` takes from the block cache.
-    fn packing(&self, channels: &[usize]) -> Packing {
-        self.source().map_or_else(Packing::default, |source| source.packing(channels))
+    fn compressed(&self, channels: &[usize]) -> CompressedSize {
+        self.source().map_or_else(CompressedSize::default, |source| source.compressed(channels))
     }
 
     /// The samples that `channel` has at its own rate. One that differs from the axes is read by itself, and in its
@@ -124,8 +124,8 @@ pub trait Signal: Send + Sync {
         self.axes().n_times
     }
 
-    /// Tells `survey` of the stored data, if this is a format's signal.
-    fn survey(&self, _survey: &mut Survey) {}
+    /// Tells `fingerprint` of the stored data, if this is a format's signal.
+    fn fingerprint(&self, _survey: &mut Fingerprint) {}
 }
 
 /// A signal as the value of a field: `float32` (channels, times), yet to be read.

@@ -35,14 +35,14 @@ impl Block {
 
 /// How much of a source can be read only through the block cache.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Packing {
+pub struct CompressedSize {
     /// The bytes of all its blocks, unpacked.
     pub bytes: u64,
     /// The bytes of the blocks that one sample needs.
     pub widest: u64,
 }
 
-impl Packing {
+impl CompressedSize {
     /// That of the samples of both.
     #[must_use]
     pub fn then(self, other: Self) -> Self {

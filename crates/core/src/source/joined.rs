@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Array, Block, Context, Output, Result, Schema, Source, Spans, Survey};
+use crate::{Array, Block, Context, Fingerprint, Output, Result, Schema, Source, Spans};
 
 /// The samples of several sources that have the same fields in the same order.
 pub struct Joined {
@@ -32,9 +32,9 @@ impl Source for Joined {
         self.parts[part].read(index, out, cx)
     }
 
-    fn survey(&self, survey: &mut Survey) -> Result<()> {
-        survey.step(("joined", self.parts.len()));
-        self.parts.iter().try_for_each(|part| part.survey(survey))
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
+        fingerprint.step(("joined", self.parts.len()));
+        self.parts.iter().try_for_each(|part| part.fingerprint(fingerprint))
     }
 
     fn below(&self, index: u64) -> Option<(&dyn Source, u64)> {

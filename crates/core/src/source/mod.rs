@@ -9,13 +9,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use blob::Blob;
-pub use block::{Block, Packing};
+pub use block::{Block, CompressedSize};
 pub use joined::Joined;
 pub use selected::{Renumbered, Selected};
 
 use crate::signal::Signal;
 use crate::storage::{Ahead, Region, Wanted};
-use crate::{Array, Context, DType, Result, Schema, Survey, Value, byte_len};
+use crate::{Array, Context, DType, Fingerprint, Result, Schema, Value, byte_len};
 
 /// Samples by index. Formats, subsets and steps are all sources, so they stack in any order.
 pub trait Source: Send + Sync {
@@ -28,8 +28,8 @@ pub trait Source: Send + Sync {
     /// Hands `out` each field that it [wants](Output::wants) of sample `index`, which is in range.
     fn read(&self, index: u64, out: &mut dyn Output, cx: &mut Context) -> Result<()>;
 
-    /// Tells `survey` whatever decides the values.
-    fn survey(&self, survey: &mut Survey) -> Result<()>;
+    /// Tells `fingerprint` whatever decides the values.
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()>;
 
     /// The source that sample `index` is made from, and its index there. The next four ask it, unless overridden.
     fn below(&self, _index: u64) -> Option<(&dyn Source, u64)> {
@@ -37,9 +37,9 @@ pub trait Source: Send + Sync {
     }
 
     /// Tells `ahead` where the `wanted` fields of sample `index` lie, as far as that is known without reading.
-    fn expect<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
+    fn byte_ranges<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
         if let Some((source, index)) = self.below(index) {
-            source.expect(index, wanted, ahead);
+            source.byte_ranges(index, wanted, ahead);
         }
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::storage::{Ahead, Wanted};
-use crate::{Array, Blob, Context, DType, Error, Field, Output, Result, Schema, Source, Survey, Value};
+use crate::{Array, Blob, Context, DType, Error, Field, Fingerprint, Output, Result, Schema, Source, Value};
 
 /// A view of some fields. The others are not read.
 pub struct Selected {
@@ -81,17 +81,17 @@ impl Source for Selected {
         self.source.read(index, &mut Renumbered { out, places: &self.places }, cx)
     }
 
-    fn survey(&self, survey: &mut Survey) -> Result<()> {
-        survey.step(("selected", &self.places, self.schema.names().collect::<Vec<_>>()));
-        self.source.survey(survey)
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
+        fingerprint.step(("selected", &self.places, self.schema.names().collect::<Vec<_>>()));
+        self.source.fingerprint(fingerprint)
     }
 
     fn below(&self, index: u64) -> Option<(&dyn Source, u64)> {
         Some((&*self.source, index))
     }
 
-    fn expect<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
-        self.source.expect(index, wanted.below(&self.places), ahead);
+    fn byte_ranges<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
+        self.source.byte_ranges(index, wanted.below(&self.places), ahead);
     }
 
     fn column(&self, field: usize, cx: &mut Context) -> Result<Option<Array>> {

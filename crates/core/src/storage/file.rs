@@ -11,7 +11,7 @@ use super::open::{Open, Owner, READ, patiently};
 use super::watch::{Stamp, Watch};
 use super::{Mode, Region, disk, is_local};
 use crate::fork::set_once;
-use crate::{Context, Error, Result, Survey};
+use crate::{Context, Error, Fingerprint, Result};
 
 /// Such a file is read again and again, so mapping it pays from a small size on.
 const MAP_FROM: u64 = 64 << 10;
@@ -69,10 +69,10 @@ impl StoredFile {
         self.watch.stamp.size
     }
 
-    /// Tells `survey` of the file as it was when opened.
-    pub fn survey(&self, survey: &mut Survey) {
-        survey.step(self.path());
-        survey.file(self.path(), self.watch.stamp, self.watch.is_local);
+    /// Tells `fingerprint` of the file as it was when opened.
+    pub fn fingerprint(&self, fingerprint: &mut Fingerprint) {
+        fingerprint.step(self.path());
+        fingerprint.file(self.path(), self.watch.stamp, self.watch.is_local);
     }
 
     /// Its bytes, if they are in the address space by now.

@@ -16,7 +16,7 @@ use super::mapping::Mapping;
 use super::open::{Open, Owner, READ, patiently};
 use super::watch::{Watch, changed};
 use super::{Mode, Names, Region, Stamp, Storage, disk, is_local};
-use crate::{Buffer, Context, Error, ErrorKind, Result, Survey, digest, parallel};
+use crate::{Buffer, Context, Error, ErrorKind, Fingerprint, Result, digest, parallel};
 
 /// Up to this size a file is read whole, into memory that stays in the processor's cache.
 const SMALL: u64 = 256 << 10;
@@ -83,13 +83,13 @@ impl FileList {
         Ok(parallel::map((0..self.count()).step_by(256), run)?.concat())
     }
 
-    /// Tells `survey` of each file as it is now or, if they were all read at once, as it was then.
-    pub fn survey(&self, survey: &mut Survey) -> Result<()> {
-        survey.step(&self.root);
+    /// Tells `fingerprint` of each file as it is now or, if they were all read at once, as it was then.
+    pub fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
+        fingerprint.step(&self.root);
         let stamps = self.loaded.as_ref().map_or_else(|| self.stamps(), |loaded| Ok(loaded.stamps.clone()))?;
         for (index, stamp) in stamps.into_iter().enumerate().filter(|(index, _)| self.has(*index)) {
-            survey.file(&self.path(index), stamp, self.local);
-            survey.versions.iter_mut().for_each(|versions| versions.push(self.version(index, stamp)));
+            fingerprint.file(&self.path(index), stamp, self.local);
+            fingerprint.versions.iter_mut().for_each(|versions| versions.push(self.version(index, stamp)));
         }
         Ok(())
     }

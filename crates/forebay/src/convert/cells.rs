@@ -4,10 +4,10 @@ use std::sync::{Arc, Mutex};
 
 use forebay_core::fork::lock;
 use forebay_core::{
-    Array, Buffer, Bytes, Codec, Context, Error, Field, Kind, Output, Result, Schema, Source, Stage, Survey, Value,
-    pack_object,
+    Array, Buffer, Bytes, Codec, Context, Error, Field, Fingerprint, Kind, Output, Result, Schema, Source, Stage,
+    Value, pack_object,
 };
-use forebay_formats::write::{Entry, Form, npy_header};
+use forebay_formats::write::{CellEncoding, Entry, npy_header};
 use forebay_vision::Encode;
 
 use super::plan::Plan;
@@ -57,15 +57,15 @@ impl Cells {
         {
             let seen = &mut lock(&self.seen)[field];
             seen.shape.iter_mut().zip(array.shape()).for_each(|(axis, &own)| *axis = axis.filter(|&len| len == own));
-            if let Form::Native | Form::Raw = entry.form {
-                seen.form = Form::Npy;
+            if let CellEncoding::Native | CellEncoding::Raw = entry.encoding {
+                seen.encoding = CellEncoding::Npy;
                 return Err(self.unlike(field, &array));
             }
         }
-        match (entry.form, encoder) {
+        match (entry.encoding, encoder) {
             (_, Some(encoder)) => Buffer::copy_of(&cx.timed(Stage::Steps, |_| encoder.encode(&array))?).map(Into::into),
-            (Form::Native | Form::Raw | Form::Integer, _) => Ok(array.into_bytes()),
-            (Form::Npy, _) => {
+            (CellEncoding::Native | CellEncoding::Raw | CellEncoding::Integer, _) => Ok(array.into_bytes()),
+            (CellEncoding::Npy, _) => {
                 let header = npy_header(array.dtype(), array.shape());
                 let mut file = Buffer::zeroed(header.len() + array.bytes().len())?;
                 file[..header.len()].copy_from_slice(&header);
@@ -78,18 +78,18 @@ impl Cells {
 
     fn cell(&self, field: usize, value: Value, cx: &mut Context) -> Result<Value> {
         let copy = |bytes: &[u8]| Buffer::copy_of(bytes).map(Bytes::from);
-        let cell = match (value.resolve(cx)?, self.fields[field].0.form) {
+        let cell = match (value.resolve(cx)?, self.fields[field].0.encoding) {
             (Value::Missing, _) => {
                 lock(&self.seen)[field].missing = true;
                 return Ok(Value::Missing);
             }
             (Value::Array(array), _) => self.of_array(field, array, cx),
-            (Value::Bytes(bytes), Form::Picture) if Codec::sniff(&bytes).is_none() => {
+            (Value::Bytes(bytes), CellEncoding::Picture) if Codec::sniff(&bytes).is_none() => {
                 Err(Error::damaged("this is no picture"))
             }
-            (Value::Bytes(bytes), Form::Picture | Form::Bytes) => Ok(bytes),
-            (Value::Text(text), Form::Text) | (Value::Json(text), Form::Json) => copy(text.as_bytes()),
-            (Value::Object(object), Form::Object) => copy(&pack_object(&*object)?),
+            (Value::Bytes(bytes), CellEncoding::Picture | CellEncoding::Bytes) => Ok(bytes),
+            (Value::Text(text), CellEncoding::Text) | (Value::Json(text), CellEncoding::Json) => copy(text.as_bytes()),
+            (Value::Object(object), CellEncoding::Object) => copy(&pack_object(&*object)?),
             (value, _) => Err(self.unlike(field, &value)),
         };
         cell.map(Value::Bytes)
@@ -107,7 +107,7 @@ impl Output for Encoding<'_> {
     }
 
     fn wants_encoded(&self, field: usize) -> bool {
-        matches!(&self.cells.fields[field], (entry, _, None) if entry.form == Form::Picture)
+        matches!(&self.cells.fields[field], (entry, _, None) if entry.encoding == CellEncoding::Picture)
     }
 
     fn put(&mut self, field: usize, value: Value, cx: &mut Context) -> Result<()> {
@@ -129,8 +129,8 @@ impl Source for Cells {
         self.source.read(index, &mut Encoding { cells: self, out }, cx)
     }
 
-    fn survey(&self, survey: &mut Survey) -> Result<()> {
-        self.source.survey(survey)
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
+        self.source.fingerprint(fingerprint)
     }
 
     fn below(&self, index: u64) -> Option<(&dyn Source, u64)> {

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use forebay_core::fork::lock;
 use forebay_core::storage::disk;
-use forebay_core::{Error, ErrorKind, Result, Survey, digest, guarded, parallel};
+use forebay_core::{Error, ErrorKind, Fingerprint, Result, digest, guarded, parallel};
 use forebay_formats::Format;
 use plan::Plan;
 use shard::{Progress, Shards};
@@ -127,17 +127,17 @@ impl Conversion {
         // Once it has the folder, no other conversion changes the destination.
         let staging = Staging::take(&destination, &text(&plan))?;
         let is_replaced = options.overwrite || disk::is_file(&destination)?;
-        let mut survey =
-            Survey::watching(if is_replaced { staging::at_risk(&destination)? } else { Default::default() });
-        dataset.tell(&mut survey)?;
-        if survey.saw_watched {
+        let mut fingerprint =
+            Fingerprint::watching(if is_replaced { staging::at_risk(&destination)? } else { Default::default() });
+        dataset.tell(&mut fingerprint)?;
+        if fingerprint.saw_watched {
             let message = "this is, or holds, the data that is being converted. Choose another destination.";
             return Err(Error::usage(message).in_file(destination));
         }
         staging::check_free(&destination, options.overwrite)?;
         // The same data gives the same bytes. A conversion that carries on keeps the name that its shards have.
         if staging.noted("id")?.is_empty() {
-            staging.note("id", &format!("{:016x}", digest((survey.digest(), text(&plan), plan.examples))))?;
+            staging.note("id", &format!("{:016x}", digest((fingerprint.digest(), text(&plan), plan.examples))))?;
         }
         plan.manifest.conversion = (plan.shards() > 1).then(|| staging.noted("id")).transpose()?;
         let text = text(&plan);
@@ -155,8 +155,8 @@ impl Conversion {
         };
 
         // Where the data may have changed since, a finished shard stays only if it still has the same values.
-        let digest = format!("{:032x}", survey.digest());
-        if survey.is_opaque || conversion.staging.noted("data")? != digest {
+        let digest = format!("{:032x}", fingerprint.digest());
+        if fingerprint.is_opaque || conversion.staging.noted("data")? != digest {
             conversion.staging.note("data", "")?;
             let check = |shards: &Shards, shard, progress: Progress| match shards.verify(shard, progress) {
                 Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::Unavailable) => Err(error),

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use forebay_core::{Codec, Collector, Context, Error, Field, Kind, Result, Value, checksum, digest, listed};
 use forebay_formats::Format;
-use forebay_formats::write::{self, Compression, Entry, Form, Manifest};
+use forebay_formats::write::{self, CellEncoding, Compression, Entry, Manifest};
 use forebay_vision::Encode;
 use serde::{Deserialize, Serialize};
 
@@ -81,9 +81,9 @@ impl Plan {
         let (mut examples, mut bytes, cx) = (Vec::new(), 0, &mut Context::default());
         let count = dataset.len().min(EXAMPLES);
         // Each example further on in compressed data costs a block.
-        let step = if dataset.lineage.packing.bytes > 1 << 30 { 1 } else { dataset.len() / count };
+        let step = if dataset.lineage.compressed.bytes > 1 << 30 { 1 } else { dataset.len() / count };
         cx.blocks =
-            Some(forebay_core::storage::BlockCache::new(dataset.lineage.packing.widest.saturating_mul(2)).into());
+            Some(forebay_core::storage::BlockCache::new(dataset.lineage.compressed.widest.saturating_mul(2)).into());
         for index in (0..count).map(|i| i * step) {
             let values = Collector::read(&*dataset.source, index, cx).map_err(|error| dataset.blame(error, index))?;
             bytes += values.iter().filter_map(Value::as_array).map(|array| array.bytes().len()).sum::<usize>();
@@ -101,19 +101,19 @@ impl Plan {
         let entry = |((field, seen), codec): ((&Field, &Field), &Option<Codec>)| {
             let kept = field.encoded.filter(|_| options.encode == Encoding::Keep);
             if let Some(color) = kept.or(codec.map(|codec| Encode::new(codec, field.clone()).color())) {
-                let mut entry = Entry::new(field, Form::Picture);
+                let mut entry = Entry::new(field, CellEncoding::Picture);
                 entry.color = Some(color.name().to_owned());
                 return entry;
             }
-            let form = match (seen.dtype, seen.fixed_shape(), seen.kind) {
-                (Some(dtype), Some(shape), _) => write::form_of_arrays(format, dtype, &shape),
-                (Some(_), None, _) => Form::Npy,
-                (None, _, Kind::Text) => Form::Text,
-                (None, _, Kind::Json) => Form::Json,
-                (None, _, Kind::Bytes) => Form::Bytes,
-                (None, ..) => Form::Object,
+            let encoding = match (seen.dtype, seen.fixed_shape(), seen.kind) {
+                (Some(dtype), Some(shape), _) => write::encoding_of_arrays(format, dtype, &shape),
+                (Some(_), None, _) => CellEncoding::Npy,
+                (None, _, Kind::Text) => CellEncoding::Text,
+                (None, _, Kind::Json) => CellEncoding::Json,
+                (None, _, Kind::Bytes) => CellEncoding::Bytes,
+                (None, ..) => CellEncoding::Object,
             };
-            Entry::new(seen, form)
+            Entry::new(seen, encoding)
         };
         let mut entries: Vec<_> = schema.iter().zip(&seen).zip(&codecs).map(entry).collect();
         write::name_fields(format, &mut entries);
@@ -127,7 +127,7 @@ impl Plan {
             examples: 0,
         };
 
-        plan.manifest.origin = Some(dataset.fingerprint()?.to_string());
+        plan.manifest.origin = Some(dataset.data_id()?.to_string());
 
         // Encoding the examples shows what cannot be held, and how large a sample is.
         let (cells, count) = (Cells::new(dataset, &plan, plan.manifest.fields.clone())?, examples.len() as u64);

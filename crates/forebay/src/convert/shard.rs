@@ -74,7 +74,7 @@ impl Shards<'_> {
             });
             let seen = lock(&cells.seen).clone();
             // Arrays that seemed to have one shape have turned out to vary.
-            if result.is_ok() || seen.iter().zip(&entries).all(|(seen, entry)| seen.form == entry.form) {
+            if result.is_ok() || seen.iter().zip(&entries).all(|(seen, entry)| seen.encoding == entry.encoding) {
                 return result.and_then(|()| draft.finish(&self.plan.name(shard)?));
             }
             progress(-written)?;

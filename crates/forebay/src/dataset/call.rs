@@ -6,7 +6,8 @@ use forebay_core::fork::set_once;
 use forebay_core::random::Key;
 use forebay_core::storage::{Ahead, Wanted};
 use forebay_core::{
-    Collector, Context, Error, ErrorKind, Field, Kind, Output, Result, Schema, Source, Stage, Survey, Value, listed,
+    Collector, Context, Error, ErrorKind, Field, Fingerprint, Kind, Output, Result, Schema, Source, Stage, Value,
+    listed,
 };
 
 use super::map::{positions, read_changed};
@@ -193,14 +194,14 @@ impl Source for Called {
         })
     }
 
-    fn survey(&self, survey: &mut Survey) -> Result<()> {
-        survey.step(("callable", if let Work::Each(targets, _) = &self.work { &targets[..] } else { &[] }));
-        survey.is_opaque = true;
-        self.source.survey(survey)
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
+        fingerprint.step(("callable", if let Work::Each(targets, _) = &self.work { &targets[..] } else { &[] }));
+        fingerprint.is_opaque = true;
+        self.source.fingerprint(fingerprint)
     }
 
-    fn expect<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
-        self.source.expect(index, if let Work::Whole(_) = self.work { Wanted::ALL } else { wanted }, ahead);
+    fn byte_ranges<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
+        self.source.byte_ranges(index, if let Work::Whole(_) = self.work { Wanted::ALL } else { wanted }, ahead);
     }
 
     fn below(&self, index: u64) -> Option<(&dyn Source, u64)> {

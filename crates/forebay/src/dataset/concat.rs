@@ -46,7 +46,7 @@ pub fn concat(datasets: &[Dataset]) -> Result<Dataset> {
             has_callable: lineage.has_callable || own.has_callable,
             is_cached: lineage.is_cached || own.is_cached,
             signals: lineage.signals,
-            packing: lineage.packing.then(own.packing),
+            compressed: lineage.compressed.then(own.compressed),
             opened_with: digest((lineage.opened_with, own.opened_with)),
             root: None,
         };

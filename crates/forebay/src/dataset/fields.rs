@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use forebay_core::{Array, Context, DType, Field, Output, Result, Schema, Selected, Source, Survey};
+use forebay_core::{Array, Context, DType, Field, Fingerprint, Output, Result, Schema, Selected, Source};
 
 use super::Dataset;
 
@@ -44,9 +44,9 @@ impl Source for Indexed {
         if out.wants(field) { out.scalar(field, DType::I64, &index.to_ne_bytes(), cx) } else { Ok(()) }
     }
 
-    fn survey(&self, survey: &mut Survey) -> Result<()> {
-        survey.step(("index", &self.schema[self.schema.len() - 1].name));
-        self.source.survey(survey)
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
+        fingerprint.step(("index", &self.schema[self.schema.len() - 1].name));
+        self.source.fingerprint(fingerprint)
     }
 
     fn below(&self, index: u64) -> Option<(&dyn Source, u64)> {

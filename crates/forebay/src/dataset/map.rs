@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use forebay_core::{Array, Context, DType, Error, Field, Output, Result, Schema, Source, Step, Survey, Value};
+use forebay_core::{Array, Context, DType, Error, Field, Fingerprint, Output, Result, Schema, Source, Step, Value};
 use smallvec::SmallVec;
 
 use super::Dataset;
@@ -137,9 +137,9 @@ impl Source for Mapped {
         })
     }
 
-    fn survey(&self, survey: &mut Survey) -> Result<()> {
-        survey.step((format!("{:?}", self.step), &self.targets));
-        self.source.survey(survey)
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
+        fingerprint.step((format!("{:?}", self.step), &self.targets));
+        self.source.fingerprint(fingerprint)
     }
 
     fn below(&self, index: u64) -> Option<(&dyn Source, u64)> {

@@ -3,8 +3,8 @@
 mod cache;
 mod call;
 mod concat;
+mod data_id;
 mod fields;
-mod fingerprint;
 mod groups;
 mod map;
 mod open;
@@ -17,11 +17,13 @@ use std::sync::Arc;
 
 pub use cache::CacheOptions;
 pub use concat::concat;
-pub use fingerprint::Fingerprint;
-use fingerprint::Root;
+pub use data_id::DataId;
+use data_id::Root;
 use forebay_core::random::Key;
 use forebay_core::storage::{self, BlockCache};
-use forebay_core::{Collector, Context, Error, ErrorKind, Packing, Result, Schema, Source, Survey, Value, optional};
+use forebay_core::{
+    Collector, CompressedSize, Context, Error, ErrorKind, Fingerprint, Result, Schema, Source, Value, optional,
+};
 pub use groups::{Cell, Shares};
 pub use open::{open, open_sources, open_with};
 
@@ -58,7 +60,7 @@ pub(crate) struct Lineage {
     /// Whether it has arrays of the caller's, which may be changed between epochs.
     pub is_borrowed: bool,
     is_cached: bool,
-    pub packing: Packing,
+    pub compressed: CompressedSize,
     signals: signal::Signals,
     /// A digest of the options that its files were opened with.
     opened_with: u64,
@@ -135,8 +137,8 @@ impl Dataset {
         let index = self.checked(index)?;
         cx.draws = Key::new(self.fresh_seed()?);
         self.schema()?;
-        if self.lineage.packing.widest > 0 {
-            BlockCache::admit(self.lineage.packing.widest);
+        if self.lineage.compressed.widest > 0 {
+            BlockCache::admit(self.lineage.compressed.widest);
         }
         let own = |value| match value {
             // A cache must not turn samples that could be written to into views.
@@ -149,10 +151,10 @@ impl Dataset {
         values.map_err(|error| self.blame(error, index))
     }
 
-    /// Tells `survey` whatever decides the values.
-    pub(crate) fn tell(&self, survey: &mut Survey) -> Result<()> {
-        survey.step(self.lineage.opened_with);
-        self.source.survey(survey)
+    /// Tells `fingerprint` whatever decides the values.
+    pub(crate) fn tell(&self, fingerprint: &mut Fingerprint) -> Result<()> {
+        fingerprint.step(self.lineage.opened_with);
+        self.source.fingerprint(fingerprint)
     }
 
     /// Whether it has arrays of the caller's, which may be changed between epochs.

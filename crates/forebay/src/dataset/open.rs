@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use forebay_core::storage::Mode;
-use forebay_core::{Color, Context, Error, Result, Survey, Value, digest, guarded};
+use forebay_core::{Color, Context, Error, Fingerprint, Result, Value, digest, guarded};
 use forebay_formats::{Lines, Opened, Options, PerField, Picture};
 use forebay_vision::{Decode, DrawLines};
 
@@ -32,9 +32,14 @@ pub fn open_sources(sources: &[PathBuf], listed: bool, options: &Options) -> Res
 fn decoded(opened: Opened, options: &Options) -> Result<(Dataset, Vec<String>)> {
     let (format, access, source) = (opened.format, access(&opened), opened.source.clone());
     let summarise = move || {
-        let mut survey = Survey::default();
-        source.survey(&mut survey)?;
-        Ok(Summary { format: format.to_string(), files: survey.files, bytes: survey.bytes, access: access.clone() })
+        let mut fingerprint = Fingerprint::default();
+        source.fingerprint(&mut fingerprint)?;
+        Ok(Summary {
+            format: format.to_string(),
+            files: fingerprint.files,
+            bytes: fingerprint.bytes,
+            access: access.clone(),
+        })
     };
     // The mode never changes a value.
     let mut deciding = options.clone();
@@ -42,7 +47,7 @@ fn decoded(opened: Opened, options: &Options) -> Result<(Dataset, Vec<String>)> 
     let lineage = Lineage {
         classes: opened.classes.map(Into::into),
         summarise: Some(Arc::new(summarise)),
-        packing: opened.packing,
+        compressed: opened.compressed,
         signals: if format.is_recording() { Signals::Recordings } else { Signals::None },
         opened_with: digest(format!("{deciding:?}")),
         ..Lineage::default()
@@ -68,12 +73,12 @@ fn decoded(opened: Opened, options: &Options) -> Result<(Dataset, Vec<String>)> 
 }
 
 /// What reading one sample takes.
-fn access(Opened { access, packing, source, .. }: &Opened) -> String {
-    let factor = packing.waste(source.count(), 0);
+fn access(Opened { access, compressed, source, .. }: &Opened) -> String {
+    let factor = compressed.waste(source.count(), 0);
     if factor < 3.0 {
         return (*access).to_owned();
     }
-    let megabytes = packing.bytes as f64 / 1e6;
+    let megabytes = compressed.bytes as f64 / 1e6;
     format!(
         "{access}; some fields are unpacked {factor:.0} samples at a time, so unless their {megabytes:.1} MB fit in \
          memory, use shuffle=\"blocks\""

@@ -63,12 +63,12 @@ impl Dataset {
         self.schema()?;
         let indices = indices.start..indices.end.min(self.len());
         // Each run unpacks its first block anew, so compressed data has few.
-        let runs = if self.lineage.packing.bytes > 0 { parallel::cores() as u64 } else { 64 };
+        let runs = if self.lineage.compressed.bytes > 0 { parallel::cores() as u64 } else { 64 };
         let run = indices.end.saturating_sub(indices.start).div_ceil(runs).max(1);
         let starts: Vec<_> = indices.clone().step_by(run as usize).collect();
         let errors = parallel::map(starts, |start| {
             let (mut out, mut cx) = (Discard(Vec::new()), Context::default());
-            cx.blocks = Some(BlockCache::new(self.lineage.packing.widest.saturating_mul(4)).into());
+            cx.blocks = Some(BlockCache::new(self.lineage.compressed.widest.saturating_mul(4)).into());
             cx.vouched(|cx| {
                 let read = |index| {
                     let read =

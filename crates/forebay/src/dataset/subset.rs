@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use forebay_core::{Array, Block, Context, Output, Result, Schema, Source, Spans, Survey, limits};
+use forebay_core::{Array, Block, Context, Fingerprint, Output, Result, Schema, Source, Spans, limits};
 
 use super::Dataset;
 use crate::order::Permutation;
@@ -121,9 +121,9 @@ impl Source for Subset {
         self.source.read(self.at(index), out, cx)
     }
 
-    fn survey(&self, survey: &mut Survey) -> Result<()> {
-        survey.step(&self.indices);
-        self.source.survey(survey)
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
+        fingerprint.step(&self.indices);
+        self.source.fingerprint(fingerprint)
     }
 
     fn below(&self, index: u64) -> Option<(&dyn Source, u64)> {

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use forebay_core::{Result, storage};
 
+use super::epoch_iter::EpochIter;
 use super::growth::SLOW;
-use super::run::Run;
 use super::{Batch, Loader, State};
 use crate::dataset::Interrupt;
 
@@ -26,7 +26,7 @@ pub struct Batches {
     sampler: Option<Box<dyn Sampler>>,
     /// False for a preview.
     claims: bool,
-    run: Option<Run>,
+    run: Option<EpochIter>,
     is_over: bool,
     /// When the caller last left with a batch.
     left: Option<Instant>,
@@ -109,8 +109,8 @@ impl Batches {
             {
                 run
             }
-            run if self.claims && sampler.is_none() => run.insert(Run::upcoming(loader)?),
-            run => run.insert(Run::begin(loader, sampler.as_deref_mut())?),
+            run if self.claims && sampler.is_none() => run.insert(EpochIter::upcoming(loader)?),
+            run => run.insert(EpochIter::begin(loader, sampler.as_deref_mut())?),
         };
         run.notice_fork(loader);
         // What was slow to read in one epoch may be in the page cache for the next.
@@ -133,7 +133,7 @@ impl Batches {
             run.plan(loader, sampler, setup.depth());
             let room = setup.depth().saturating_sub(run.in_flight());
             if is_foreseeable && room > 0 && self.long_absences > 2 {
-                let mut next = Run::upcoming(loader)?;
+                let mut next = EpochIter::upcoming(loader)?;
                 next.plan(loader, None, room);
                 let earlier = loader.memory().anticipated.replace(next);
                 drop(earlier);

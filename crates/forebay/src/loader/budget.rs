@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use forebay_core::storage::BlockCache;
-use forebay_core::{Packing, limits};
+use forebay_core::{CompressedSize, limits};
 
 use super::LoaderOptions;
 use crate::Dataset;
@@ -26,7 +26,7 @@ pub struct Budget {
 
 /// Whether neighbouring samples share their blocks, as they do unless they were picked or sorted anew.
 fn lies_in_order(dataset: &Dataset) -> bool {
-    let (Packing { bytes, widest }, len) = (dataset.lineage.packing, dataset.len());
+    let (CompressedSize { bytes, widest }, len) = (dataset.lineage.compressed, dataset.len());
     let some = len / 2..len.min(len / 2 + 256);
     let blocks: HashSet<_> = some
         .clone()
@@ -40,7 +40,7 @@ fn lies_in_order(dataset: &Dataset) -> bool {
 
 impl Budget {
     pub fn new(dataset: &Dataset, options: &LoaderOptions, layout: Option<&Layout>, threads: usize) -> Self {
-        let packing @ Packing { bytes, widest } = dataset.lineage.packing;
+        let compressed @ CompressedSize { bytes, widest } = dataset.lineage.compressed;
         if bytes == 0 {
             // A page here and there may still have to be decoded.
             let blocks = options.memory.map(|memory| STREAMING.max(memory as u64 / 4));
@@ -67,9 +67,9 @@ impl Budget {
         let megabytes = |bytes: u64| bytes.div_ceil(1_000_000);
         let advice = |needed: u64| format!("memory=\"{}MB\"", megabytes(needed / 3 * 4 + needed / 16));
         let waste = match needed {
-            None => packing.waste(dataset.len(), capacity),
+            None => compressed.waste(dataset.len(), capacity),
             Some(needed) => {
-                packing.waste(dataset.len(), (bytes as f64 * capacity as f64 / needed.max(1) as f64) as u64)
+                compressed.waste(dataset.len(), (bytes as f64 * capacity as f64 / needed.max(1) as f64) as u64)
             }
         };
         let warning = (waste >= WASTEFUL).then(|| match needed {

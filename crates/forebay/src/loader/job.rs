@@ -25,7 +25,7 @@ const RUN: Duration = Duration::from_micros(150);
 /// Samples are looked up in groups of this many, so that their misses in the address tables overlap.
 const GROUP: usize = 8;
 /// The disk is told of this many rows at once, and up to four times as many ahead of their turn.
-const ANNOUNCED: usize = 256;
+const PREFETCHED: usize = 256;
 /// The substitutes that are tried for one bad sample.
 const SUBSTITUTES: u64 = 100;
 
@@ -53,7 +53,7 @@ impl Epoch {
 
 /// What threads have made of their rows, besides what they wrote into the grid.
 #[derive(Default)]
-struct Harvest {
+struct PartialBatch {
     /// Field, row and value.
     loose: Vec<(usize, usize, Value)>,
     /// Their bytes, as far as the reservation lacks them.
@@ -69,7 +69,7 @@ struct Harvest {
     touched: Touched,
 }
 
-impl Harvest {
+impl PartialBatch {
     fn add(&mut self, other: Self) {
         let len = self.loose.len() + other.loose.len();
         match limits::make_room(&mut self.loose, len) {
@@ -94,11 +94,11 @@ pub struct Job {
     indices: Option<Vec<u64>>,
     grid: Grid,
     /// The rows that the disk has been told of.
-    announced: AtomicUsize,
+    prefetched: AtomicUsize,
     cancelled: AtomicBool,
     /// Whether it failed because a file changed while it was made.
     is_stale: AtomicBool,
-    harvest: Mutex<Harvest>,
+    partial: Mutex<PartialBatch>,
     /// The result, and whether someone sleeps on `finished`.
     result: Mutex<(Option<Result<Batch>>, bool)>,
     finished: Condvar,
@@ -110,7 +110,7 @@ struct Row<'a, 'g> {
     claim: &'a mut Claim<'g>,
     row: usize,
     collate: &'a [Collate],
-    harvest: &'a mut Harvest,
+    partial: &'a mut PartialBatch,
 }
 
 impl Output for Row<'_, '_> {
@@ -141,11 +141,11 @@ impl Output for Row<'_, '_> {
             Value::Bytes(bytes) => Value::Bytes(bytes.detached()?),
             value => value,
         };
-        self.harvest.uncounted += size_of::<Value>() + value.size();
-        if self.harvest.uncounted >= 256 << 10 {
-            self.claim.reservation().grow_loosely(std::mem::take(&mut self.harvest.uncounted))?;
+        self.partial.uncounted += size_of::<Value>() + value.size();
+        if self.partial.uncounted >= 256 << 10 {
+            self.claim.reservation().grow_loosely(std::mem::take(&mut self.partial.uncounted))?;
         }
-        limits::push(&mut self.harvest.loose, (field, self.row, value))
+        limits::push(&mut self.partial.loose, (field, self.row, value))
     }
 }
 
@@ -171,10 +171,10 @@ impl Job {
             epoch,
             position,
             indices,
-            announced: 0.into(),
+            prefetched: 0.into(),
             cancelled: false.into(),
             is_stale: false.into(),
-            harvest: Mutex::default(),
+            partial: Mutex::default(),
             result: Mutex::default(),
             finished: Condvar::new(),
             is_finished: false.into(),
@@ -232,33 +232,33 @@ impl Job {
     }
 
     /// The rows to announce next, if the first `done` have been.
-    fn to_announce(&self, done: usize) -> Option<Range<usize>> {
+    fn to_prefetch(&self, done: usize) -> Option<Range<usize>> {
         let claimed = (self.is_cold() && self.has_work()).then(|| self.grid.claimed())?;
-        let rows = done.max(claimed)..self.grid.rows().min(done.max(claimed) + ANNOUNCED);
-        (!rows.is_empty() && rows.start < claimed + 4 * ANNOUNCED).then_some(rows)
+        let rows = done.max(claimed)..self.grid.rows().min(done.max(claimed) + PREFETCHED);
+        (!rows.is_empty() && rows.start < claimed + 4 * PREFETCHED).then_some(rows)
     }
 
-    pub fn is_unannounced(&self) -> bool {
-        self.to_announce(self.announced.load(Ordering::Relaxed)).is_some()
+    pub fn needs_prefetch(&self) -> bool {
+        self.to_prefetch(self.prefetched.load(Ordering::Relaxed)).is_some()
     }
 
     /// Has the system fetch some rows from the disk, all at once. False if none are due.
-    pub fn announce(&self) -> bool {
+    pub fn prefetch(&self) -> bool {
         let mut rows = None;
-        let _ = self.announced.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |done| {
-            rows = self.to_announce(done);
+        let _ = self.prefetched.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |done| {
+            rows = self.to_prefetch(done);
             Some(rows.as_ref()?.end)
         });
         let Some((rows, width)) = rows.zip(self.epoch.setup.cold.width()) else { return false };
         let (source, indices) = (&*self.epoch.setup.dataset.source, self.indices(rows));
-        hint(|| Ahead::on_disk(width, |ahead| indices.iter().for_each(|&i| source.expect(i, Wanted::ALL, ahead))));
+        hint(|| Ahead::on_disk(width, |ahead| indices.iter().for_each(|&i| source.byte_ranges(i, Wanted::ALL, ahead))));
         true
     }
 
     /// Does one run of rows. False if there was none left.
     pub fn work(&self, cx: &mut Context) -> bool {
         let Some(mut claim) = self.has_work().then(|| self.grid.claim(self.run_rows())).flatten() else { return false };
-        let (mut harvest, rows, start) = (Harvest::default(), claim.rows(), Instant::now());
+        let (mut partial, rows, start) = (PartialBatch::default(), claim.rows(), Instant::now());
         let (source, indices) = (&*self.epoch.setup.dataset.source, self.indices(rows.clone()));
         let mut places = [Upcoming::default(); 2 * GROUP];
         cx.cold = self.epoch.setup.cold.width();
@@ -269,22 +269,22 @@ impl Job {
             }
             if i.is_multiple_of(GROUP) {
                 let coming = indices.iter().enumerate().take(i + 2 * GROUP).skip(if i == 0 { 1 } else { i + GROUP });
-                let place = |index| Ahead::in_memory(|ahead| source.expect(index, Wanted::ALL, ahead));
+                let place = |index| Ahead::in_memory(|ahead| source.byte_ranges(index, Wanted::ALL, ahead));
                 hint(|| coming.for_each(|(later, &index)| places[later % (2 * GROUP)] = place(index)));
             }
             // What the sample before did not fetch of this one, it is best to ask for at once.
             std::mem::replace(&mut cx.upcoming, std::mem::take(&mut places[(i + 1) % (2 * GROUP)])).fetch();
-            if let Err(error) = self.fill(&mut claim, (row, index), &mut harvest, cx) {
-                harvest.failure = Some((row, error));
+            if let Err(error) = self.fill(&mut claim, (row, index), &mut partial, cx) {
+                partial.failure = Some((row, error));
                 // Earlier rows are all claimed, so the first failure is among those under way. The rest is spared.
                 self.grid.claim(usize::MAX).map(Claim::end);
                 break;
             }
         }
-        if harvest.uncounted > 0
-            && let Err(error) = self.reservation().grow_loosely(harvest.uncounted)
+        if partial.uncounted > 0
+            && let Err(error) = self.reservation().grow_loosely(partial.uncounted)
         {
-            harvest.failure.get_or_insert((rows.end, error));
+            partial.failure.get_or_insert((rows.end, error));
             self.grid.claim(usize::MAX).map(Claim::end);
         }
         let spent = start.elapsed();
@@ -293,15 +293,15 @@ impl Job {
             Some(cost.load(Ordering::Relaxed)).filter(|&old| old > 0).map_or(own, |old| (old + own) / 2),
             Ordering::Relaxed,
         );
-        (harvest.times, harvest.warnings) = (std::mem::take(&mut cx.times), std::mem::take(&mut cx.warnings));
-        harvest.times[Stage::Read as usize] = spent.saturating_sub(harvest.times.iter().sum());
-        harvest.touched = std::mem::take(&mut cx.touched);
-        lock(&self.harvest).add(harvest);
+        (partial.times, partial.warnings) = (std::mem::take(&mut cx.times), std::mem::take(&mut cx.warnings));
+        partial.times[Stage::Read as usize] = spent.saturating_sub(partial.times.iter().sum());
+        partial.touched = std::mem::take(&mut cx.touched);
+        lock(&self.partial).add(partial);
 
         if let Some(stacks) = claim.end() {
-            let mut harvest = std::mem::take(&mut *lock(&self.harvest));
-            let touched = std::mem::take(&mut harvest.touched);
-            let batch = guarded(|| self.assemble(stacks, harvest));
+            let mut partial = std::mem::take(&mut *lock(&self.partial));
+            let touched = std::mem::take(&mut partial.touched);
+            let batch = guarded(|| self.assemble(stacks, partial));
             let batch = touched.look().inspect_err(|_| self.is_stale.store(true, Ordering::Relaxed)).and(batch);
             let batch = batch.and_then(|batch| self.reservation().settle(batch.bytes()).map(|()| batch));
             let batch = batch.inspect_err(|_| self.reservation().release());
@@ -337,16 +337,16 @@ impl Job {
         &self,
         claim: &mut Claim,
         (row, mut index): (usize, u64),
-        harvest: &mut Harvest,
+        partial: &mut PartialBatch,
         cx: &mut Context,
     ) -> Result<()> {
         let Epoch { setup, order, draws, substitutes, collate } = &*self.epoch;
-        let (position, kept) = (self.position + row as u64, harvest.loose.len());
+        let (position, kept) = (self.position + row as u64, partial.loose.len());
         cx.draws = draws.then(position);
         for attempt in 0..=SUBSTITUTES {
-            let out = &mut Row { claim, row, collate, harvest };
+            let out = &mut Row { claim, row, collate, partial };
             let Err(error) = guarded(|| setup.dataset.source.read(index, out, cx)) else {
-                harvest.substitutes.extend((attempt > 0).then_some((row, index)));
+                partial.substitutes.extend((attempt > 0).then_some((row, index)));
                 return Ok(());
             };
             let error = setup.dataset.blame(error, index);
@@ -358,8 +358,8 @@ impl Job {
                 ErrorKind::Sample | ErrorKind::Limit | ErrorKind::Callable if setup.options.skip_errors => {}
                 _ => return Err(error),
             }
-            harvest.loose.truncate(kept);
-            harvest.skipped.push((row, error));
+            partial.loose.truncate(kept);
+            partial.skipped.push((row, error));
             let mut rng = substitutes.then(position).then(attempt).rng();
             index = match order {
                 // A sample of weight 0 must not come in through the back door.
@@ -368,7 +368,7 @@ impl Job {
             };
         }
         let first =
-            harvest.skipped.iter().find(|(at, _)| *at == row).map(|(_, error)| error.to_string()).unwrap_or_default();
+            partial.skipped.iter().find(|(at, _)| *at == row).map(|(_, error)| error.to_string()).unwrap_or_default();
         let advice = "Run \"forebay check\" to list the bad samples.";
         Err(Error::new(
             ErrorKind::Limit,
@@ -376,9 +376,9 @@ impl Job {
         ))
     }
 
-    fn assemble(&self, stacks: Vec<Option<Array>>, harvest: Harvest) -> Result<Batch> {
+    fn assemble(&self, stacks: Vec<Option<Array>>, partial: PartialBatch) -> Result<Batch> {
         let (start, Epoch { setup, collate, .. }) = (Instant::now(), &*self.epoch);
-        let Harvest { loose, mut skipped, substitutes, failure, mut warnings, mut times, .. } = harvest;
+        let PartialBatch { loose, mut skipped, substitutes, failure, mut warnings, mut times, .. } = partial;
         if let Some((_, error)) = failure {
             return Err(error);
         }

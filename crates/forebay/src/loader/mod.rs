@@ -5,13 +5,13 @@ mod batches;
 mod budget;
 mod cold;
 mod collate;
+mod epoch_iter;
 mod grid;
 mod growth;
 mod job;
 mod options;
 mod progress;
 mod reservation;
-mod run;
 mod schedule;
 mod stats;
 mod workers;
@@ -74,7 +74,7 @@ struct Memory {
     stats: Stats,
     skipped: BTreeMap<u64, Error>,
     /// The next epoch, if its first batches are already being made.
-    anticipated: Option<run::Run>,
+    anticipated: Option<run::EpochIter>,
     gauge: Gauge,
 }
 

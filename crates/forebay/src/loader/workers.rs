@@ -8,7 +8,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, RwLock};
 use std::thread;
 
 use forebay_core::fork::lock;
-use forebay_core::{Context, Crew, Desks, parallel};
+use forebay_core::{Context, Helpers, ScratchPool, parallel};
 
 use super::Setup;
 use super::job::Job;
@@ -29,7 +29,7 @@ struct Queue {
 }
 
 #[derive(Default)]
-struct Board {
+struct WorkQueue {
     queue: Mutex<Queue>,
     work: Condvar,
     /// While set, the caller works in place of the last thread, which sleeps on `relief`.
@@ -40,11 +40,11 @@ struct Board {
 }
 
 pub struct Workers {
-    board: Arc<Board>,
+    shared: Arc<WorkQueue>,
     threads: usize,
     may_stand_in: bool,
     /// For threads beyond the cores.
-    desks: Arc<Desks>,
+    scratch_pool: Arc<ScratchPool>,
     /// Whether it starts with such threads, so that all take turns at the desks.
     is_crowded: bool,
 }
@@ -52,8 +52,9 @@ pub struct Workers {
 impl Workers {
     pub fn start(setup: &Setup) -> Self {
         let cores = parallel::cores();
-        let (board, desks, is_crowded) = (Arc::default(), Arc::new(Desks::new(2 * cores)), setup.threads > cores);
-        let mut workers = Self { board, threads: 0, may_stand_in: false, desks, is_crowded };
+        let (shared, scratch_pool, is_crowded) =
+            (Arc::default(), Arc::new(ScratchPool::new(2 * cores)), setup.threads > cores);
+        let mut workers = Self { shared, threads: 0, may_stand_in: false, scratch_pool, is_crowded };
         // If the system has fewer threads to give, those do the work; if it has none, the caller does.
         workers.threads = (0..setup.threads).take_while(|&number| workers.spawn(number, setup)).count();
         workers.may_stand_in = workers.threads > 1 && workers.threads == cores && !setup.dataset.lineage.has_callable;
@@ -62,11 +63,11 @@ impl Workers {
     }
 
     fn spawn(&self, number: usize, setup: &Setup) -> bool {
-        let (board, mut cx, is_last) = (self.board.clone(), self.context(setup), number + 1 == setup.threads);
-        cx.desks = (self.is_crowded || number >= setup.threads).then(|| self.desks.clone());
+        let (shared, mut cx, is_last) = (self.shared.clone(), self.context(setup), number + 1 == setup.threads);
+        cx.scratch_pool = (self.is_crowded || number >= setup.threads).then(|| self.scratch_pool.clone());
         let builder = thread::Builder::new().name(format!("forebay-{number}")).stack_size(parallel::STACK);
-        let term = (number >= setup.threads).then(|| board.dismissals.load(Ordering::Relaxed));
-        builder.spawn(move || board.serve(is_last, term, &mut cx)).is_ok()
+        let term = (number >= setup.threads).then(|| shared.dismissals.load(Ordering::Relaxed));
+        builder.spawn(move || shared.serve(is_last, term, &mut cx)).is_ok()
     }
 
     /// Whether the number of threads is ours to choose, and can still rise.
@@ -85,19 +86,19 @@ impl Workers {
     /// Ends the added threads, which only get in the way once reads are quick.
     pub fn shrink(&self, setup: &Setup) {
         if setup.all_threads() > setup.threads {
-            let _queue = lock(&self.board.queue);
+            let _queue = lock(&self.shared.queue);
             setup.more_threads.store(0, Ordering::Relaxed);
-            self.board.dismissals.fetch_add(1, Ordering::Relaxed);
-            self.board.work.notify_all();
+            self.shared.dismissals.fetch_add(1, Ordering::Relaxed);
+            self.shared.work.notify_all();
         }
     }
 
     /// A context for the caller's own thread.
     pub fn context(&self, setup: &Setup) -> Context {
         let mut cx = Context::default();
-        cx.crew = Some(self.board.clone());
+        cx.helpers = Some(self.shared.clone());
         (cx.blocks, cx.blocks_ahead) = (setup.blocks.clone(), setup.blocks_ahead);
-        cx.desks = self.is_crowded.then(|| self.desks.clone());
+        cx.scratch_pool = self.is_crowded.then(|| self.scratch_pool.clone());
         cx
     }
 
@@ -107,35 +108,35 @@ impl Workers {
     /// a sleep and a wake-up. So it takes the last thread's place.
     pub fn caller_works(&self, is_eager: bool, setup: &Setup) -> bool {
         let works = is_eager && self.may_stand_in && setup.all_threads() == setup.threads;
-        if self.board.caller_works.load(Ordering::Relaxed) != works {
-            let _queue = lock(&self.board.queue);
-            self.board.caller_works.store(works, Ordering::Relaxed);
-            self.board.relief.notify_one();
-            self.board.work.notify_all();
+        if self.shared.caller_works.load(Ordering::Relaxed) != works {
+            let _queue = lock(&self.shared.queue);
+            self.shared.caller_works.store(works, Ordering::Relaxed);
+            self.shared.relief.notify_one();
+            self.shared.work.notify_all();
         }
         works || self.threads == 0
     }
 
     pub fn submit(&self, job: &Arc<Job>) {
         if self.threads > 0 {
-            let mut queue = lock(&self.board.queue);
+            let mut queue = lock(&self.shared.queue);
             queue.jobs.push_back(job.clone());
-            self.board.wake(queue, job.runs());
+            self.shared.wake(queue, job.runs());
         }
     }
 
     /// Drops the jobs that were cancelled.
     pub fn sweep(&self) {
-        lock(&self.board.queue).jobs.retain(|job| job.has_work());
+        lock(&self.shared.queue).jobs.retain(|job| job.has_work());
     }
 }
 
 impl Drop for Workers {
     /// Does not wait for the threads: one may be in a callable that needs a lock which the dropper holds.
     fn drop(&mut self) {
-        lock(&self.board.queue).closed = true;
-        self.board.work.notify_all();
-        self.board.relief.notify_all();
+        lock(&self.shared.queue).closed = true;
+        self.shared.work.notify_all();
+        self.shared.relief.notify_all();
     }
 }
 
@@ -143,7 +144,7 @@ fn most_threads(setup: &Setup) -> usize {
     (4 * setup.threads).clamp(64, 256)
 }
 
-impl Board {
+impl WorkQueue {
     fn wake(&self, queue: MutexGuard<Queue>, wanted: usize) {
         let sleeping = queue.sleeping;
         drop(queue);
@@ -174,9 +175,9 @@ impl Board {
                     offer.panicked.fetch_or(catch_unwind(AssertUnwindSafe(work)).is_err(), Ordering::Relaxed);
                 }
                 self.withdraw(&offer);
-            } else if let Some(job) = queue.jobs.iter().find(|job| job.is_unannounced()).cloned() {
+            } else if let Some(job) = queue.jobs.iter().find(|job| job.needs_prefetch()).cloned() {
                 drop(queue);
-                job.announce();
+                job.prefetch();
             } else if let Some(job) = queue.jobs.front().cloned() {
                 drop(queue);
                 // While reads are cold, a new job must not wait for its turn to be announced.
@@ -197,7 +198,7 @@ impl Board {
     }
 }
 
-impl Crew for Board {
+impl Helpers for WorkQueue {
     fn share(&self, work: &(dyn Fn() + Sync)) {
         // SAFETY: helpers use the reference only under the read lock, and it is taken out under the write lock before
         // this function returns or unwinds.

@@ -10,13 +10,13 @@ use std::sync::Arc;
 
 use extraction::{Extracted, extract};
 use forebay_core::storage::{Ahead, Region};
-use forebay_core::{Block, Context, Error, Packing, Result, Spans, Survey, parallel};
+use forebay_core::{Block, CompressedSize, Context, Error, Fingerprint, Result, Spans, parallel};
 pub use listing::{Entry, Listing};
 use shard::Shard;
 use tree::ArchiveTree;
 
 use crate::column::Column;
-use crate::kept::{self, Kept};
+use crate::kept::{self, IndexCache};
 use crate::opened::Opened;
 use crate::shards::Shards;
 use crate::tree::{Members, Plan, noted_plan};
@@ -62,20 +62,21 @@ pub fn open(given: &Shards, options: &Options) -> Result<Opened> {
     let sections: Vec<Region> = if spans.total() < KEPT_FROM || matches!(options.labels, Labels::File(_)) {
         build().map(|sections: Vec<Vec<u8>>| sections.into_iter().map(Region::passing).collect())?
     } else {
-        Kept::of(("members", given.are_all, options.for_plan()), shards.iter().map(|shard| &shard.stream.file))?
+        IndexCache::of(("members", given.are_all, options.for_plan()), shards.iter().map(|shard| &shard.stream.file))?
             .get_or_build(build)?
     };
     let [plan, table, columns @ ..] = &sections[..] else { return Err(kept::unsound()) };
     let (plan, columns): (Plan, _) = (kept::from_json(plan)?, Column::from_sections(columns)?);
 
-    let packing = shards.iter().map(|shard| shard.stream.packing()).fold(Packing::default(), Packing::then);
+    let compressed =
+        shards.iter().map(|shard| shard.stream.compressed()).fold(CompressedSize::default(), CompressedSize::then);
     let access = match format {
         Format::Zip => "each member of a sample is read and checked by itself, and unpacked if it is compressed",
-        _ if packing.bytes > 0 => stream::INFLATING,
+        _ if compressed.bytes > 0 => stream::INFLATING,
         _ => "one read for each member of a sample",
     };
     let archives = Arc::new(Archives { shards, spans, table: table.clone(), width });
-    plan.assemble(archives, columns, (format, access, packing), options)
+    plan.assemble(archives, columns, (format, access, compressed), options)
 }
 
 impl Archives {
@@ -109,9 +110,9 @@ impl Members for Archives {
         self.shards[shard].read(entry, cx).map_err(|error| error.in_file(self.path(index)))
     }
 
-    fn expect<'a>(&'a self, index: usize, ahead: &mut Ahead<'a>) {
+    fn byte_ranges<'a>(&'a self, index: usize, ahead: &mut Ahead<'a>) {
         let (shard, entry) = self.entry(index);
-        self.shards[shard].expect(entry, ahead);
+        self.shards[shard].byte_ranges(entry, ahead);
     }
 
     fn block(&self, index: usize) -> Option<Block> {
@@ -119,8 +120,8 @@ impl Members for Archives {
         Some(self.shards[shard].stream.block(entry.offset).within(shard, 1))
     }
 
-    fn survey(&self, survey: &mut Survey) -> Result<()> {
-        self.shards.iter().for_each(|shard| shard.stream.file.survey(survey));
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
+        self.shards.iter().for_each(|shard| shard.stream.file.fingerprint(fingerprint));
         Ok(())
     }
 }

@@ -76,11 +76,11 @@ impl Shard {
     }
 
     #[inline]
-    pub fn expect<'a>(&'a self, entry: Entry, ahead: &mut Ahead<'a>) {
+    pub fn byte_ranges<'a>(&'a self, entry: Entry, ahead: &mut Ahead<'a>) {
         // In a ZIP, a header of a length that is not known yet comes first.
         let len = if self.packed.is_none() { Member::from(entry).packed + 256 } else { entry.size };
         if entry.size < Entry::ABSENT {
-            self.stream.expect(entry.offset, len, ahead);
+            self.stream.byte_ranges(entry.offset, len, ahead);
         }
     }
 

@@ -8,7 +8,7 @@ use forebay_core::{Blob, Buffer, Bytes, Codec, Context, DType, Error, Field, Kin
 
 use super::Hint;
 use super::reader::{Reader, integer};
-use crate::manifest::Form;
+use crate::manifest::CellEncoding;
 use crate::{Options, npy, npz};
 
 const EXAMPLES: u64 = 16;
@@ -96,7 +96,7 @@ impl<'a> Examples<'a> {
         if shape.iter().filter(|axis| axis.is_none()).count() > 1 || shape.contains(&Some(0)) {
             return Err(Error::usage("shape= may leave one axis open, and no axis can be 0."));
         }
-        let reader = Reader::new(Form::Raw, Field::varying(name, dtype, shape))?;
+        let reader = Reader::new(CellEncoding::Raw, Field::varying(name, dtype, shape))?;
         let mut fits = self.cells().iter().map(|cell| reader.raw_shape(cell.size()));
         match fits.next() {
             Some(Err(error)) if fits.all(|fit| fit.is_err()) => Err(error.at(format_args!("{name:?}"))),
@@ -106,33 +106,35 @@ impl<'a> Examples<'a> {
 
     /// The reader for what `hint` and the content suggest. Unless `decode`, array files stay bytes.
     pub fn guess(&self, name: &str, hint: Hint, decode: bool) -> Reader {
-        let form = match hint {
-            Hint::Known(Form::Integer) if self.count(|cell| integer(cell).is_ok()) == 0 => Form::Text,
-            Hint::Known(form) => form,
-            Hint::Guess(Form::Text) if self.count(|cell| str::from_utf8(cell).is_err()) == 0 => Form::Text,
-            Hint::Guess(_) if self.are_pictures() => Form::Picture,
-            Hint::Guess(_) if self.mostly(|cell| npy::header_len(cell).is_ok()) => Form::Npy,
-            Hint::Guess(_) if self.mostly(crate::zip::recognises) => Form::Npz,
-            Hint::Guess(Form::Text) => Form::Bytes,
-            Hint::Guess(form) => form,
+        let encoding = match hint {
+            Hint::Known(CellEncoding::Integer) if self.count(|cell| integer(cell).is_ok()) == 0 => CellEncoding::Text,
+            Hint::Known(encoding) => encoding,
+            Hint::Guess(CellEncoding::Text) if self.count(|cell| str::from_utf8(cell).is_err()) == 0 => {
+                CellEncoding::Text
+            }
+            Hint::Guess(_) if self.are_pictures() => CellEncoding::Picture,
+            Hint::Guess(_) if self.mostly(|cell| npy::header_len(cell).is_ok()) => CellEncoding::Npy,
+            Hint::Guess(_) if self.mostly(crate::zip::recognises) => CellEncoding::Npz,
+            Hint::Guess(CellEncoding::Text) => CellEncoding::Bytes,
+            Hint::Guess(encoding) => encoding,
         };
-        let field = match form {
-            Form::Npy | Form::Npz if decode => self.array_field(name, form),
-            Form::Npy | Form::Npz => None,
-            Form::Integer => Some(Field::array(name, DType::I64, &[])),
-            Form::Raw => Some(Field::varying(name, DType::U8, vec![None])),
-            Form::Text => Some(Field::new(name, Kind::Text)),
-            Form::Json => Some(Field::new(name, Kind::Json)),
+        let field = match encoding {
+            CellEncoding::Npy | CellEncoding::Npz if decode => self.array_field(name, encoding),
+            CellEncoding::Npy | CellEncoding::Npz => None,
+            CellEncoding::Integer => Some(Field::array(name, DType::I64, &[])),
+            CellEncoding::Raw => Some(Field::varying(name, DType::U8, vec![None])),
+            CellEncoding::Text => Some(Field::new(name, Kind::Text)),
+            CellEncoding::Json => Some(Field::new(name, Kind::Json)),
             _ => Some(Field::new(name, Kind::Bytes)),
         };
-        let as_bytes = || Reader::plain(Form::Bytes, Field::new(name, Kind::Bytes));
-        field.and_then(|field| Reader::new(form, field).ok()).unwrap_or_else(as_bytes)
+        let as_bytes = || Reader::plain(CellEncoding::Bytes, Field::new(name, Kind::Bytes));
+        field.and_then(|field| Reader::new(encoding, field).ok()).unwrap_or_else(as_bytes)
     }
 
     /// What the array files among the examples hold, if each is one array that can be read.
-    fn array_field(&self, name: &str, form: Form) -> Option<Field> {
-        let reader = Reader::plain(form, Field::new(name, Kind::Bytes));
-        let parse = if form == Form::Npy { npy::parse } else { npz::parse };
+    fn array_field(&self, name: &str, encoding: CellEncoding) -> Option<Field> {
+        let reader = Reader::plain(encoding, Field::new(name, Kind::Bytes));
+        let parse = if encoding == CellEncoding::Npy { npy::parse } else { npz::parse };
         let tensors = self.cells().iter().filter_map(|cell| reader.only(parse(cell).ok()?.tensors).ok());
         let mut field = tensors.map(|tensor| tensor.field(0)).reduce(|mut field, other| {
             field.widen(&other);

@@ -6,20 +6,21 @@ mod reader;
 use std::sync::Arc;
 
 use forebay_core::{
-    Array, Blob, Color, Context, DType, Error, Field, Kind, Output, Result, Schema, Selected, Source, Survey, Value,
+    Array, Blob, Color, Context, DType, Error, Field, Fingerprint, Kind, Output, Result, Schema, Selected, Source,
+    Value,
 };
 use reader::Reader;
 
 use crate::Options;
-use crate::manifest::{Form, Manifest};
+use crate::manifest::{CellEncoding, Manifest};
 use crate::opened::{Opened, Part, Picture};
 
 /// What a format knows about a field of bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hint {
-    Known(Form),
+    Known(CellEncoding),
     /// A picture or an array file if it looks like one, and else this: text, bytes, or `Raw` for `uint8`.
-    Guess(Form),
+    Guess(CellEncoding),
 }
 
 /// Gives the cells of `part` their meaning.
@@ -39,11 +40,13 @@ pub fn interpret(Part { mut opened, hints, manifest }: Part, options: &Options) 
             continue;
         }
         let name = field.name.clone();
-        let hint = hints.iter().find(|(own, _)| *own == name).map_or(Hint::Guess(Form::Bytes), |(_, hint)| *hint);
-        let cells = guess::Examples::new(&*source, position, opened.packing.bytes > 0);
+        let hint =
+            hints.iter().find(|(own, _)| *own == name).map_or(Hint::Guess(CellEncoding::Bytes), |(_, hint)| *hint);
+        let cells = guess::Examples::new(&*source, position, opened.compressed.bytes > 0);
         let mut told = None;
         if is_told(&name)
-            && !(told_all && matches!(hint, Hint::Known(form) if form != Form::Picture && form != Form::Bytes))
+            && !(told_all
+                && matches!(hint, Hint::Known(encoding) if encoding != CellEncoding::Picture && encoding != CellEncoding::Bytes))
         {
             match cells.as_told(&name, options) {
                 Ok(reader) => told = Some(reader),
@@ -53,7 +56,7 @@ pub fn interpret(Part { mut opened, hints, manifest }: Part, options: &Options) 
         }
         opened.described.extend(told.is_some().then(|| name.clone()));
         let reader = told.unwrap_or_else(|| cells.guess(&name, hint, options.decode));
-        if reader.form == Form::Picture {
+        if reader.encoding == CellEncoding::Picture {
             opened.pictures.push(Picture { name, color: Color::Rgb, described: None });
         }
         *field = reader.field.clone();
@@ -77,16 +80,16 @@ fn as_noted(mut opened: Opened, manifest: &Manifest) -> Result<Opened> {
     let mut readers: Vec<_> = fields.iter().map(|_| None).collect();
     for ((entry, field), reader) in entries.into_iter().zip(&mut fields).zip(&mut readers) {
         let noted = entry.field();
-        if entry.form == Form::Picture {
+        if entry.encoding == CellEncoding::Picture {
             let color = entry.color.as_deref().and_then(|name| name.parse().ok()).unwrap_or_default();
             opened.pictures.push(Picture { name: entry.name.clone(), color, described: Some(noted) });
             *field = Field::new(&entry.name, Kind::Bytes);
-        } else if entry.form != Form::Native
+        } else if entry.encoding != CellEncoding::Native
             || field.dtype.is_none()
             || (field.dtype, &field.shape) == (noted.dtype, &noted.shape)
         {
             *field = noted.clone();
-            *reader = Some(Reader::new(entry.form, noted)?).filter(Reader::changes);
+            *reader = Some(Reader::new(entry.encoding, noted)?).filter(Reader::changes);
         }
     }
     opened.source = Interpreted::over(source, readers, fields)?;
@@ -121,14 +124,14 @@ impl Output for Reading<'_> {
 
     fn slot(&mut self, field: usize, dtype: DType, shape: &[usize]) -> Result<Option<&mut [u8]>> {
         match &self.readers[field] {
-            Some(reader) if reader.form != Form::Integer || reader.field.dtype != Some(dtype) => Ok(None),
+            Some(reader) if reader.encoding != CellEncoding::Integer || reader.field.dtype != Some(dtype) => Ok(None),
             _ => self.out.slot(field, dtype, shape),
         }
     }
 
     fn put(&mut self, field: usize, value: Value, cx: &mut Context) -> Result<()> {
         match (&self.readers[field], value) {
-            (Some(reader), Value::Array(array)) if reader.form == Form::Integer => {
+            (Some(reader), Value::Array(array)) if reader.encoding == CellEncoding::Integer => {
                 let number = array.dtype().read_integer(array.bytes()).filter(|_| array.shape().is_empty());
                 let number = number.ok_or_else(|| Error::damaged(format_args!("{array:?} is no integer")))?;
                 reader.deliver_integer(number, field, self.out, cx)
@@ -160,8 +163,8 @@ impl Source for Interpreted {
         self.source.read(index, &mut Reading { out, readers: &self.readers }, cx)
     }
 
-    fn survey(&self, survey: &mut Survey) -> Result<()> {
-        self.source.survey(survey)
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
+        self.source.fingerprint(fingerprint)
     }
 
     fn below(&self, index: u64) -> Option<(&dyn Source, u64)> {

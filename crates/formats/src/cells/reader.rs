@@ -9,7 +9,7 @@ use forebay_core::{
 };
 use serde::de::IgnoredAny;
 
-use crate::manifest::Form;
+use crate::manifest::CellEncoding;
 use crate::tensor::{Element, Tensor};
 use crate::{nesting, npy, npz};
 
@@ -23,7 +23,7 @@ struct Template {
 
 /// Reads the cells of one field.
 pub struct Reader {
-    pub form: Form,
+    pub encoding: CellEncoding,
     pub field: Field,
     /// For `Raw`: the shape with 1 for an axis that is open, and its bytes.
     unit: (Shape, u64),
@@ -31,36 +31,36 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(form: Form, field: Field) -> Result<Self> {
+    pub fn new(encoding: CellEncoding, field: Field) -> Result<Self> {
         let shape: Shape = field.shape.iter().map(|axis| axis.unwrap_or(1)).collect();
         let bytes = byte_len(field.dtype.map_or(1, DType::size), &shape)? as u64;
-        Ok(Self { unit: (shape, bytes), ..Self::plain(form, field) })
+        Ok(Self { unit: (shape, bytes), ..Self::plain(encoding, field) })
     }
 
     /// A reader of any form but `Raw`.
-    pub fn plain(form: Form, field: Field) -> Self {
-        Self { form, field, unit: Default::default(), template: OnceLock::new() }
+    pub fn plain(encoding: CellEncoding, field: Field) -> Self {
+        Self { encoding, field, unit: Default::default(), template: OnceLock::new() }
     }
 
     /// Whether it gives anything other than what the format hands up.
     pub fn changes(&self) -> bool {
-        !matches!(self.form, Form::Native | Form::Bytes | Form::Picture)
+        !matches!(self.encoding, CellEncoding::Native | CellEncoding::Bytes | CellEncoding::Picture)
     }
 
     #[inline]
     pub fn deliver(&self, cell: Blob, field: usize, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
-        match self.form {
-            Form::Raw => cell.deliver_as((self.dtype(), &self.raw_shape(cell.size())?), field, out, cx),
-            Form::Npy => self.deliver_npy(cell, field, out, cx),
-            Form::Npz => {
+        match self.encoding {
+            CellEncoding::Raw => cell.deliver_as((self.dtype(), &self.raw_shape(cell.size())?), field, out, cx),
+            CellEncoding::Npy => self.deliver_npy(cell, field, out, cx),
+            CellEncoding::Npz => {
                 let file = cell.to_region()?;
                 self.only(npz::parse(&file)?.tensors)?.deliver_whole(&file, field, out, cx)
             }
-            Form::Integer => self.deliver_integer(integer(&cell.head(4096)?)?, field, out, cx),
-            Form::Text => out.put(field, Value::text(cell.get()?)?, cx),
-            Form::Json => out.put(field, json(&cell.get()?)?, cx),
-            Form::Object => out.put(field, unpack_object(&cell.get()?)?, cx),
-            Form::Native | Form::Bytes | Form::Picture => out.blob(field, cell, cx),
+            CellEncoding::Integer => self.deliver_integer(integer(&cell.head(4096)?)?, field, out, cx),
+            CellEncoding::Text => out.put(field, Value::text(cell.get()?)?, cx),
+            CellEncoding::Json => out.put(field, json(&cell.get()?)?, cx),
+            CellEncoding::Object => out.put(field, unpack_object(&cell.get()?)?, cx),
+            CellEncoding::Native | CellEncoding::Bytes | CellEncoding::Picture => out.blob(field, cell, cx),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use forebay_core::storage::{BlockCache, Blocks, Region};
-use forebay_core::{Block, Context, Error, Packing, Result, byte_len, limits};
+use forebay_core::{Block, CompressedSize, Context, Error, Result, byte_len, limits};
 use hdf5_reader::btree_v1::{self, BTreeV1Key};
 use hdf5_reader::chunk_index::{self, ChunkEntry};
 use hdf5_reader::messages::layout::ChunkIndexing;
@@ -136,16 +136,16 @@ impl Chunks {
         if self.has_whole_rows() { self.chunk[0] } else { self.chunk[0].min(self.shape[0]) }
     }
 
-    pub fn packing(&self) -> Packing {
+    pub fn compressed(&self) -> CompressedSize {
         if self.is_read_in_place() || self.chunk[0] == 1 {
-            return Packing::default();
+            return CompressedSize::default();
         }
         let widest = (self.band_rows() * self.row_bytes) as u64;
-        Packing { bytes: widest.saturating_mul(self.grid[0] as u64), widest }
+        CompressedSize { bytes: widest.saturating_mul(self.grid[0] as u64), widest }
     }
 
     pub fn block(&self, row: u64) -> Option<Block> {
-        let (rows, bytes) = (self.chunk[0] as u64, self.packing().widest);
+        let (rows, bytes) = (self.chunk[0] as u64, self.compressed().widest);
         (bytes > 0).then_some(Block { id: row / rows, run: rows - row % rows, bytes })
     }
 

@@ -28,7 +28,7 @@ use types::{Datatype, Item, Leaf};
 pub use write::{create, holds};
 
 use crate::cells::Hint;
-use crate::manifest::{self, Form, Manifest};
+use crate::manifest::{self, CellEncoding, Manifest};
 use crate::opened::Part;
 use crate::table::{self, Stored};
 use crate::tensor::{Element, Tensor, dense_strides};
@@ -218,8 +218,8 @@ impl Opener<'_> {
         byte_len(element.max(1), &shape)?;
         let size = (count as u64, byte_len(element, row_shape)? as u64);
         let rows = Arc::new(self.rows(dataset, [&shape[..], &[element]].concat(), size.0 * size.1)?);
-        let packing = if let Rows::Chunked(chunks) = &*rows { chunks.packing() } else { Default::default() };
-        if packing.bytes > 0 {
+        let compressed = if let Rows::Chunked(chunks) = &*rows { chunks.compressed() } else { Default::default() };
+        if compressed.bytes > 0 {
             self.access = "the chunks that hold a sample's row are unpacked whole into the block cache";
         }
         for Leaf { suffix, item, names, offset, axes } in leaves {
@@ -253,8 +253,8 @@ impl Opener<'_> {
             let row_bytes = if matches!(item, Item::Sequence(..)) { self.file.size() / size.0.max(1) } else { size.1 };
             let column =
                 Column { file: self.file.clone(), heaps: self.heaps.clone(), rows: rows.clone(), size, item, tensor };
-            let packing = if offset == 0 { packing } else { Default::default() };
-            self.columns.push(Stored { field, rows: Some(size.0), row_bytes, packing, series: Box::new(column) });
+            let compressed = if offset == 0 { compressed } else { Default::default() };
+            self.columns.push(Stored { field, rows: Some(size.0), row_bytes, compressed, series: Box::new(column) });
         }
         Ok(())
     }
@@ -263,10 +263,10 @@ impl Opener<'_> {
         let otherwise = match item {
             Item::Number(..) => return tensor.field(0),
             _ if tensor.shape.len() > 1 => return Field::new(&tensor.name, Kind::Object),
-            Item::Sequence(DType::U8, _) => Form::Raw,
+            Item::Sequence(DType::U8, _) => CellEncoding::Raw,
             Item::Sequence(dtype, _) => return Field::varying(&tensor.name, dtype, vec![None]),
-            Item::Opaque(_) => Form::Bytes,
-            Item::Padded(..) | Item::String => Form::Text,
+            Item::Opaque(_) => CellEncoding::Bytes,
+            Item::Padded(..) | Item::String => CellEncoding::Text,
         };
         self.hints.push((tensor.name.clone(), Hint::Guess(otherwise)));
         Field::new(&tensor.name, Kind::Bytes)

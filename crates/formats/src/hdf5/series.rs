@@ -122,7 +122,7 @@ impl Series for Column {
         })
     }
 
-    fn expect<'a>(&'a self, row: u64, ahead: &mut Ahead<'a>) {
+    fn byte_ranges<'a>(&'a self, row: u64, ahead: &mut Ahead<'a>) {
         match &*self.rows {
             Rows::Contiguous(offset) => ahead.file(&self.file, offset + row * self.size.1, self.size.1),
             Rows::Chunked(chunks) => chunks.places(row, |offset, len| ahead.file(&self.file, offset, len)),

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use forebay_core::storage::{Ahead, Names, Region, StoredFile, Wanted};
 use forebay_core::{
-    Blob, Block, Context, DType, Error, Field, Kind, Output, Result, Schema, Source, Survey, Value, listed,
+    Blob, Block, Context, DType, Error, Field, Fingerprint, Kind, Output, Result, Schema, Source, Value, listed,
 };
 pub use pages::recognises;
 use pages::{Environment, Node};
@@ -20,8 +20,8 @@ use values::Values;
 pub use write::create;
 
 use crate::cells::Hint;
-use crate::kept::{self, Kept};
-use crate::manifest::{self, Form, Manifest};
+use crate::kept::{self, IndexCache};
+use crate::manifest::{self, CellEncoding, Manifest};
 use crate::opened::{Opened, Part};
 use crate::{Format, Options, Planes};
 
@@ -132,7 +132,7 @@ struct Entries {
 
 pub fn open(path: &Path, options: &Options) -> Result<Part> {
     let (file, root) = (StoredFile::open(path, options.mode)?, options.root.as_deref());
-    let sections = Kept::of(("lmdb", root), [&file])?.get_or_build(|| index(&file.for_scanning()?, root))?;
+    let sections = IndexCache::of(("lmdb", root), [&file])?.get_or_build(|| index(&file.for_scanning()?, root))?;
     let Ok([index, table]) = <[Region; 2]>::try_from(sections) else { return Err(kept::unsound()) };
     let Index { groups, manifest, notes } = kept::from_json(&index)?;
     let names = groups.clone().unwrap_or_else(|| vec!["key".to_owned(), "value".to_owned()]);
@@ -147,12 +147,12 @@ pub fn open(path: &Path, options: &Options) -> Result<Part> {
         let notes = listed(notes.iter().map(|key| format!("{key:?}")), 10);
         warnings.push(format!("The keys {notes} of {} belong to no sample, and are left out.", path.display()));
     }
-    let mut hints = vec![("key".to_owned(), Hint::Known(Form::Bytes))];
+    let mut hints = vec![("key".to_owned(), Hint::Known(CellEncoding::Bytes))];
     let wants_cells = options.fields.iter().flatten().any(|(_, stored)| names.contains(stored))
         || (!options.dtype.is_for_all() && options.setting(&options.dtype, "value").is_some())
         || (!options.shape.is_for_all() && options.setting(&options.shape, "value").is_some());
     if let Some(groups) = groups {
-        hints = groups.into_iter().map(|name| (name, Hint::Guess(Form::Text))).collect();
+        hints = groups.into_iter().map(|name| (name, Hint::Guess(CellEncoding::Text))).collect();
         hints.retain(|(name, _)| name != "image");
     } else if !wants_cells {
         let (bytes, count) = (entries.file.region()?, entries.count());
@@ -231,13 +231,13 @@ impl Source for Entries {
             .map_err(|error| error.at(format_args!("record {index}")))
     }
 
-    fn survey(&self, survey: &mut Survey) -> Result<()> {
-        self.file.survey(survey);
-        survey.step(self.values);
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
+        self.file.fingerprint(fingerprint);
+        fingerprint.step(self.values);
         Ok(())
     }
 
-    fn expect<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
+    fn byte_ranges<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
         for cell in 0..self.optional.len() {
             let is_read = if self.values.is_some() { wanted.has_any(self.schema.len()) } else { wanted.has(cell) };
             let [offset, len] = self.cell(index, cell);

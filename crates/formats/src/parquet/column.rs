@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use ::parquet::file::metadata::ParquetMetaData;
 use forebay_core::storage::{Ahead, Blocks, Region, StoredFile};
-use forebay_core::{Blob, Block, Context, Error, Output, Packing, Result, Spans};
+use forebay_core::{Blob, Block, CompressedSize, Context, Error, Output, Result, Spans};
 
 use super::chunk::{self, Chunk, Runs};
 use super::decode::Decoded;
@@ -52,18 +52,18 @@ impl Column {
         let sizes = self.chunks.iter().map(|chunk| Chunk::decoded_bytes(&self.leaf, chunk.levels, chunk.unpacked));
         let bytes = sizes.clone().fold(0, u64::saturating_add);
         let first = self.chunks.iter().find(|chunk| chunk.rows > 0);
-        let mut packing = Packing { bytes, widest: sizes.max().unwrap_or(0).min(chunk::WHOLE_CHUNK) };
+        let mut compressed = CompressedSize { bytes, widest: sizes.max().unwrap_or(0).min(chunk::WHOLE_CHUNK) };
         if let Some(chunk) = first.filter(|_| self.leaf.lists.is_empty()) {
             let runs = chunk.runs(&self.leaf, || Ok(file.clone())).ok();
-            packing.widest = runs.and_then(|runs| runs.runs.iter().map(|run| run.bytes).max()).unwrap_or(0);
-            packing = if runs.is_some_and(Runs::is_in_place) { Packing::default() } else { packing };
+            compressed.widest = runs.and_then(|runs| runs.runs.iter().map(|run| run.bytes).max()).unwrap_or(0);
+            compressed = if runs.is_some_and(Runs::is_in_place) { CompressedSize::default() } else { compressed };
         } else if let Some(shape) =
             first.filter(|_| field.dtype.is_some()).and_then(|chunk| self.common_shape(chunk, file))
         {
             let outer = shape.len() - usize::from(self.leaf.cell.is_some());
             field.shape.iter_mut().zip(&shape[..outer]).for_each(|(axis, &len)| *axis = Some(len));
         }
-        Ok(Stored { field, rows: Some(rows), row_bytes: bytes / rows.max(1), packing, series: Box::new(self) })
+        Ok(Stored { field, rows: Some(rows), row_bytes: bytes / rows.max(1), compressed, series: Box::new(self) })
     }
 
     /// The shape of the lists in the first page, if they have one, and if the counts of all chunks fit it.
@@ -136,7 +136,7 @@ impl Series for Column {
         })
     }
 
-    fn expect<'a>(&'a self, row: u64, ahead: &mut Ahead<'a>) {
+    fn byte_ranges<'a>(&'a self, row: u64, ahead: &mut Ahead<'a>) {
         let (group, row) = self.groups.locate(row);
         if let Some(runs) = self.chunks[group].runs.get()
             && let (run, row) = runs.rows.locate(row)

@@ -28,7 +28,7 @@ use serde_json::Value as Json;
 pub use write::{create, holds};
 
 use crate::cells::Hint;
-use crate::manifest::{self, Form, Manifest};
+use crate::manifest::{self, CellEncoding, Manifest};
 use crate::opened::Part;
 use crate::shards::Shards;
 use crate::{Format, Options, table};
@@ -120,8 +120,8 @@ fn open_shard(path: &Path, options: &Options, agreement: &Agreement) -> Result<(
         }
         let feature = &features[&leaf.name];
         match leaf.item {
-            Item::Json => hints.push((leaf.name.clone(), Hint::Known(Form::Json))),
-            _ if feature["_type"] == "Image" => hints.push((leaf.name.clone(), Hint::Known(Form::Picture))),
+            Item::Json => hints.push((leaf.name.clone(), Hint::Known(CellEncoding::Json))),
+            _ if feature["_type"] == "Image" => hints.push((leaf.name.clone(), Hint::Known(CellEncoding::Picture))),
             _ => {}
         }
         if let Ok(names) = serde_json::from_value::<Vec<String>>(feature["names"].clone()) {
@@ -143,7 +143,8 @@ fn open_shard(path: &Path, options: &Options, agreement: &Agreement) -> Result<(
     if columns.is_empty() {
         return Err(table::nothing_left(&left_out, options));
     }
-    let is_packed = columns.iter().max_by_key(|column| column.row_bytes).is_some_and(|column| column.packing.bytes > 0);
+    let is_packed =
+        columns.iter().max_by_key(|column| column.row_bytes).is_some_and(|column| column.compressed.bytes > 0);
     let access = match is_packed {
         true => "the pages that hold a sample's row are decoded whole into the block cache",
         false => "one read for each field of a sample",

@@ -39,7 +39,7 @@ impl Index {
             field,
             rows: Some(rows),
             row_bytes: 0,
-            packing: Default::default(),
+            compressed: Default::default(),
             series: Box::new(Range(start, step)),
         })
     }
@@ -50,5 +50,5 @@ impl Series for Range {
         out.scalar(field, DType::I64, &self.0.wrapping_add(self.1.wrapping_mul(row as i64)).to_ne_bytes(), cx)
     }
 
-    fn expect<'a>(&'a self, _row: u64, _ahead: &mut Ahead<'a>) {}
+    fn byte_ranges<'a>(&'a self, _row: u64, _ahead: &mut Ahead<'a>) {}
 }

@@ -18,7 +18,7 @@ use serde_json::{Map, json};
 
 use super::HUGGING_FACE;
 use super::decode::Lent;
-use crate::manifest::{self, Entry, Form, Manifest};
+use crate::manifest::{self, CellEncoding, Entry, Manifest};
 use crate::write::{Compression, Row, Sink};
 
 /// A row group is held in memory until it has this many bytes.
@@ -52,8 +52,8 @@ fn node(entry: &Entry) -> Outcome<Arc<Type>> {
             .with_logical_type(logical);
         leaf.with_length(i32::try_from(len)?).build().map(Arc::new)
     };
-    let (physical, logical) = match (entry.form, entry.dtype()) {
-        (Form::Picture, _) => {
+    let (physical, logical) = match (entry.encoding, entry.dtype()) {
+        (CellEncoding::Picture, _) => {
             let parts = vec![
                 leaf("bytes", Physical::BYTE_ARRAY, None, 0)?,
                 leaf("path", Physical::BYTE_ARRAY, Some(LogicalType::String), 0)?,
@@ -64,15 +64,15 @@ fn node(entry: &Entry) -> Outcome<Arc<Type>> {
                 .build()
                 .map(Arc::new);
         }
-        (Form::Native, Some(DType::Bool)) => (Physical::BOOLEAN, None),
-        (Form::Native, Some(DType::F16)) => (Physical::FIXED_LEN_BYTE_ARRAY, Some(LogicalType::Float16)),
-        (Form::Native, Some(DType::F32)) => (Physical::FLOAT, None),
-        (Form::Native, Some(DType::F64)) => (Physical::DOUBLE, None),
-        (Form::Native, Some(dtype)) => {
+        (CellEncoding::Native, Some(DType::Bool)) => (Physical::BOOLEAN, None),
+        (CellEncoding::Native, Some(DType::F16)) => (Physical::FIXED_LEN_BYTE_ARRAY, Some(LogicalType::Float16)),
+        (CellEncoding::Native, Some(DType::F32)) => (Physical::FLOAT, None),
+        (CellEncoding::Native, Some(DType::F64)) => (Physical::DOUBLE, None),
+        (CellEncoding::Native, Some(dtype)) => {
             let physical = if dtype.size() == 8 { Physical::INT64 } else { Physical::INT32 };
             (physical, Some(LogicalType::integer(dtype.size() as i8 * 8, !dtype.name().starts_with('u'))))
         }
-        (Form::Text | Form::Json, _) => (Physical::BYTE_ARRAY, Some(LogicalType::String)),
+        (CellEncoding::Text | CellEncoding::Json, _) => (Physical::BYTE_ARRAY, Some(LogicalType::String)),
         // Hugging Face's library knows no binary of a fixed size.
         _ => (Physical::BYTE_ARRAY, None),
     };
@@ -115,7 +115,7 @@ impl Writer {
         let mut group = self.file.next_row_group()?;
         for (field, entry) in self.fields.iter().enumerate() {
             // A picture's bytes lie in a struct, beside a path that is always null.
-            let levels: &[i16] = if entry.form == Form::Picture { &[2, 1] } else { &[1] };
+            let levels: &[i16] = if entry.encoding == CellEncoding::Picture { &[2, 1] } else { &[1] };
             let present: Vec<_> = rows.iter().map(|row| row[field].is_some()).collect();
             for level in levels {
                 let mut column =
@@ -156,9 +156,9 @@ impl Writer {
 
 /// Tells Hugging Face's library which columns are pictures, and the names of the classes.
 fn features(manifest: &Manifest) -> String {
-    let feature = |entry: &Entry| match (entry.form, &manifest.classes) {
-        (Form::Picture, _) => Some((entry.stored.clone(), json!({"_type": "Image"}))),
-        (Form::Native, Some(names)) if entry.name == "label" && entry.dtype() == Some(DType::I64) => {
+    let feature = |entry: &Entry| match (entry.encoding, &manifest.classes) {
+        (CellEncoding::Picture, _) => Some((entry.stored.clone(), json!({"_type": "Image"}))),
+        (CellEncoding::Native, Some(names)) if entry.name == "label" && entry.dtype() == Some(DType::I64) => {
             Some((entry.stored.clone(), json!({"names": names, "_type": "ClassLabel"})))
         }
         _ => None,

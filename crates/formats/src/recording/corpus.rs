@@ -285,7 +285,7 @@ pub fn open(tree: &dyn Tree, (format, mut files): (Format, Vec<usize>), options:
     };
     let has_mixed_rates = signals.iter().flat_map(|(_, own)| own).any(is_mixed);
     let recordings = Recordings::new(signals)?;
-    let (packing, runs, mut of_epochs) = (recordings.packing(), recordings.files.clone(), Vec::new());
+    let (compressed, runs, mut of_epochs) = (recordings.compressed(), recordings.files.clone(), Vec::new());
     if first_epoch.is_some() {
         let names: Vec<_> = events.iter().map(|(_, name)| Some(name)).collect();
         of_epochs = vec![
@@ -301,7 +301,7 @@ pub fn open(tree: &dyn Tree, (format, mut files): (Format, Vec<usize>), options:
     }
     let source = WithColumns::join(WithColumns::join(Arc::new(recordings), of_epochs, None)?, columns, Some(runs))?;
     let access =
-        if packing.bytes > 0 { crate::stream::INFLATING } else { "any stretch of a recording is read by itself" };
+        if compressed.bytes > 0 { crate::stream::INFLATING } else { "any stretch of a recording is read by itself" };
     let format = if naming == Naming::Tuh { Format::Tuh } else { format };
-    Ok(Opened { classes, packing, warnings, has_mixed_rates, ..Opened::new(source, format, access) })
+    Ok(Opened { classes, compressed, warnings, has_mixed_rates, ..Opened::new(source, format, access) })
 }

@@ -101,7 +101,7 @@ fn spread(
     let mut next = next.chunks(next.len().div_ceil(rows.len()).max(1));
     for (i, (row, channel)) in rows.iter().map(|&row| (row, channels[row])).enumerate() {
         prefetch(next.next().unwrap_or_default());
-        rows.get(i + 1).inspect(|&&later| to.expect(later, 0, frames.len() / frame));
+        rows.get(i + 1).inspect(|&&later| to.byte_ranges(later, 0, frames.len() / frame));
         if !turned.contains(&channel) {
             turned = channel.min(all - width)..(channel + width).min(all);
             match size {

@@ -94,7 +94,7 @@ impl Planar {
             pieces.for_each(|piece| {
                 let stored = &bytes[piece.bytes.start as usize..piece.bytes.end as usize];
                 prefetch(&stored[..stored.len().min(1024)]);
-                to.expect(piece.row, piece.column, stored.len() / 2);
+                to.byte_ranges(piece.row, piece.column, stored.len() / 2);
                 waiting.replace(piece).inspect(|earlier| write(earlier, bytes, 0, &mut to));
             });
             waiting.inspect(|last| write(last, bytes, 0, &mut to));

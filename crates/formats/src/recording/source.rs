@@ -4,7 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use forebay_core::signal::{Signal, Trace};
-use forebay_core::{Block, Context, DType, Error, Field, Output, Packing, Result, Schema, Source, Spans, Survey};
+use forebay_core::{
+    Block, CompressedSize, Context, DType, Error, Field, Fingerprint, Output, Result, Schema, Source, Spans,
+};
 use serde_json::Value as Json;
 
 use crate::column::WithColumns;
@@ -32,8 +34,8 @@ impl Recordings {
         Ok(Self { signals, files, paths, schema: Schema::new(vec![field])? })
     }
 
-    pub fn packing(&self) -> Packing {
-        self.signals.iter().map(|signal| signal.packing(&[])).fold(Packing::default(), Packing::then)
+    pub fn compressed(&self) -> CompressedSize {
+        self.signals.iter().map(|signal| signal.compressed(&[])).fold(CompressedSize::default(), CompressedSize::then)
     }
 }
 
@@ -50,9 +52,9 @@ impl Source for Recordings {
         if out.wants(0) { out.put(0, Trace(self.signals[index as usize].clone()).into(), cx) } else { Ok(()) }
     }
 
-    fn survey(&self, survey: &mut Survey) -> Result<()> {
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
         let firsts = (0..self.files.parts()).filter_map(|file| self.files.range(file).next());
-        firsts.for_each(|first| self.signals[first as usize].survey(survey));
+        firsts.for_each(|first| self.signals[first as usize].fingerprint(fingerprint));
         Ok(())
     }
 

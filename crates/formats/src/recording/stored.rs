@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use forebay_core::fork::set_once;
 use forebay_core::signal::{Annotation, Axes, InMemory, Rows, Segment, Signal, Timeline};
 use forebay_core::storage::{Region, StoredFile};
-use forebay_core::{Context, Packing, Result, Survey};
+use forebay_core::{CompressedSize, Context, Fingerprint, Result};
 
 use super::{Calibration, Interleaved, Planar};
 use crate::edf::Tals;
@@ -134,11 +134,11 @@ impl Signal for Stored {
         })
     }
 
-    fn packing(&self, _: &[usize]) -> Packing {
-        let all = self.files.iter().map(Stream::packing).fold(Packing::default(), Packing::then);
+    fn compressed(&self, _: &[usize]) -> CompressedSize {
+        let all = self.files.iter().map(Stream::compressed).fold(CompressedSize::default(), CompressedSize::then);
         match &self.layout {
             // An epoch shares its file.
-            Layout::Planar(planar) => Packing { bytes: all.bytes.min(planar.pitch * planar.records), ..all },
+            Layout::Planar(planar) => CompressedSize { bytes: all.bytes.min(planar.pitch * planar.records), ..all },
             _ => all,
         }
     }
@@ -150,8 +150,8 @@ impl Signal for Stored {
         }
     }
 
-    fn survey(&self, survey: &mut Survey) {
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) {
         let sidecar = self.sidecar.iter().map(|sidecar| &sidecar.file);
-        self.files.iter().map(|stream| &stream.file).chain(sidecar).for_each(|file| file.survey(survey));
+        self.files.iter().map(|stream| &stream.file).chain(sidecar).for_each(|file| file.fingerprint(fingerprint));
     }
 }

@@ -5,7 +5,7 @@ mod write;
 use std::sync::Arc;
 
 use forebay_core::storage::{Ahead, Region, StoredFile};
-use forebay_core::{Blob, Context, DType, Error, Field, Kind, Output, Packing, Result, byte_len, limits};
+use forebay_core::{Blob, CompressedSize, Context, DType, Error, Field, Kind, Output, Result, byte_len, limits};
 use serde_json::{Map, Value as Json};
 pub use write::{create, holds};
 
@@ -91,7 +91,7 @@ impl Series for Cells {
         })
     }
 
-    fn expect<'a>(&'a self, row: u64, ahead: &mut Ahead<'a>) {
+    fn byte_ranges<'a>(&'a self, row: u64, ahead: &mut Ahead<'a>) {
         // The offsets are a small part of the file, and soon all in memory.
         if ahead.is_on_disk()
             && let Ok((offset, len)) = self.file.region().and_then(|file| self.place(row, &file))
@@ -117,7 +117,7 @@ pub fn take_cells(tensors: &mut Vec<Tensor>, manifest: &Manifest, file: &Arc<Sto
             field: Field::new(&entry.stored, Kind::Bytes),
             rows: Some(rows),
             row_bytes: values.shape[0] as u64 / rows.max(1),
-            packing: Packing::default(),
+            compressed: CompressedSize::default(),
             series: Box::new(Cells { file: file.clone(), values, offsets: offsets.offset }),
         })
     };

@@ -8,13 +8,13 @@ mod write;
 use std::borrow::Cow;
 
 use forebay_core::storage::{Ahead, BlockCache, Blocks, Region, StoredFile};
-use forebay_core::{Block, Context, Packing, Result, limits};
+use forebay_core::{Block, CompressedSize, Context, Result, limits};
 use gzip::Checkpoints;
 pub use gzip::inflated_head;
 pub use scanner::Scanner;
 pub use write::Writer;
 
-use crate::kept::{self, Kept};
+use crate::kept::{self, IndexCache};
 
 /// What reading one sample of a compressed stream takes.
 pub const INFLATING: &str = "the megabyte or more of the gzip stream around a sample is inflated into the block cache";
@@ -34,7 +34,7 @@ impl Stream {
         is_plain: fn(&[u8]) -> bool,
         scan: impl FnOnce(&mut Scanner) -> Result<Vec<Vec<u8>>>,
     ) -> Result<(Self, Vec<Region>)> {
-        let mut sections = Kept::of(name, [&file])?.get_or_build(|| {
+        let mut sections = IndexCache::of(name, [&file])?.get_or_build(|| {
             let bytes = file.for_scanning()?;
             let is_compressed = !is_plain(&bytes.head(512)?) && gzip::recognises(&bytes.head(3)?);
             let mut scanner = Scanner::new(bytes, is_compressed)?;
@@ -55,10 +55,10 @@ impl Stream {
         self.checkpoints.as_ref().map_or(self.file.size(), |checkpoints| checkpoints.spans.total())
     }
 
-    pub fn packing(&self) -> Packing {
-        let Some(Checkpoints { spans, .. }) = &self.checkpoints else { return Packing::default() };
+    pub fn compressed(&self) -> CompressedSize {
+        let Some(Checkpoints { spans, .. }) = &self.checkpoints else { return CompressedSize::default() };
         let widest = (0..spans.parts()).map(|span| spans.length(span)).max();
-        Packing { bytes: spans.total(), widest: widest.unwrap_or(0) }
+        CompressedSize { bytes: spans.total(), widest: widest.unwrap_or(0) }
     }
 
     /// The block of a sample that starts at `offset`.
@@ -73,7 +73,7 @@ impl Stream {
     }
 
     #[inline]
-    pub fn expect<'a>(&'a self, offset: u64, len: u64, ahead: &mut Ahead<'a>) {
+    pub fn byte_ranges<'a>(&'a self, offset: u64, len: u64, ahead: &mut Ahead<'a>) {
         if self.checkpoints.is_none() {
             ahead.file(&self.file, offset, len);
         }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use forebay_core::storage::{Ahead, Region, Wanted};
-use forebay_core::{Block, Context, Error, Field, Kind, Output, Result, Schema, Source, Survey, parallel};
+use forebay_core::{Block, Context, Error, Field, Fingerprint, Kind, Output, Result, Schema, Source, parallel};
 
 use super::{Element, Place, Tensor, align, parse, select};
 use crate::tree::{Members, loose_block};
@@ -136,13 +136,13 @@ impl Source for Files {
         Ok(())
     }
 
-    fn survey(&self, survey: &mut Survey) -> Result<()> {
-        self.files.survey(survey)
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
+        self.files.fingerprint(fingerprint)
     }
 
-    fn expect<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
+    fn byte_ranges<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
         if wanted.has_any(self.schema.len()) {
-            self.files.expect(index as usize, ahead);
+            self.files.byte_ranges(index as usize, ahead);
         }
     }
 

@@ -169,7 +169,7 @@ impl Listed {
     /// It, as a column of `file`.
     pub fn into_column(self: Arc<Self>, file: Arc<StoredFile>, row_bytes: u64) -> Stored {
         let (field, rows) = (self.field.clone(), Some(self.cells.len() as u64));
-        Stored { field, rows, row_bytes, packing: Default::default(), series: Box::new(Rows(self, file)) }
+        Stored { field, rows, row_bytes, compressed: Default::default(), series: Box::new(Rows(self, file)) }
     }
 }
 
@@ -181,5 +181,5 @@ impl Series for Rows {
         }
     }
 
-    fn expect<'a>(&'a self, _row: u64, _ahead: &mut Ahead<'a>) {}
+    fn byte_ranges<'a>(&'a self, _row: u64, _ahead: &mut Ahead<'a>) {}
 }

@@ -18,7 +18,7 @@ pub use rows::open_rows;
 use smallvec::SmallVec;
 
 use crate::cells::Hint;
-use crate::manifest::{Form, Manifest};
+use crate::manifest::{CellEncoding, Manifest};
 use crate::zip::Member;
 use crate::{Format, Options, bin, npy, npz, pt, safetensors};
 
@@ -227,7 +227,7 @@ fn select(tensors: &mut Vec<Tensor>, format: Format, options: &Options) -> Resul
 fn as_bytes<'a>(fields: impl Iterator<Item = &'a Field>) -> Vec<(String, Hint)> {
     fields
         .filter(|field| field.kind == Kind::Bytes)
-        .map(|field| (field.name.clone(), Hint::Known(Form::Bytes)))
+        .map(|field| (field.name.clone(), Hint::Known(CellEncoding::Bytes)))
         .collect()
 }
 

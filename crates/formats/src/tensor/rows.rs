@@ -4,7 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use forebay_core::storage::{Ahead, Blocks, Region, StoredFile};
-use forebay_core::{Array, Block, Context, Output, Packing, Result, Survey, byte_len, checksum, digest, limits};
+use forebay_core::{
+    Array, Block, CompressedSize, Context, Fingerprint, Output, Result, byte_len, checksum, digest, limits,
+};
 
 use super::{Element, Place, Tensor, lists, parse, select};
 use crate::opened::Part;
@@ -31,7 +33,7 @@ impl Tensor {
             field: self.field(skipped),
             rows: self.shape.first().map(|&rows| rows as u64),
             row_bytes,
-            packing: Packing { bytes: packed, widest: packed },
+            compressed: CompressedSize { bytes: packed, widest: packed },
             series: Box::new(Rows { tensor: self, file, members }),
         }
     }
@@ -65,7 +67,7 @@ impl Series for Rows {
         self.with_place(cx, |region, cx| self.tensor.deliver((region, Some(row)), field, out, cx))
     }
 
-    fn expect<'a>(&'a self, row: u64, ahead: &mut Ahead<'a>) {
+    fn byte_ranges<'a>(&'a self, row: u64, ahead: &mut Ahead<'a>) {
         let stride = self.tensor.strides[0];
         let (offset, len) =
             (self.tensor.offset.wrapping_add_signed((row as i64).wrapping_mul(stride)), stride.unsigned_abs());
@@ -95,13 +97,13 @@ impl Series for Rows {
         })
     }
 
-    fn survey(&self, survey: &mut Survey) -> Result<()> {
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
         let Tensor { element, swapped, shape, strides, place: Place::Memory(region), offset, .. } = &self.tensor else {
             return Ok(());
         };
-        survey.step((format!("{element:?}"), shape));
-        survey.content((swapped, strides, offset, region.resident()));
-        let Some(versions) = &mut survey.versions else { return Ok(()) };
+        fingerprint.step((format!("{element:?}"), shape));
+        fingerprint.content((swapped, strides, offset, region.resident()));
+        let Some(versions) = &mut fingerprint.versions else { return Ok(()) };
         limits::make_room(versions, versions.len() + shape[0])?;
         (0..shape[0] as u64).try_for_each(|row| self.version(row, region).map(|version| versions.push(version)))
     }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use example::List;
 use features::{Feature, Features};
 use forebay_core::storage::{Ahead, Region, StoredFile, Wanted};
-use forebay_core::{Block, Context, Error, Output, Result, Schema, Source, Survey, Value};
+use forebay_core::{Block, Context, Error, Fingerprint, Output, Result, Schema, Source, Value};
 use smallvec::SmallVec;
 pub use write::create;
 
@@ -123,14 +123,21 @@ pub fn open(shards: &Shards, options: &Options) -> Result<Vec<Part>> {
     }
     let layout = Arc::new(Layout { features, is_chosen: options.fields.is_some(), schema: Schema::new(fields)? });
     let part = |(stream, starts, _, manifest): (Stream, Region, _, _)| {
-        let (packing, path) = (stream.packing(), stream.file.path().to_owned());
-        let access =
-            if packing.bytes > 0 { stream::INFLATING } else { "one read for each sample, whose checksum is verified" };
+        let (compressed, path) = (stream.compressed(), stream.file.path().to_owned());
+        let access = if compressed.bytes > 0 {
+            stream::INFLATING
+        } else {
+            "one read for each sample, whose checksum is verified"
+        };
         let records = Arc::new(Records { stream, starts, layout: layout.clone() });
         let warnings =
             (records.count() == 0).then(|| format!("{} has no record.", path.display())).into_iter().collect();
-        let opened =
-            Opened { packing, warnings, left_out: left_out.clone(), ..Opened::new(records, Format::TfRecord, access) };
+        let opened = Opened {
+            compressed,
+            warnings,
+            left_out: left_out.clone(),
+            ..Opened::new(records, Format::TfRecord, access)
+        };
         Part { manifest, ..opened.into() }
     };
     Ok(opened.into_iter().map(part).collect())
@@ -225,15 +232,15 @@ impl Source for Records {
         })
     }
 
-    fn survey(&self, survey: &mut Survey) -> Result<()> {
-        self.stream.file.survey(survey);
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
+        self.stream.file.fingerprint(fingerprint);
         Ok(())
     }
 
-    fn expect<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
+    fn byte_ranges<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
         if wanted.has_any(self.layout.schema.len()) {
             let [start, end] = kept::words(&self.starts, index as usize);
-            self.stream.expect(start, end - start, ahead);
+            self.stream.byte_ranges(start, end - start, ahead);
         }
     }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::checksum;
 use super::example::{Items, NOTE};
-use crate::manifest::{Entry, Form, Manifest};
+use crate::manifest::{CellEncoding, Entry, Manifest};
 use crate::protobuf::{header, put_varint};
 use crate::stream;
 use crate::write::{Compression, Row, Sink, integer};
@@ -33,13 +33,13 @@ pub fn create(path: &Path, compression: Compression, manifest: &Manifest) -> io:
 /// What comes before `cell` in a feature's entry, and what is left of the cell to follow it.
 fn feature<'a>(entry: &Entry, cell: Option<&'a [u8]>) -> (Vec<u8>, &'a [u8]) {
     let mut lead = Vec::new();
-    let (items, rest) = match (cell, entry.form) {
+    let (items, rest) = match (cell, entry.encoding) {
         (None, _) => (None, &[][..]),
-        (Some(cell), Form::Integer) => {
+        (Some(cell), CellEncoding::Integer) => {
             put_varint(&mut lead, integer(entry, cell) as u64);
             (Some(Items::Integers), &[][..])
         }
-        (Some(cell), Form::Native) => (Some(Items::Floats), cell),
+        (Some(cell), CellEncoding::Native) => (Some(Items::Floats), cell),
         (Some(cell), _) => (Some(Items::Bytes), cell),
     };
     let wrap = |lead: Vec<u8>, number| [header(number, lead.len() + rest.len()), lead].concat();

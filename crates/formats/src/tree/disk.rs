@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use forebay_core::storage::disk::{self, EntryKind};
 use forebay_core::storage::{Ahead, FileList, Mode, Names, Region, StoredFile};
-use forebay_core::{Context, Error, Packing, Result, Survey, guarded, parallel};
+use forebay_core::{CompressedSize, Context, Error, Fingerprint, Result, guarded, parallel};
 
 use super::family::{self, Family};
-use super::remembered::{Loose, Remembered};
+use super::remembered::{ListingCache, Loose};
 use super::{Container, Members, Tree, packed, plan};
 use crate::labels::may_hold_labels;
 use crate::opened::Opened;
@@ -46,8 +46,8 @@ struct Folder {
 /// Opens the samples in `found`.
 pub fn open(found: &[Found], named: Named, options: &Options) -> Result<Opened> {
     let is_whole_folder = named == Named::Alone && found[0].is_folder;
-    let remembered = is_whole_folder.then(|| Remembered::of(&found[0].path, options)).flatten();
-    match remembered.as_ref().and_then(Remembered::recall) {
+    let remembered = is_whole_folder.then(|| ListingCache::of(&found[0].path, options)).flatten();
+    match remembered.as_ref().and_then(ListingCache::recall) {
         Some(loose) => open_loose(&found[0].path, loose, options),
         None => Disk::list(found, named)?.open(remembered, options),
     }
@@ -63,7 +63,7 @@ fn open_loose(root: &Path, Loose { plan, names, columns }: Loose, options: &Opti
     plan.assemble(
         members,
         columns,
-        (Format::Folder, "each file of a sample is opened and read", Packing::default()),
+        (Format::Folder, "each file of a sample is opened and read", CompressedSize::default()),
         options,
     )
 }
@@ -115,7 +115,7 @@ impl Disk {
         Ok(disk)
     }
 
-    fn open(&self, remembered: Option<Remembered>, options: &Options) -> Result<Opened> {
+    fn open(&self, remembered: Option<ListingCache>, options: &Options) -> Result<Opened> {
         let mut warnings = Vec::new();
         let family = guarded(|| family::choose(self, options, &mut warnings))?;
         if let Family::Files(format, files) = &family {
@@ -287,7 +287,7 @@ impl Members for FileList {
         self.region(index, expected, cx)
     }
 
-    fn expect<'a>(&'a self, index: usize, ahead: &mut Ahead<'a>) {
+    fn byte_ranges<'a>(&'a self, index: usize, ahead: &mut Ahead<'a>) {
         ahead.loose(self, index);
     }
 
@@ -295,7 +295,7 @@ impl Members for FileList {
         Some(self)
     }
 
-    fn survey(&self, survey: &mut Survey) -> Result<()> {
-        self.survey(survey)
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
+        self.fingerprint(fingerprint)
     }
 }

@@ -9,7 +9,7 @@ use forebay_core::{Error, Result};
 use super::samples::Role;
 use super::{Container, Tree};
 use crate::Format;
-use crate::manifest::{Form, Manifest};
+use crate::manifest::{CellEncoding, Manifest};
 use crate::paths::{split_extension, split_folder, text_of};
 
 /// Files with these names describe a dataset, whatever their extension.
@@ -29,23 +29,25 @@ pub struct Grouped {
 }
 
 /// The field and the form that a suffix such as `left.png` stands for.
-pub fn role_of(suffix: &[u8]) -> (Cow<'_, [u8]>, Form) {
+pub fn role_of(suffix: &[u8]) -> (Cow<'_, [u8]>, CellEncoding) {
     let suffix: Cow<[u8]> =
         if suffix.iter().any(u8::is_ascii_uppercase) { suffix.to_ascii_lowercase().into() } else { suffix.into() };
     let dot = suffix.iter().rposition(|&byte| byte == b'.');
-    let form = match &suffix[dot.map_or(0, |dot| dot + 1)..] {
-        b"cls" => Form::Integer,
-        b"txt" => Form::Text,
-        b"json" => Form::Json,
-        b"npy" => Form::Npy,
-        extension if Format::of_extension(extension) == Some(Format::Folder) || extension == b"gif" => Form::Picture,
-        _ => Form::Bytes,
+    let encoding = match &suffix[dot.map_or(0, |dot| dot + 1)..] {
+        b"cls" => CellEncoding::Integer,
+        b"txt" => CellEncoding::Text,
+        b"json" => CellEncoding::Json,
+        b"npy" => CellEncoding::Npy,
+        extension if Format::of_extension(extension) == Some(Format::Folder) || extension == b"gif" => {
+            CellEncoding::Picture
+        }
+        _ => CellEncoding::Bytes,
     };
-    match (form, dot) {
-        (Form::Picture, None) => (b"image".into(), form),
-        (Form::Picture, Some(dot)) => (suffix[..dot].to_vec().into(), form),
-        _ if *suffix == *b"cls" => (b"label".into(), form),
-        _ => (suffix, form),
+    match (encoding, dot) {
+        (CellEncoding::Picture, None) => (b"image".into(), encoding),
+        (CellEncoding::Picture, Some(dot)) => (suffix[..dot].to_vec().into(), encoding),
+        _ if *suffix == *b"cls" => (b"label".into(), encoding),
+        _ => (suffix, encoding),
     }
 }
 
@@ -102,9 +104,9 @@ impl Census {
             let (mut keys, mut sizes, mut own) = (HashMap::with_capacity(shard.len()), Vec::<usize>::new(), Vec::new());
             for &file in shard {
                 let (key, suffix @ [_, ..]) = cut(tree.name(file)) else { continue };
-                let (name, form) = role_of(suffix);
+                let (name, encoding) = role_of(suffix);
                 let suffix = numbers.get(&*name).copied().unwrap_or_else(|| {
-                    let role = Role::new(text_of(&name), form);
+                    let role = Role::new(text_of(&name), encoding);
                     census.suffixes.push(Suffix { role, is_usual: false, shards: Vec::new() });
                     *numbers.entry(name.into_owned()).or_insert(census.suffixes.len() - 1)
                 });
@@ -116,7 +118,7 @@ impl Census {
             let is_about = |&(file, suffix, key): &(usize, usize, usize)| {
                 let name = split_folder(cut(tree.name(file)).0).1;
                 sizes[key] == 1
-                    && census.suffixes[suffix].role.form != Form::Picture
+                    && census.suffixes[suffix].role.encoding != CellEncoding::Picture
                     && ABOUT.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(name))
             };
             let keys = sizes.len() - own.extract_if(.., |file| is_about(file)).count();
@@ -161,7 +163,7 @@ impl Census {
         // The same fields in the same order, however the files are stored.
         let mut order: Vec<_> = (0..is_role.len()).filter(|&suffix| is_role[suffix]).collect();
         order.sort_by_key(|&suffix| {
-            (self.suffixes[suffix].role.form != Form::Picture, &self.suffixes[suffix].role.name)
+            (self.suffixes[suffix].role.encoding != CellEncoding::Picture, &self.suffixes[suffix].role.name)
         });
         if order.len() > MOST_ROLES {
             return Err(Error::format("the names have too many suffixes to be those of fields. Leave out format=."));
@@ -173,8 +175,10 @@ impl Census {
         let (mut files, mut strays, mut shards) = (Vec::new(), Vec::new(), Vec::<(usize, usize)>::new());
         for &(file, suffix, key) in &self.files {
             let Some(place) = places[suffix].filter(|_| is_sample[key]) else {
-                let form = self.suffixes[suffix].role.form;
-                strays.extend((is_sample[key] || matches!(form, Form::Picture | Form::Npy)).then_some(file));
+                let encoding = self.suffixes[suffix].role.encoding;
+                strays.extend(
+                    (is_sample[key] || matches!(encoding, CellEncoding::Picture | CellEncoding::Npy)).then_some(file),
+                );
                 continue;
             };
             let taken = starts[key].and_then(|start: usize| files[start + place]);
@@ -220,7 +224,7 @@ impl Census {
                 .find(|&new| self.suffixes[new].role.name == name)
                 .unwrap_or_else(|| {
                     let shards = self.suffixes[image].shards.clone();
-                    self.suffixes.push(Suffix { role: Role::new(name, Form::Picture), is_usual: true, shards });
+                    self.suffixes.push(Suffix { role: Role::new(name, CellEncoding::Picture), is_usual: true, shards });
                     self.suffixes.len() - 1
                 });
         }
@@ -251,7 +255,7 @@ pub fn group_noted<'a>(
         let names = |note: &Manifest| {
             note.fields
                 .iter()
-                .map(|e| (e.name.clone(), e.stored.clone(), e.form, e.color.clone(), e.dtype()))
+                .map(|e| (e.name.clone(), e.stored.clone(), e.encoding, e.color.clone(), e.dtype()))
                 .collect::<Vec<_>>()
         };
         if (names(note), &note.classes) != (names(&all), &all.classes) || note.fields.is_empty() {
@@ -286,7 +290,9 @@ pub fn group_noted<'a>(
             return Err(Error::damaged(format_args!("sample {} is missing", note.first + gone as u64)).in_file(path));
         }
     }
-    let role =
-        |entry: &crate::manifest::Entry| Role { is_optional: entry.missing, ..Role::new(&entry.stored, entry.form) };
+    let role = |entry: &crate::manifest::Entry| Role {
+        is_optional: entry.missing,
+        ..Role::new(&entry.stored, entry.encoding)
+    };
     Ok((Grouped { roles: all.fields.iter().map(role).collect(), files, strays }, all))
 }

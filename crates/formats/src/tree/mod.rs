@@ -14,7 +14,7 @@ use std::path::PathBuf;
 pub use classes::{Layout, sort_naturally};
 pub use disk::{open as open_on_disk, open_recording};
 use forebay_core::storage::{Ahead, FileList, Region};
-use forebay_core::{Block, Context, Result, Survey};
+use forebay_core::{Block, Context, Fingerprint, Result};
 pub use keys::role_of;
 pub use plan::{Plan, labelled, noted_plan, plan};
 pub use samples::{Role, Samples};
@@ -73,10 +73,10 @@ pub trait Members: Send + Sync {
     fn path(&self, index: usize) -> PathBuf;
     /// A file's bytes. `expected` is a guess at its size.
     fn region(&self, index: usize, expected: u64, cx: &mut Context) -> Result<Region>;
-    /// Tells `survey` of the files on disk.
-    fn survey(&self, survey: &mut Survey) -> Result<()>;
+    /// Tells `fingerprint` of the files on disk.
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()>;
     /// Tells `ahead` where a file lies.
-    fn expect<'a>(&'a self, index: usize, ahead: &mut Ahead<'a>);
+    fn byte_ranges<'a>(&'a self, index: usize, ahead: &mut Ahead<'a>);
 
     /// The block of an archive that a file lies in.
     fn block(&self, _index: usize) -> Option<Block> {

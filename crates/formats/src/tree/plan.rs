@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use forebay_core::{Error, Packing, Result};
+use forebay_core::{CompressedSize, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::classes::{Layout, sort_naturally};
@@ -13,7 +13,7 @@ use super::{Container, Members, Role, Samples, Tree};
 use crate::cells::{self, Hint};
 use crate::column::{Column, WithColumns};
 use crate::labels::Labelled;
-use crate::manifest::{Form, Manifest};
+use crate::manifest::{CellEncoding, Manifest};
 use crate::opened::{Opened, Part};
 use crate::{Classes, Format, Labels, Options, labels, tensor};
 
@@ -47,7 +47,8 @@ pub(super) fn of_family(tree: &dyn Tree, family: Family, warnings: Vec<String>, 
     }
     match family {
         Family::Files(format, mut files) => {
-            let roles = if format == Format::Folder { vec![Role::new("image", Form::Picture)] } else { Vec::new() };
+            let roles =
+                if format == Format::Folder { vec![Role::new("image", CellEncoding::Picture)] } else { Vec::new() };
             let mut plan = Plan { format: format.name().to_owned(), roles, warnings, ..Plan::default() };
             let layout = Layout::of(tree, &files);
             layout.sort(tree, &mut files);
@@ -143,7 +144,7 @@ impl Plan {
         mut self,
         members: Arc<dyn Members>,
         mut columns: Vec<Column>,
-        (container, access, packing): (Format, &'static str, Packing),
+        (container, access, compressed): (Format, &'static str, CompressedSize),
         options: &Options,
     ) -> Result<Opened> {
         let format = self.format.parse()?;
@@ -160,16 +161,16 @@ impl Plan {
         let is_noted = self.manifest.is_some();
         let mut opened = if self.roles.is_empty() {
             let (source, left_out) = tensor::open_files(members, format, options)?;
-            Opened { left_out, packing, ..Opened::new(source, format, access) }
+            Opened { left_out, compressed, ..Opened::new(source, format, access) }
         } else {
             let reported = if format == Format::Folder || is_noted { container } else { format };
             let origin = self.manifest.as_ref().and_then(|manifest| manifest.origin.clone());
             let opened = Opened {
-                packing,
+                compressed,
                 origin,
                 ..Opened::new(Arc::new(Samples::new(members, &self.roles)?), reported, access)
             };
-            let hints = self.roles.iter().map(|role| (role.name.clone(), Hint::Known(role.form))).collect();
+            let hints = self.roles.iter().map(|role| (role.name.clone(), Hint::Known(role.encoding))).collect();
             cells::interpret(Part { opened, hints, manifest: self.manifest }, options)?
         };
         if self.labels_by_folder && opened.source.schema()?.position("label").is_ok() {

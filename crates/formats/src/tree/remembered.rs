@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use forebay_core::storage::{Names, Region, Stamp, disk, has_folder_times, is_local};
-use forebay_core::{Result, Survey, optional, parallel};
+use forebay_core::{Fingerprint, Result, optional, parallel};
 
 use super::Plan;
 use crate::column::Column;
-use crate::kept::{self, Kept};
+use crate::kept::{self, IndexCache};
 use crate::{Labels, Options};
 
 /// Fewer files are listed about as soon as a plan is checked.
@@ -26,8 +26,8 @@ pub struct Loose {
 }
 
 /// The place for one folder's plan.
-pub struct Remembered {
-    kept: Kept,
+pub struct ListingCache {
+    kept: IndexCache,
     root: PathBuf,
     since: SystemTime,
 }
@@ -41,11 +41,11 @@ fn from_section(section: &Region) -> Names {
     bytes.split_inclusive(|&byte| byte == 0).map(|name| &name[..name.len() - 1]).collect()
 }
 
-impl Remembered {
+impl ListingCache {
     /// `None` where a kept plan could not be trusted. It must be made before the folder is read.
     pub fn of(root: &Path, options: &Options) -> Option<Self> {
         (has_folder_times(root) && !matches!(options.labels, Labels::File(_))).then_some(())?;
-        let kept = Kept::of(("folder", root, options.for_plan()), []).ok()?;
+        let kept = IndexCache::of(("folder", root, options.for_plan()), []).ok()?;
         Some(Self { kept, root: root.to_owned(), since: SystemTime::now() })
     }
 
@@ -53,10 +53,10 @@ impl Remembered {
     fn look_at(&self, watched: &Names) -> Result<(Vec<u8>, SystemTime)> {
         let stamp =
             |name| Ok(disk::stat(&self.root.join(OsStr::from_bytes(name)))?.map(Stamp::from).unwrap_or_default());
-        let (stamps, mut survey) = (parallel::map(watched.iter(), stamp)?, Survey::default());
+        let (stamps, mut fingerprint) = (parallel::map(watched.iter(), stamp)?, Fingerprint::default());
         let is_local = is_local(&self.root);
-        stamps.iter().for_each(|stamp| survey.content(stamp.state(is_local)));
-        Ok((survey.digest().to_le_bytes().into(), stamps.iter().map(Stamp::changed).max().unwrap_or(self.since)))
+        stamps.iter().for_each(|stamp| fingerprint.content(stamp.state(is_local)));
+        Ok((fingerprint.digest().to_le_bytes().into(), stamps.iter().map(Stamp::changed).max().unwrap_or(self.since)))
     }
 
     pub fn recall(&self) -> Option<Loose> {

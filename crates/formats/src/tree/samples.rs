@@ -5,18 +5,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use forebay_core::storage::{Ahead, Wanted};
-use forebay_core::{Blob, Block, Context, Error, Field, Kind, Output, Result, Schema, Source, Survey, Value};
+use forebay_core::{Blob, Block, Context, Error, Field, Fingerprint, Kind, Output, Result, Schema, Source, Value};
 use serde::{Deserialize, Serialize};
 
 use super::Members;
-use crate::manifest::Form;
+use crate::manifest::CellEncoding;
 
 /// One file of each sample.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Role {
     /// The name of its field.
     pub name: String,
-    pub form: Form,
+    pub encoding: CellEncoding,
     /// Whether a sample may lack it.
     pub is_optional: bool,
     /// A file of a shard in which no sample has it.
@@ -24,8 +24,8 @@ pub struct Role {
 }
 
 impl Role {
-    pub fn new(name: impl Into<String>, form: Form) -> Self {
-        Self { name: name.into(), form, is_optional: false, lacking_in: None }
+    pub fn new(name: impl Into<String>, encoding: CellEncoding) -> Self {
+        Self { name: name.into(), encoding, is_optional: false, lacking_in: None }
     }
 }
 
@@ -82,13 +82,13 @@ impl Source for Samples {
         Ok(())
     }
 
-    fn survey(&self, survey: &mut Survey) -> Result<()> {
-        self.files.survey(survey)
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
+        self.files.fingerprint(fingerprint)
     }
 
-    fn expect<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
+    fn byte_ranges<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
         for field in (0..self.roles.len()).filter(|&field| wanted.has(field)) {
-            self.files.expect(index as usize * self.roles.len() + field, ahead);
+            self.files.byte_ranges(index as usize * self.roles.len() + field, ahead);
         }
     }
 

@@ -11,13 +11,13 @@ use std::sync::Arc;
 pub use find::find;
 use find::{LabelFiles, is_picture};
 use forebay_core::storage::{FileList, Names};
-use forebay_core::{Color, Context, DType, Error, Field, Output, Result, Schema, Source, Survey};
+use forebay_core::{Color, Context, DType, Error, Field, Fingerprint, Output, Result, Schema, Source};
 use serde::Deserialize;
 use serde_json::Value as Json;
 
 use crate::column::{Column, WithColumns};
 use crate::labels::decode_text;
-use crate::manifest::Form;
+use crate::manifest::CellEncoding;
 use crate::opened::{Lines, Opened, Picture};
 use crate::tree::{Role, Samples};
 use crate::{Format, Options};
@@ -109,8 +109,10 @@ fn pictures<'a>(
     let warnings =
         (!are_there).then(|| format!("The frames are not below {}. Pass their folder as root=.", root.display()));
     let members = Arc::new(FileList::open(root, names, options.mode)?);
-    let samples =
-        Samples::new(members, &roles.iter().map(|(name, _)| Role::new(*name, Form::Picture)).collect::<Vec<_>>())?;
+    let samples = Samples::new(
+        members,
+        &roles.iter().map(|(name, _)| Role::new(*name, CellEncoding::Picture)).collect::<Vec<_>>(),
+    )?;
     let mut opened = Opened::new(Arc::new(samples), Format::TuSimple, "each file of a sample is opened and read");
     opened.pictures =
         roles.iter().map(|&(name, color)| Picture { name: name.to_owned(), color, described: None }).collect();
@@ -224,13 +226,13 @@ impl Source for Lanes {
         Ok(())
     }
 
-    fn survey(&self, survey: &mut Survey) -> Result<()> {
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
         for Frame { lanes, h_samples, .. } in &self.frames {
-            survey.content(
+            fingerprint.content(
                 lanes.iter().chain([h_samples]).map(|row| bytemuck::cast_slice::<_, u8>(row)).collect::<Vec<_>>(),
             );
         }
-        self.pictures.survey(survey)
+        self.pictures.fingerprint(fingerprint)
     }
 
     fn below(&self, index: u64) -> Option<(&dyn Source, u64)> {

@@ -13,12 +13,12 @@ pub use names::name_fields;
 use serde::{Deserialize, Serialize};
 pub(crate) use strip::{Flags, Strip};
 
-pub use crate::manifest::{Entry, Form, Manifest};
+pub use crate::manifest::{CellEncoding, Entry, Manifest};
 pub use crate::npy::header as npy_header;
 use crate::paths::split_extension;
 use crate::{Format, hdf5, lmdb, parquet, safetensors, tar, tfrecord, zip};
 
-/// One sample: for each field its cell, in the field's [`Form`], unless it is missing. Numbers are their own bytes.
+/// One sample: for each field its cell, in the field's [`CellEncoding`], unless it is missing. Numbers are their own bytes.
 pub type Row = Vec<Option<Bytes>>;
 
 /// One shard that is being written.
@@ -139,19 +139,19 @@ pub fn shard_name((format, compression): (Format, Compression), shard: u64, shar
 }
 
 /// How `format` stores arrays that all have one `shape`.
-pub fn form_of_arrays(format: Format, dtype: DType, shape: &[usize]) -> Form {
+pub fn encoding_of_arrays(format: Format, dtype: DType, shape: &[usize]) -> CellEncoding {
     let is_integer = shape.is_empty() && dtype.is_integer();
     let is_native = match format {
-        _ if shape.contains(&0) => return Form::Npy,
+        _ if shape.contains(&0) => return CellEncoding::Npy,
         Format::Hdf5 => hdf5::holds(dtype),
         Format::Safetensors => safetensors::holds(dtype),
         Format::Parquet => shape.is_empty() && parquet::holds(dtype),
-        Format::TfRecord if is_integer => return Form::Integer,
+        Format::TfRecord if is_integer => return CellEncoding::Integer,
         Format::TfRecord => shape.is_empty() && dtype == DType::F32,
-        _ if is_integer && dtype != DType::Bool => return Form::Integer,
-        _ => return Form::Npy,
+        _ if is_integer && dtype != DType::Bool => return CellEncoding::Integer,
+        _ => return CellEncoding::Npy,
     };
-    if is_native { Form::Native } else { Form::Raw }
+    if is_native { CellEncoding::Native } else { CellEncoding::Raw }
 }
 
 /// About the bytes that a cell of `len` takes in `format`, before compression.
@@ -170,12 +170,16 @@ pub fn create((format, compression): (Format, Compression), path: &Path, manifes
     (target(format)?.create)(path, compression, manifest).map_err(|error| Error::unwritable(error, path))
 }
 
-/// The number in a cell of [`Form::Integer`].
+/// The number in a cell of [`CellEncoding::Integer`].
 pub(crate) fn integer(entry: &Entry, cell: &[u8]) -> i128 {
     entry.dtype().and_then(|dtype| dtype.read_integer(cell)).unwrap_or(0)
 }
 
 /// A cell as the content of a file or an entry, in which an integer is its digits.
 pub(crate) fn content<'a>(entry: &Entry, cell: &'a [u8]) -> std::borrow::Cow<'a, [u8]> {
-    if entry.form == Form::Integer { integer(entry, cell).to_string().into_bytes().into() } else { cell.into() }
+    if entry.encoding == CellEncoding::Integer {
+        integer(entry, cell).to_string().into_bytes().into()
+    } else {
+        cell.into()
+    }
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use forebay_core::Codec;
 
 use crate::Format;
-use crate::manifest::{Entry, Form};
+use crate::manifest::{CellEncoding, Entry};
 use crate::tree::role_of;
 
 /// Gives each field a name that `format` can hold, and that no other has.
@@ -22,7 +22,7 @@ pub fn name_fields(format: Format, entries: &mut [Entry]) {
         let name = Some(name.trim_matches('.')).filter(|name| !name.is_empty()).unwrap_or("field");
         for attempt in 1.. {
             let name = if attempt == 1 { name.to_owned() } else { format!("{name}_{attempt}") };
-            entry.stored = if format.is_archive() { role(name, entry.form) } else { name };
+            entry.stored = if format.is_archive() { role(name, entry.encoding) } else { name };
             let names = [entry.stored.clone(), entry.flags_name(), entry.offsets_name()];
             if names.iter().all(|name| !taken.contains(name)) {
                 taken.extend(names);
@@ -33,18 +33,18 @@ pub fn name_fields(format: Format, entries: &mut [Entry]) {
 }
 
 /// The name by which WebDataset's rules would know a field's files.
-fn role(name: String, form: Form) -> String {
-    let extension = match form {
-        Form::Picture => return name,
-        Form::Integer if name == "label" => return name,
-        Form::Integer => "cls",
-        Form::Text => "txt",
-        Form::Json => "json",
-        Form::Object => "mp",
-        Form::Bytes => "bin",
+fn role(name: String, encoding: CellEncoding) -> String {
+    let extension = match encoding {
+        CellEncoding::Picture => return name,
+        CellEncoding::Integer if name == "label" => return name,
+        CellEncoding::Integer => "cls",
+        CellEncoding::Text => "txt",
+        CellEncoding::Json => "json",
+        CellEncoding::Object => "mp",
+        CellEncoding::Bytes => "bin",
         _ => "npy",
     };
-    let says_so = role_of(name.as_bytes()) == (name.as_bytes().into(), form);
+    let says_so = role_of(name.as_bytes()) == (name.as_bytes().into(), encoding);
     if says_so { name } else { format!("{name}.{extension}") }
 }
 
@@ -55,10 +55,10 @@ pub fn member_name(entry: &Entry, number: u64, cell: &[u8]) -> String {
         Some(Codec::Pnm) => "ppm".to_owned(),
         Some(codec) => codec.name().to_lowercase(),
     };
-    match (entry.form, &*entry.stored) {
-        (Form::Picture, "image") => format!("{number:09}.{}", extension()),
-        (Form::Picture, name) => format!("{number:09}.{name}.{}", extension()),
-        (Form::Integer, "label") => format!("{number:09}.cls"),
+    match (entry.encoding, &*entry.stored) {
+        (CellEncoding::Picture, "image") => format!("{number:09}.{}", extension()),
+        (CellEncoding::Picture, name) => format!("{number:09}.{name}.{}", extension()),
+        (CellEncoding::Integer, "label") => format!("{number:09}.cls"),
         (_, name) => format!("{number:09}.{name}"),
     }
 }

@@ -43,7 +43,7 @@ pub struct Biomarkers {
 }
 
 /// The channels that one subject's signals have, and the stretches that are measured.
-pub struct Sitting<'a> {
+pub struct Session<'a> {
     /// A recording, or windows of one, all with the same axes but for their length.
     pub signals: &'a [Arc<dyn Signal>],
     /// The channels to measure.
@@ -84,9 +84,9 @@ impl Biomarkers {
 
     /// The values, as (biomarkers, bands, channels), and which channels are flat or not finite. Those get NaN, and so
     /// does a biomarker for which the signals are too short.
-    pub fn measure(&self, sitting: &Sitting, cx: &mut Context) -> Result<(Vec<f64>, Vec<bool>)> {
+    pub fn measure(&self, session: &Session, cx: &mut Context) -> Result<(Vec<f64>, Vec<bool>)> {
         use Biomarker::{Amplitude, Dfa};
-        let (sfreq, width) = (sitting.signals[0].axes().sfreq, sitting.channels.len());
+        let (sfreq, width) = (session.signals[0].axes().sfreq, session.channels.len());
         if sfreq.is_nan() {
             return Err(Error::usage("biomarkers need the rate, which is lost when a callable changes the length."));
         }
@@ -96,7 +96,7 @@ impl Biomarkers {
             is_spectral.then(|| welch::Spectra::new(&self.plans, self.welch_seconds, sfreq, width)).transpose()?;
         let bins = |(band, _): &(Band, _)| spectra.as_ref().map_or(Ok(0..0), |spectra| spectra.bins(*band));
         let bins = self.bands.iter().map(bins).collect::<Result<Vec<_>>>()?;
-        let is_unfit = survey(sitting, spectra.as_mut(), cx)?;
+        let is_unfit = scan_channels(session, spectra.as_mut(), cx)?;
         if spectra.as_ref().is_some_and(welch::Spectra::is_empty) {
             cx.warn(format!(
                 "it is shorter than welch_seconds={}, so what needs its spectrum is NaN.",
@@ -112,7 +112,7 @@ impl Biomarkers {
                 wants(Dfa).then(|| dfa::Fluctuations::new(self.dfa_seconds, sfreq, width)).transpose()?;
             if wants(Amplitude) || wants(Dfa) {
                 let is_raw = self.bands[band].0.is_none();
-                self.each_row(band, sitting, cx, |channel, row| {
+                self.each_row(band, session, cx, |channel, row| {
                     let mut fluctuate = |row: &[f64]| fluctuations.iter_mut().for_each(|own| own.add(channel, row));
                     if is_raw {
                         fluctuate(row);
@@ -150,15 +150,15 @@ impl Biomarkers {
     fn each_row(
         &self,
         band: usize,
-        sitting: &Sitting,
+        session: &Session,
         cx: &mut Context,
         mut work: impl FnMut(usize, &mut [f64]),
     ) -> Result<()> {
-        for signal in sitting.signals {
+        for signal in session.signals {
             let signal = self.in_band(band, signal, cx)?;
             for stretch in stretches(&*signal, cx)? {
                 let together = ((1 << 19) / len(&stretch)).max(1);
-                for (group, channels) in sitting.channels.chunks(together).enumerate() {
+                for (group, channels) in session.channels.chunks(together).enumerate() {
                     with_rows((&*signal, channels), stretch.clone(), cx, |rows, _| {
                         let rows = rows.chunks_exact_mut(len(&stretch)).enumerate();
                         rows.for_each(|(row, values)| work(group * together + row, values));
@@ -172,16 +172,16 @@ impl Biomarkers {
 }
 
 /// Reads all once, piece by piece, for the spectra. Returns which channels are flat or not finite.
-fn survey(sitting: &Sitting, mut spectra: Option<&mut welch::Spectra>, cx: &mut Context) -> Result<Vec<bool>> {
-    let width = sitting.channels.len();
+fn scan_channels(session: &Session, mut spectra: Option<&mut welch::Spectra>, cx: &mut Context) -> Result<Vec<bool>> {
+    let width = session.channels.len();
     let (mut varies, mut is_finite) = (vec![false; width], vec![true; width]);
     let (size, hop) = spectra.as_ref().map_or((1, 1), |spectra| spectra.segment());
     let step = ((1 << 16) / width.max(1) / hop).max(8) * hop;
-    for signal in sitting.signals {
+    for signal in session.signals {
         for Range { start, end } in stretches(&**signal, cx)? {
             for from in (start..end).step_by(step) {
                 let piece = from..end.min(from + (step + size - hop).max(step + 1) as u64);
-                with_rows((&**signal, sitting.channels), piece.clone(), cx, |rows, _| {
+                with_rows((&**signal, session.channels), piece.clone(), cx, |rows, _| {
                     for (channel, row) in rows.chunks_exact(len(&piece)).enumerate() {
                         varies[channel] = varies[channel] || row.iter().any(|&value| value != row[0]);
                         is_finite[channel] &= row.iter().fold(true, |all, value| all & value.is_finite());

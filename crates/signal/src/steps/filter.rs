@@ -8,7 +8,7 @@ use forebay_core::{Context, Result};
 use realfft::num_complex::Complex64;
 use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
 
-use crate::memo::{Memo, Remembered};
+use crate::memo::{Memo, Memoized};
 use crate::reading::{common, len, stretches, with_margins};
 
 /// Symmetric taps, an odd number of them.
@@ -77,12 +77,12 @@ impl Fir {
 pub struct Filtered {
     source: Arc<dyn Signal>,
     fir: Arc<Fir>,
-    stretches: Remembered<Vec<Range<u64>>>,
+    stretches: Memoized<Vec<Range<u64>>>,
 }
 
 impl Filtered {
     pub fn new(fir: Arc<Fir>, source: Arc<dyn Signal>) -> Self {
-        Self { source, fir, stretches: Remembered::default() }
+        Self { source, fir, stretches: Memoized::default() }
     }
 
     fn filter(

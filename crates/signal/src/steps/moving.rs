@@ -7,7 +7,7 @@ use forebay_core::signal::{Axes, Rows, Signal};
 use forebay_core::{Context, Result};
 
 use super::standardize::Moments;
-use crate::memo::Remembered;
+use crate::memo::Memoized;
 use crate::reading::{len, with_rows};
 
 /// The samples between noted states. Each takes 24 bytes a channel.
@@ -43,13 +43,13 @@ pub struct Moving {
     first_block: u64,
     eps: f64,
     /// For each multiple of the spacing, the state of each channel before it.
-    states: Remembered<Vec<State>>,
+    states: Memoized<Vec<State>>,
 }
 
 impl Moving {
     pub fn new(source: Arc<dyn Signal>, factor: f64, first_block: u64, eps: f64) -> Self {
         let first_block = first_block.min(source.axes().n_times);
-        Self { source, decay: 1.0 - factor, first_block, eps, states: Remembered::default() }
+        Self { source, decay: 1.0 - factor, first_block, eps, states: Memoized::default() }
     }
 
     fn note_states(&self, cx: &mut Context) -> Result<Vec<State>> {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use forebay_core::signal::{Axes, Floats, Picks, Rows, Signal};
 use forebay_core::storage::Blocks;
-use forebay_core::{Context, Packing, Result, limits};
+use forebay_core::{CompressedSize, Context, Result, limits};
 use realfft::RealFftPlanner;
 use realfft::num_complex::Complex64;
 
@@ -90,13 +90,13 @@ impl Signal for OneRate {
         Some(&*self.source)
     }
 
-    fn packing(&self, channels: &[usize]) -> Packing {
+    fn compressed(&self, channels: &[usize]) -> CompressedSize {
         let stretched: Picks = channels
             .iter()
             .copied()
             .filter(|&channel| self.is_odd(channel) && !self.axes().is_trigger(channel))
             .collect();
         let bytes = 4 * self.axes().n_times * stretched.len() as u64;
-        Packing { bytes, widest: bytes }
+        CompressedSize { bytes, widest: bytes }
     }
 }

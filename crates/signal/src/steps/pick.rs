@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use forebay_core::signal::{Axes, Channel, Picks, Rows, Signal};
-use forebay_core::{Context, Error, ErrorKind, Packing, Result, listed};
+use forebay_core::{CompressedSize, Context, Error, ErrorKind, Result, listed};
 
 /// What EDF labels begin with to say the type of a channel.
 const TYPES: [&str; 14] =
@@ -97,7 +97,7 @@ impl Signal for Picked {
         Some(&*self.source)
     }
 
-    fn packing(&self, channels: &[usize]) -> Packing {
-        self.source.packing(&self.stored(channels))
+    fn compressed(&self, channels: &[usize]) -> CompressedSize {
+        self.source.compressed(&self.stored(channels))
     }
 }

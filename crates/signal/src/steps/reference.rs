@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use forebay_core::signal::{Axes, Picks, Rows, Signal};
-use forebay_core::{Context, Error, Packing, Result};
+use forebay_core::{CompressedSize, Context, Error, Result};
 
 use crate::reading::{len, with_floats, with_rows};
 
@@ -64,7 +64,7 @@ impl Signal for Referenced {
         Some(&*self.source)
     }
 
-    fn packing(&self, channels: &[usize]) -> Packing {
-        self.source.packing(&self.needed(channels))
+    fn compressed(&self, channels: &[usize]) -> CompressedSize {
+        self.source.compressed(&self.needed(channels))
     }
 }

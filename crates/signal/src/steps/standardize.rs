@@ -6,7 +6,7 @@ use std::sync::Arc;
 use forebay_core::signal::{Axes, Rows, Signal};
 use forebay_core::{Context, Result};
 
-use crate::memo::Remembered;
+use crate::memo::Memoized;
 use crate::reading::{len, read_changed, with_rows};
 
 /// The mean of some values, and their spread about it.
@@ -64,12 +64,12 @@ impl Moments {
 
 pub struct Standardized {
     source: Arc<dyn Signal>,
-    moments: Remembered<Vec<Moments>>,
+    moments: Memoized<Vec<Moments>>,
 }
 
 impl Standardized {
     pub fn new(source: Arc<dyn Signal>) -> Self {
-        Self { source, moments: Remembered::default() }
+        Self { source, moments: Memoized::default() }
     }
 }
 

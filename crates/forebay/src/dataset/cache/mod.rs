@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use forebay_core::storage::{Ahead, Region, Wanted, cache_folder, disk, is_local};
-use forebay_core::{Context, Error, Field, Output, Result, Schema, Source, Survey, limits, parallel};
+use forebay_core::{Context, Error, Field, Fingerprint, Output, Result, Schema, Source, limits, parallel};
 use record::Record;
 use store::Store;
 
@@ -68,42 +68,42 @@ impl Dataset {
     fn store(&self, options: &CacheOptions, schema: &Schema) -> Result<(Store, Option<Vec<u64>>)> {
         let ranks = parallel::ranks_on_host() as u64;
         // Other processes can use it only if they can tell that it holds their samples.
-        let survey = || {
+        let fingerprint = || {
             Store::check_count(self.len())?;
-            let mut survey = Survey::default();
-            survey.versions = Some(Vec::new());
-            self.tell(&mut survey).map(|()| survey)
+            let mut fingerprint = Fingerprint::default();
+            fingerprint.versions = Some(Vec::new());
+            self.tell(&mut fingerprint).map(|()| fingerprint)
         };
-        let mut survey = (options.path.is_some() || ranks > 1).then(survey).transpose()?;
-        survey = survey.filter(|survey| !survey.is_opaque || options.key.is_some());
-        if let Some(survey) = &mut survey {
-            survey.step(&options.key);
-            survey.content((self.len(), format!("{schema:?}")));
+        let mut fingerprint = (options.path.is_some() || ranks > 1).then(fingerprint).transpose()?;
+        fingerprint = fingerprint.filter(|fingerprint| !fingerprint.is_opaque || options.key.is_some());
+        if let Some(fingerprint) = &mut fingerprint {
+            fingerprint.step(&options.key);
+            fingerprint.content((self.len(), format!("{schema:?}")));
         }
-        let mut versions = survey.as_mut().and_then(|survey| survey.versions.take());
+        let mut versions = fingerprint.as_mut().and_then(|fingerprint| fingerprint.versions.take());
         versions.iter_mut().for_each(|versions| versions.sort_unstable());
         // Only the processes of one host see each other's writes at once.
-        let name = |survey: &Survey, folder: &Path| {
-            let (mut survey, existing) = (survey.clone(), disk::first(folder.ancestors(), disk::exists)?);
-            survey.step(
+        let name = |fingerprint: &Fingerprint, folder: &Path| {
+            let (mut fingerprint, existing) = (fingerprint.clone(), disk::first(folder.ancestors(), disk::exists)?);
+            fingerprint.step(
                 (!is_local(existing.unwrap_or(".".as_ref()))).then(|| rustix::system::uname().nodename().to_owned()),
             );
-            Result::<_>::Ok(format!("{:016x}.forebay-cache", survey.recipe() as u64))
+            Result::<_>::Ok(format!("{:016x}.forebay-cache", fingerprint.recipe() as u64))
         };
-        let store = match (&options.path, survey) {
+        let store = match (&options.path, fingerprint) {
             (Some(_), None) => Err(Error::usage(
                 "a cache on disk cannot tell when a callable before it changes. Pass key=, such as \"v1\", \
                  and change it with the callable.",
             )),
-            (Some(folder), Some(survey)) => {
+            (Some(folder), Some(fingerprint)) => {
                 let most = options.max_bytes.unwrap_or(u64::MAX);
-                Store::in_file((folder, &name(&survey, folder)?), survey.digest(), self.len(), most)
+                Store::in_file((folder, &name(&fingerprint, folder)?), fingerprint.digest(), self.len(), most)
             }
-            (None, survey) => {
-                let note = |(survey, folder): (Survey, PathBuf)| {
-                    Some((folder.join("ranks").join(name(&survey, &folder).ok()?), survey.digest()))
+            (None, fingerprint) => {
+                let note = |(fingerprint, folder): (Fingerprint, PathBuf)| {
+                    Some((folder.join("ranks").join(name(&fingerprint, &folder).ok()?), fingerprint.digest()))
                 };
-                let shared = survey.zip(cache_folder()).and_then(note);
+                let shared = fingerprint.zip(cache_folder()).and_then(note);
                 let most =
                     options.max_bytes.unwrap_or(limits::memory_share() / 2 * if shared.is_some() { ranks } else { 1 });
                 Store::in_memory(self.len(), most, shared).map_err(|error| {
@@ -192,12 +192,12 @@ impl Source for Cached {
         }
     }
 
-    fn survey(&self, survey: &mut Survey) -> Result<()> {
-        let was_opaque = survey.is_opaque;
-        self.source.survey(survey)?;
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
+        let was_opaque = fingerprint.is_opaque;
+        self.source.fingerprint(fingerprint)?;
         if let Some(key) = &self.options.key {
-            survey.step(key);
-            survey.is_opaque = was_opaque;
+            fingerprint.step(key);
+            fingerprint.is_opaque = was_opaque;
         }
         Ok(())
     }
@@ -206,10 +206,10 @@ impl Source for Cached {
         Some((&*self.source, index))
     }
 
-    fn expect<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
+    fn byte_ranges<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
         match (!self.store.is_lost()).then(|| self.store.peek(index)).flatten() {
             Some(Record(region, start)) => ahead.region(region, start as u64, 256),
-            None => self.source.expect(index, wanted, ahead),
+            None => self.source.byte_ranges(index, wanted, ahead),
         }
     }
 }

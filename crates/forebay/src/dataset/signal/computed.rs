@@ -7,7 +7,8 @@ use std::sync::Arc;
 use forebay_core::signal::{Axes, InMemory, Rows, Signal, Timeline};
 use forebay_core::storage::Blocks;
 use forebay_core::{
-    Array, Collector, Context, Error, Output, Packing, Renumbered, Result, Schema, Source, Survey, Value, show_shape,
+    Array, Collector, CompressedSize, Context, Error, Fingerprint, Output, Renumbered, Result, Schema, Source, Value,
+    show_shape,
 };
 
 use super::{Dataset, Signals, signal_field};
@@ -35,8 +36,8 @@ impl Source for Computing {
         self.0.read(index, out, cx)
     }
 
-    fn survey(&self, survey: &mut Survey) -> Result<()> {
-        self.0.survey(survey)
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
+        self.0.fingerprint(fingerprint)
     }
 
     fn below(&self, index: u64) -> Option<(&dyn Source, u64)> {
@@ -100,8 +101,8 @@ impl Signal for Computed {
         Some(&*self.before)
     }
 
-    fn packing(&self, _: &[usize]) -> Packing {
+    fn compressed(&self, _: &[usize]) -> CompressedSize {
         let bytes = 4 * self.axes().channels.len() as u64 * self.axes().n_times;
-        Packing { bytes, widest: bytes }.beside(self.before.packing(&self.axes().all()))
+        CompressedSize { bytes, widest: bytes }.beside(self.before.compressed(&self.axes().all()))
     }
 }

@@ -1,7 +1,7 @@
 //! Datasets of recordings, and of their windows.
 
 mod computed;
-mod treated;
+mod map;
 mod windows;
 
 use std::path::PathBuf;

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use forebay_core::signal::{Signal, Trace};
 use forebay_core::{
-    Block, Context, DType, Error, Field, Output, Packing, Renumbered, Result, Schema, Source, Spans, Survey, listed,
-    parallel,
+    Block, CompressedSize, Context, DType, Error, Field, Fingerprint, Output, Renumbered, Result, Schema, Source,
+    Spans, listed, parallel,
 };
 use forebay_signal::{Cut, Cutter, Excerpt, Run, Windows, check_alike, event_texts};
 
@@ -151,9 +151,9 @@ impl Dataset {
         // What a callable says of a recording is worked out once, and not for each window.
         let described = if self.lineage.has_callable { self.cache(CacheOptions::default())? } else { self.clone() };
         let source = Windowed::new((described.source, field), signals, cuts, (cutter.stride, labels.is_some()))?;
-        let packing = source.packings.iter().copied().fold(Packing::default(), Packing::then);
+        let compressed = source.packings.iter().copied().fold(CompressedSize::default(), CompressedSize::then);
         let mut cut = self.with(source);
-        (cut.lineage.packing, cut.lineage.signals) = (packing, Signals::Windows(Some(Arc::new(self.clone()))));
+        (cut.lineage.compressed, cut.lineage.signals) = (compressed, Signals::Windows(Some(Arc::new(self.clone()))));
         cut.lineage.classes = labels.map_or(cut.lineage.classes, |labels| classes(&labels));
         let root = Root::Windows(cut.source.clone(), cut.select(&OWN_FIELDS[..3])?.source, self.clone());
         cut.lineage.root = Some(Arc::new(root));
@@ -164,7 +164,7 @@ impl Dataset {
 struct Windowed {
     recordings: Arc<dyn Source>,
     signals: Vec<Arc<dyn Signal>>,
-    packings: Vec<Packing>,
+    packings: Vec<CompressedSize>,
     /// Each with its recording.
     runs: Vec<(usize, Run)>,
     /// The windows of each run.
@@ -201,7 +201,7 @@ impl Windowed {
             }
         }
         Ok(Self {
-            packings: signals.iter().map(|signal| signal.packing(&signal.axes().all())).collect(),
+            packings: signals.iter().map(|signal| signal.compressed(&signal.axes().all())).collect(),
             spans: Spans::of(runs.iter().map(|(_, run)| run.count)),
             own_fields: own.len(),
             schema: Schema::new(fields)?,
@@ -248,9 +248,9 @@ impl Source for Windowed {
         self.recordings.read(recording as u64, &mut Renumbered { out, places: &self.places }, cx)
     }
 
-    fn survey(&self, survey: &mut Survey) -> Result<()> {
-        survey.step(("windows", &self.runs, self.stride, self.own_fields));
-        self.recordings.survey(survey)
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
+        fingerprint.step(("windows", &self.runs, self.stride, self.own_fields));
+        self.recordings.fingerprint(fingerprint)
     }
 
     fn origin(&self, index: u64) -> Option<PathBuf> {
@@ -259,7 +259,7 @@ impl Source for Windowed {
 
     fn block(&self, index: u64) -> Result<Block> {
         let ((run, within), (recording, times, _)) = (self.spans.locate(index), self.locate(index));
-        let (Packing { bytes, widest }, axes) = (self.packings[recording], self.signals[recording].axes());
+        let (CompressedSize { bytes, widest }, axes) = (self.packings[recording], self.signals[recording].axes());
         // A block is a stretch of a recording: about a megabyte of values, or as much as is unpacked at once.
         let frame = 4 * axes.channels.len().max(1) as u64;
         let (samples, bytes) = match bytes {

@@ -10,7 +10,7 @@ use std::path::Path;
 use forebay_core::{DType, parallel};
 use messages::Child;
 
-use crate::manifest::{self, Entry, Form, Manifest};
+use crate::manifest::{self, CellEncoding, Entry, Manifest};
 use crate::write::{Compression, Flags, Row, Sink, Strip};
 
 /// A chunk has as many rows as fit in this, and at least one. Small chunks keep an exact shuffle cheap.
@@ -183,9 +183,9 @@ impl Sink for Writer {
                     messages::chunked(root, &chunk, compression)
                 }
             };
-            let kind = dtype
-                .and_then(messages::number)
-                .unwrap_or_else(|| messages::varying(matches!(entry.form, Form::Text | Form::Json)));
+            let kind = dtype.and_then(messages::number).unwrap_or_else(|| {
+                messages::varying(matches!(entry.encoding, CellEncoding::Text | CellEncoding::Json))
+            });
             links.push((entry.stored.clone(), tail.add(&messages::dataset(&shape, kind, layout))?));
             if entry.missing {
                 let (kind, layout) = (

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use forebay_core::signal::{Axes, Channel, ChannelKind, InMemory, Signal, Timeline, Trace};
 use forebay_core::{
-    Array, Context, DType, Error, ErrorKind, Field, Output, Packing, Result, Schema, Source, Survey, Value, listed,
+    Array, CompressedSize, Context, DType, Error, ErrorKind, Field, Fingerprint, Output, Result, Schema, Source, Value,
+    listed,
 };
 use forebay_signal::{Prepared, Step};
 
@@ -38,7 +39,7 @@ impl Dataset {
         }
         // Every recording is tried, so that one which the step does not fit is named now. Windows are all alike.
         let are_recordings = before.is_signal && matches!(self.lineage.signals, Signals::Recordings);
-        let (mut after, mut packing) = (None::<Field>, Packing::default());
+        let (mut after, mut compressed) = (None::<Field>, CompressedSize::default());
         for index in 0..if are_recordings { self.len() } else { self.len().min(1) } {
             let mut result = || {
                 let known = before.is_signal.then(|| self.source.signal(index, cx)).transpose()?.flatten();
@@ -54,7 +55,7 @@ impl Dataset {
                 result().map_err(|error| if before.is_signal { self.in_recording(error, index) } else { error })?;
             let own = Field::array(&before.name, DType::F32, &result.axes().shape());
             after.get_or_insert_with(|| own.clone()).widen(&own);
-            packing = packing.then(result.packing(&result.axes().all()));
+            compressed = compressed.then(result.compressed(&result.axes().all()));
         }
         let mut after = after.unwrap_or_else(|| Field::varying(&before.name, DType::F32, vec![None; 2]));
         if !are_recordings {
@@ -65,10 +66,14 @@ impl Dataset {
         }
         after.is_signal = before.is_signal;
         fields[field] = after;
-        let mut treated =
-            self.with(Treated { source: self.source.clone(), step: step.clone(), field, schema: Schema::new(fields)? });
+        let mut treated = self.with(SignalMap {
+            source: self.source.clone(),
+            step: step.clone(),
+            field,
+            schema: Schema::new(fields)?,
+        });
         if are_recordings {
-            treated.lineage.packing = packing;
+            treated.lineage.compressed = compressed;
         }
         Ok(treated)
     }
@@ -110,14 +115,14 @@ fn in_memory(
     Ok(Arc::new(InMemory { values, axes, timeline }))
 }
 
-struct Treated {
+struct SignalMap {
     source: Arc<dyn Source>,
     step: Arc<Prepared>,
     field: usize,
     schema: Schema,
 }
 
-impl Treated {
+impl SignalMap {
     /// The signal that `value` of sample `index` is.
     fn given(&self, value: Value, index: u64, cx: &mut Context) -> Result<Arc<dyn Signal>> {
         if let Value::Deferred(deferred) = &value
@@ -136,7 +141,7 @@ impl Treated {
     }
 }
 
-impl Source for Treated {
+impl Source for SignalMap {
     fn count(&self) -> u64 {
         self.source.count()
     }
@@ -155,9 +160,9 @@ impl Source for Treated {
         })
     }
 
-    fn survey(&self, survey: &mut Survey) -> Result<()> {
-        survey.step((format!("{:?}", self.step.step), self.field));
-        self.source.survey(survey)
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
+        fingerprint.step((format!("{:?}", self.step.step), self.field));
+        self.source.fingerprint(fingerprint)
     }
 
     fn below(&self, index: u64) -> Option<(&dyn Source, u64)> {

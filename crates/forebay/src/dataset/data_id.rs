@@ -26,7 +26,7 @@ const PICKS: u64 = 4096;
 /// What a dataset's samples were before any step or subset.
 pub(crate) enum Root {
     /// Opened or wrapped data. A converted copy has the fingerprint of what it was made from.
-    Stored(Arc<dyn Source>, Option<Fingerprint>),
+    Stored(Arc<dyn Source>, Option<DataId>),
     /// Windows, their fields `recording`, `start` and `stop` alone, and the recordings.
     Windows(Arc<dyn Source>, Arc<dyn Source>, Dataset),
     Several(Vec<Arc<Root>>),
@@ -34,13 +34,13 @@ pub(crate) enum Root {
 
 /// See the module. As text it is `samples` for all of a root, `samples:root:picks` for a part, and else `samples:`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Fingerprint {
+pub struct DataId {
     samples: String,
     /// If the samples have one root: the digits of that and, unless they are all of it in order, of which they are.
     root: Option<(String, Option<String>)>,
 }
 
-impl Fingerprint {
+impl DataId {
     /// What [`to_string`](ToString::to_string) gave.
     pub fn parse(text: &str) -> Option<Self> {
         let (samples, root) = match text.split(':').collect::<Vec<_>>()[..] {
@@ -69,7 +69,7 @@ impl Fingerprint {
     }
 }
 
-impl fmt::Display for Fingerprint {
+impl fmt::Display for DataId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.root {
             Some((root, Some(picks))) => write!(f, "{}:{root}:{picks}", self.samples),
@@ -193,13 +193,13 @@ fn hash_signal(signal: &dyn Signal, cx: &mut Context) -> Result<(u64, usize)> {
 impl Dataset {
     /// Makes its samples their own root. `origin` is the fingerprint of what they were converted from.
     pub(super) fn rooted(mut self, origin: Option<&str>) -> Self {
-        self.lineage.root = Some(Arc::new(Root::Stored(self.source.clone(), origin.and_then(Fingerprint::parse))));
+        self.lineage.root = Some(Arc::new(Root::Stored(self.source.clone(), origin.and_then(DataId::parse))));
         self
     }
 
     /// What tells its samples from others. It reads a few of them.
     #[doc(hidden)]
-    pub fn fingerprint(&self) -> Result<Fingerprint> {
+    pub fn data_id(&self) -> Result<DataId> {
         forebay_core::storage::listen();
         let (roots, count) = (Roots::of(self), self.len().min(PICKS));
         let positions = (0..count).map(|pick| share(self.len() - 1, pick, (count - 1).max(1)));
@@ -208,21 +208,18 @@ impl Dataset {
         let Some((source, root)) =
             only.filter(|(only, _)| picks.iter().all(|((own, _), _)| address(*own) == address(*only)))
         else {
-            return Ok(Fingerprint { samples: roots.digits(&*self.source)?, root: None });
+            return Ok(DataId { samples: roots.digits(&*self.source)?, root: None });
         };
         let origin = if let Root::Stored(_, origin) = root { origin.as_ref() } else { None };
         let indices = picks.iter().map(|(_, index)| *index);
         if source.count() == self.len() && indices.clone().eq(positions) {
-            let own = || roots.digits(source).map(|all| Fingerprint { samples: all.clone(), root: Some((all, None)) });
+            let own = || roots.digits(source).map(|all| DataId { samples: all.clone(), root: Some((all, None)) });
             return origin.cloned().map_or_else(own, Ok);
         }
         let all = match origin {
-            Some(Fingerprint { root: Some((all, None)), .. }) => all.clone(),
+            Some(DataId { root: Some((all, None)), .. }) => all.clone(),
             _ => roots.digits(source)?,
         };
-        Ok(Fingerprint {
-            samples: roots.digits(&*self.source)?,
-            root: Some((all, Some(format!("{:016x}", fold(indices))))),
-        })
+        Ok(DataId { samples: roots.digits(&*self.source)?, root: Some((all, Some(format!("{:016x}", fold(indices))))) })
     }
 }

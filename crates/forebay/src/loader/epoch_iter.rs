@@ -27,7 +27,7 @@ struct Pending {
     after: State,
 }
 
-pub struct Run {
+pub struct EpochIter {
     epoch: Arc<Epoch>,
     /// Where it began.
     pub start: State,
@@ -52,7 +52,7 @@ fn sample(loader: &Loader, sampler: &mut Box<dyn Sampler>) -> Result<Vec<u64>> {
     kept.iter().map(|&index| dataset.checked(index.into())).collect()
 }
 
-impl Run {
+impl EpochIter {
     /// The epoch that comes next, with the batches of it that were begun beforehand.
     pub fn upcoming(loader: &Loader) -> Result<Self> {
         let anticipated = loader.memory().anticipated.take();
@@ -177,7 +177,7 @@ impl Run {
             let mut jobs = self.pending.iter().flat_map(|pending| &pending.job);
             let worked = works
                 && !job.is_finished()
-                && (jobs.clone().any(|job| job.announce()) || jobs.any(|job| job.work(&mut self.cx)));
+                && (jobs.clone().any(|job| job.prefetch()) || jobs.any(|job| job.work(&mut self.cx)));
             let result = if worked { None } else { job.wait(STRETCH) };
             if let Some(usage) = &mut self.usage
                 && usage.was_idle(cores)
@@ -220,7 +220,7 @@ fn again(job: &Job, loader: &Loader, is_due: bool) -> Arc<Job> {
     new
 }
 
-impl Drop for Run {
+impl Drop for EpochIter {
     fn drop(&mut self) {
         if self.generation == fork::generation() {
             self.pending.iter().flat_map(|pending| &pending.job).for_each(|job| job.cancel());

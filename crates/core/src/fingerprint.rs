@@ -10,7 +10,7 @@ use crate::storage::Stamp;
 
 /// Gathers from each [`Source`](crate::Source) whatever decides its values.
 #[derive(Clone, Default)]
-pub struct Survey {
+pub struct Fingerprint {
     recipe: Xxh3,
     content: Xxh3,
     /// The number of files.
@@ -26,7 +26,7 @@ pub struct Survey {
     pub versions: Option<Vec<u64>>,
 }
 
-impl Survey {
+impl Fingerprint {
     /// A survey that also looks out for the files with these devices and inodes.
     pub fn watching(watched: HashSet<(u64, u64)>) -> Self {
         Self { watched, ..Self::default() }
