@@ -27,7 +27,7 @@ import numpy as np
 from forebay import vision as V
 from measuring import Epoch, chosen, in_fresh_process, in_turns, prepared, private_megabytes
 from numpy.typing import NDArray
-from workloads import write_pictures
+from workloads import write_images
 
 # An extension and a compression.
 PLAIN = [(extension, None) for extension in ("safetensors", "h5", "parquet", "lmdb", "tfrecord", "tar", "zip")]
@@ -49,8 +49,8 @@ def size(path: Path) -> int:
 
 
 def choice(data: Path) -> Iterator[str]:
-    small = prepared(data / "png", partial(write_pictures, 20_000, SMALL[:2], ".png"))
-    photos = prepared(data / "jpeg-crop", partial(write_pictures, 1000, (375, 500), ".jpg"))
+    small = prepared(data / "png", partial(write_images, 20_000, SMALL[:2], ".png"))
+    photos = prepared(data / "jpeg-crop", partial(write_images, 1000, (375, 500), ".jpg"))
     yield "| format | 32x32 raw: samples/s | MB | 32x32 PNG: samples/s | MB | JPEG, cropped to 224: samples/s | MB |"
     yield "|---" * 7 + "|"
     for extension, compression in PLAIN + COMPRESSED:
@@ -72,7 +72,7 @@ def write_compressed(folder: Path) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    write_pictures(2000, SMALL[:2], ".png", folder)
+    write_images(2000, SMALL[:2], ".png", folder)
     rng = np.random.default_rng(0)
     # Every row differs, and compresses about as a small photo does.
     rows = fb.open(folder).array("image")[rng.integers(0, 2000, ROWS)] // 8 * 8 + rng.integers(
@@ -132,13 +132,11 @@ def blocks(data: Path) -> Iterator[str]:
 def write_million(folder: Path) -> None:
     from PIL import Image
 
-    picture = io.BytesIO()
-    Image.new("RGB", (8, 8)).save(picture, "PNG")
+    image = io.BytesIO()
+    Image.new("RGB", (8, 8)).save(image, "PNG")
     layouts = {
-        "classes": ((f"train/n{i % 1000:08}/n{i % 1000:08}_{i}.png", picture.getvalue()) for i in range(10**6)),
-        "webdataset": (
-            (f"{i // 2:09}.{('png', 'cls')[i % 2]}", (picture.getvalue(), b"7")[i % 2]) for i in range(10**6)
-        ),
+        "classes": ((f"train/n{i % 1000:08}/n{i % 1000:08}_{i}.png", image.getvalue()) for i in range(10**6)),
+        "webdataset": ((f"{i // 2:09}.{('png', 'cls')[i % 2]}", (image.getvalue(), b"7")[i % 2]) for i in range(10**6)),
     }
     for layout, members in layouts.items():
         with (folder / f"{layout}.tar").open("wb") as file:

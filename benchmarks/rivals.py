@@ -106,7 +106,7 @@ def dali(workload: str, folder: Path) -> Epoch:
     return lambda: (np.asarray(pipeline.run()[0].as_tensor()) for _ in range(batches))
 
 
-def pictures(workload: str, folder: Path) -> list[NDArray[Any]]:
+def images(workload: str, folder: Path) -> list[NDArray[Any]]:
     from PIL import Image
 
     return (
@@ -122,7 +122,7 @@ def write_ffcv(workload: str, source: Path, folder: Path) -> None:
 
     field = RGBImageField("raw" if workload == "rows" else "jpg", jpeg_quality=90)
     writer = DatasetWriter(str(folder / "data.beton"), {"image": field}, num_workers=1)
-    writer.from_indexed_dataset([(own,) for own in pictures(workload, source)])
+    writer.from_indexed_dataset([(own,) for own in images(workload, source)])
 
 
 def ffcv(workload: str, folder: Path) -> Epoch:
@@ -146,7 +146,7 @@ def write_litdata(workload: str, source: Path, folder: Path) -> None:
     from litdata.streaming import Cache
 
     cache = Cache(str(folder), chunk_bytes="16MB")
-    for index, item in enumerate(pictures(workload, source) if workload == "rows" else files(source)):
+    for index, item in enumerate(images(workload, source) if workload == "rows" else files(source)):
         cache[index] = Path(item).read_bytes() if isinstance(item, str) else item
     cache.done()
     cache.merge()

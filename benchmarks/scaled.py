@@ -2,7 +2,7 @@
 
     python benchmarks/scaled.py PHOTOS [SIDE ...]
 
-Each picture's shorter side is resized to SIDE. A time is the best of seven turns on one thread.
+Each image's shorter side is resized to SIDE. A time is the best of seven turns on one thread.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ def main() -> None:
     parser.add_argument("photos")
     parser.add_argument("sides", nargs="*", type=int, default=[160, 80])
     arguments = parser.parse_args()
-    print("| side | speed | mean error | of the worst picture | 99th percentile | largest |\n" + "|---" * 6 + "|")
+    print("| side | speed | mean error | of the worst image | 99th percentile | largest |\n" + "|---" * 6 + "|")
     for side in arguments.sides:
         exact = fb.open(arguments.photos).map(V.Resize(side))
         scaled = fb.open(arguments.photos, decode="scaled").map(V.Resize(side))

@@ -114,8 +114,7 @@ def recipe(data: Path) -> str:
     loaders = [partial(ours, folder), *(partial(theirs, folder, as_tensors=own) for own in (False, True))]
     rate, pillow, tensors = (run.samples_per_second for run in in_turns(loaders))
     return (
-        f"{rate:,.0f} samples/s: {rate / pillow:.1f}x torchvision on Pillow's pictures, "
-        f"{rate / tensors:.1f}x on tensors."
+        f"{rate:,.0f} samples/s: {rate / pillow:.1f}x torchvision on Pillow's images, {rate / tensors:.1f}x on tensors."
     )
 
 

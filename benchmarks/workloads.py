@@ -33,7 +33,7 @@ def write_rows(folder: Path) -> None:
     np.save(folder / "x.npy", np.random.default_rng(0).integers(0, 256, (50_000, 32, 32, 3), np.uint8))
 
 
-def write_pictures(count: int, size: tuple[int, int], suffix: str, folder: Path) -> None:
+def write_images(count: int, size: tuple[int, int], suffix: str, folder: Path) -> None:
     """Noise at several scales, which compresses about as photos do."""
     from PIL import Image
 
@@ -137,18 +137,18 @@ WORKLOADS = {
     "large-latents": Workload(partial(write_latents, 8, 10_000), {"forebay": ours(1), "np.load": numpy_load}),
     "rows": Workload(write_rows, {"forebay": ours(256, name="x.npy"), "NumPy memmap": memmap}),
     "png": Workload(
-        partial(write_pictures, 20_000, (32, 32), ".png"),
+        partial(write_images, 20_000, (32, 32), ".png"),
         {"forebay": ours(256), "DataLoader, torchvision": torchvision(256, "none")},
     ),
     "jpeg-crop": Workload(
-        partial(write_pictures, 1000, (375, 500), ".jpg"),
+        partial(write_images, 1000, (375, 500), ".jpg"),
         {
             "forebay": ours(64, V.RandomResizedCrop(224), V.RandomHorizontalFlip()),
             "DataLoader, torchvision": torchvision(64, "crop"),
         },
     ),
     "jpeg-float": Workload(
-        partial(write_pictures, 256, (720, 1280), ".jpg"),
+        partial(write_images, 256, (720, 1280), ".jpg"),
         {
             "forebay": ours(32, V.Resize((360, 800)), V.ToTensor(), V.Normalize(MEAN, STD)),
             "DataLoader, torchvision": torchvision(32, "float"),

@@ -2,7 +2,7 @@
 
     python examples/classifier.py [FOLDER]
 
-Without a folder it makes up pictures of stripes, whose class is their direction.
+Without a folder it makes up images of stripes, whose class is their direction.
 """
 
 import sys
@@ -31,8 +31,8 @@ def make_stripes(folder: Path) -> None:
 
 def train(folder: Path) -> None:
     torch.manual_seed(0)
-    pictures = fb.open(folder).tuples("image", "label")
-    training, held_out = pictures.split([0.8, 0.2])
+    ds = fb.open(folder).tuples("image", "label")
+    training, held_out = ds.split([0.8, 0.2])
     finish = V.ToTensor(), V.Normalize(0.5, 0.25)
     loader = DataLoader(
         training.map(V.RandomResizedCrop(32, (0.4, 1)), V.RandomHorizontalFlip(), *finish), 32, shuffle=True
@@ -41,7 +41,7 @@ def train(folder: Path) -> None:
 
     model = nn.Sequential(
         *(nn.Conv2d(3, 16, 3, stride=2), nn.ReLU(), nn.Conv2d(16, 32, 3, stride=2), nn.ReLU()),
-        *(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(32, len(pictures.classes or ()))),
+        *(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(32, len(ds.classes or ()))),
     )
     optimiser = torch.optim.Adam(model.parameters(), 0.01)
     for epoch in range(6):

@@ -2,7 +2,7 @@
 
     python examples/with_jax.py [FOLDER]
 
-FOLDER has a folder of pictures for each class. Without it, the pictures are made up.
+FOLDER has a folder of images for each class. Without it, the images are made up.
 """
 
 import sys

@@ -27,7 +27,7 @@ def save(path, pixels, **options):
 
 
 def numbered(folder, names):
-    """Pictures whose pixels all hold their place in `names`."""
+    """Images whose pixels all hold their place in `names`."""
     for number, name in enumerate(names):
         save(folder / name, np.full((4, 6, 3), number, np.uint8), format="PNG")
     return folder

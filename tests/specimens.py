@@ -105,7 +105,7 @@ def labels(text, encoding="utf-8"):
     return write
 
 
-def picture(**options):
+def image(**options):
     return lambda path: save(path, photo(33, 40), **options)
 
 
@@ -142,9 +142,9 @@ SPECIMENS = {
         "arrow.parquet": with_metadata,
     },
     "pickle": {"zip.pt": by_torch, "legacy.pt": by_torch, "lists.pt": with_lists},
-    "picture": {
-        **{f"a.{suffix}": picture() for suffix in ("jpg", "png", "webp", "tif", "bmp")},
-        "progressive.jpg": picture(progressive=True),
+    "image": {
+        **{f"a.{suffix}": image() for suffix in ("jpg", "png", "webp", "tif", "bmp")},
+        "progressive.jpg": image(progressive=True),
         "large.jpg": lambda path: save(path, photo(200, 210) // 8, quality=30, restart_marker_rows=4),
     },
     "safetensors": {"a.safetensors": converted},

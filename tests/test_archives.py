@@ -47,12 +47,12 @@ def test_an_archive_gives_the_samples_of_its_folder(tmp_path, name, options, mod
 
 def test_zstd_members(tmp_path):
     """Python writes these only from 3.14 on, so the members are compressed by Arrow and relabelled."""
-    picture = encoded(photo(20, 30), "BMP")
-    packed = pa.compress(picture, "zstd", asbytes=True)
+    image = encoded(photo(20, 30), "BMP")
+    packed = pa.compress(image, "zstd", asbytes=True)
     data = bytearray(pack(tmp_path / "a.zip", {"0.bmp": packed}).read_bytes())
     for method in (8, data.index(b"PK\x01\x02") + 10):
         struct.pack_into("<H", data, method, 93)
-        struct.pack_into("<III", data, method + 6, zlib.crc32(picture), len(packed), len(picture))
+        struct.pack_into("<III", data, method + 6, zlib.crc32(image), len(packed), len(image))
     (tmp_path / "a.zip").write_bytes(data)
     assert_same(fb.open(tmp_path / "a.zip")[0]["image"], photo(20, 30))
 
@@ -85,7 +85,7 @@ def test_stylegans_folders_are_buckets(tmp_path, name, labelled):
 
 
 @pytest.mark.parametrize("name", ["a.zip", "a.tar"])
-def test_bare_pixels_under_a_pictures_name(tmp_path, name):
+def test_bare_pixels_under_an_images_name(tmp_path, name):
     path = pack(tmp_path / name, {f"{i}.png": photo(4, 5, i).tobytes() for i in range(3)})
     assert_same(fb.open(path, shape=(4, 5, 3))[2]["image"], photo(4, 5, 2))
     with pytest.raises(fb.SampleError, match="shape="):
@@ -197,7 +197,7 @@ class TestGrouping:
         )
         assert (numbers(ds), [s["txt"] for s in ds]) == ([0, 1, 2], keys)
 
-    def test_two_bare_pictures_go_by_their_extensions(self, tmp_path, name):
+    def test_two_bare_images_go_by_their_extensions(self, tmp_path, name):
         members = {f"{i}.{end}": flat(i) if end != "txt" else b"" for i in range(3) for end in ("jpg", "png", "txt")}
         assert list(fb.open(pack(tmp_path / name, members)).schema) == ["jpg", "png", "txt"]
 
@@ -302,7 +302,7 @@ def test_compressions_without_random_access_are_named(tmp_path):
         fb.open(tmp_path / "a.tar.xz")
 
 
-def test_an_archive_among_pictures_is_no_shard(tmp_path):
+def test_an_archive_among_images_is_no_shard(tmp_path):
     pack(tmp_path / "old.zip", CLASSES)
     with pytest.warns(UserWarning, match=r'old\.zip.*format="zip"'):
         assert numbers(fb.open(pack(tmp_path, {"1.png": flat(1), "2.png": flat(2)}))) == [1, 2]

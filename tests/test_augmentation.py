@@ -15,20 +15,20 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 FROZEN = [128247658, 123216194, 138325953, 134956524, 126123887, 127350742, 102568778]
-PICTURE = np.asarray(photo(37, 50))
+IMAGE = np.asarray(photo(37, 50))
 MODES = {name: v1.InterpolationMode(name) for name in ("nearest", "bilinear", "bicubic")}
 
 
-def ours(*steps, image=PICTURE):
+def ours(*steps, image=IMAGE):
     return fb.from_arrays(image=image[None]).map(*steps)[0]["image"]
 
 
 def drawn(count, *steps, **arrays):
-    ds = fb.from_arrays(**{name: own[None] for name, own in (arrays or {"image": PICTURE}).items()}).take([0] * count)
+    ds = fb.from_arrays(**{name: own[None] for name, own in (arrays or {"image": IMAGE}).items()}).take([0] * count)
     return fb.DataLoader(ds.map(*steps), count).peek()
 
 
-def theirs(transform, image=PICTURE):
+def theirs(transform, image=IMAGE):
     return np.asarray(transform(Image.fromarray(image)))
 
 
@@ -52,7 +52,7 @@ def test_rotation_is_pillows(angle, mode, options):
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("image", [PICTURE, PICTURE[..., 0]], ids=["rgb", "gray"])
+@pytest.mark.parametrize("image", [IMAGE, IMAGE[..., 0]], ids=["rgb", "gray"])
 def test_an_affine_change_is_pillows(mode, image):
     options = {"degrees": (20, 20), "scale": (0.7, 0.7), "shear": (11, 11, -6, -6), "fill": 99, "center": (20, 11)}
     expected = theirs(v1.RandomAffine(interpolation=MODES[mode], **options), image)
@@ -69,7 +69,7 @@ def test_shifts_are_whole_pixels_up_to_their_share_and_masks_follow():
     assert (len(rows), set(rows - 10), set(columns - 20)) == (400, set(range(-2, 3)), set(range(-8, 9)))
     np.testing.assert_array_equal(batch["mask"], batch["image"][..., 0] // 51)
     for step in (V.RandomRotation(90, fill=0), V.Pad(2), V.RandomApply([V.RandomRotation(45)])):
-        batch = drawn(20, step, image=PICTURE, mask=PICTURE[..., 1].astype(np.int64))
+        batch = drawn(20, step, image=IMAGE, mask=IMAGE[..., 1].astype(np.int64))
         np.testing.assert_array_equal(batch["mask"], batch["image"][..., 1])
 
 
@@ -87,9 +87,9 @@ def test_grayscale_and_whole_groups_of_steps_come_with_their_probability():
         (V.RandomApply([V.Grayscale(3), V.RandomVerticalFlip(1)], 0.3), gray[::-1]),
     ):
         images = drawn(1000, step)["image"]
-        counts = [(images == own).all((1, 2, 3)).sum() for own in (changed, PICTURE)]
+        counts = [(images == own).all((1, 2, 3)).sum() for own in (changed, IMAGE)]
         assert sum(counts) == 1000 and 250 < counts[0] < 350
-    assert fb.from_arrays(image=PICTURE[None]).map(V.RandomApply([V.Pad((1, 0))])).schema["image"].shape == (
+    assert fb.from_arrays(image=IMAGE[None]).map(V.RandomApply([V.Pad((1, 0))])).schema["image"].shape == (
         37,
         None,
         3,
@@ -98,11 +98,11 @@ def test_grayscale_and_whole_groups_of_steps_come_with_their_probability():
 
 @pytest.mark.parametrize("mode", ["nearest", "bilinear"])
 @pytest.mark.parametrize("policy", ["RandAugment", "TrivialAugmentWide"])
-def test_a_policy_gives_torchvisions_pictures_as_often_as_it_does(policy, mode):
+def test_a_policy_gives_torchvisions_images_as_often_as_it_does(policy, mode):
     options = {"num_magnitude_bins": 8, "fill": [5, 6, 7]} | (
         {"num_ops": 1, "magnitude": 5} if policy == "RandAugment" else {}
     )
-    transform, image = getattr(v1, policy)(interpolation=MODES[mode], **options), PICTURE // 4 * 3 + 20
+    transform, image = getattr(v1, policy)(interpolation=MODES[mode], **options), IMAGE // 4 * 3 + 20
     torch.manual_seed(0)
     expected = Counter(theirs(transform, image).tobytes() for _ in range(3000))
     actual = Counter(
@@ -155,8 +155,8 @@ def test_arguments_that_make_no_sense_are_refused(make):
         make()
 
 
-@pytest.mark.parametrize("image", [PICTURE[:1, :1], PICTURE[:2, :9], PICTURE[:5, :1, 0]])
-def test_the_smallest_pictures(image):
+@pytest.mark.parametrize("image", [IMAGE[:1, :1], IMAGE[:2, :9], IMAGE[:5, :1, 0]])
+def test_the_smallest_images(image):
     steps = V.RandAugment(6, 30, interpolation="bicubic"), V.GaussianBlur(7), V.RandomAffine(180, shear=90)
     assert drawn(100, *steps, image=image)["image"].shape == (100, *image.shape)
 
@@ -176,7 +176,7 @@ def test_a_compose_runs_natively_and_gives_torchvisions_tensor(T, recwarn):
     transform = T.Compose(
         [*steps, T.RandomApply([T.GaussianBlur(3, 1)], 1), *floats(T), T.Normalize([0.5] * 3, [0.25] * 3)]
     )
-    loader = fb.DataLoader(fb.from_arrays(image=PICTURE[None], label=[3]).map(transform))
+    loader = fb.DataLoader(fb.from_arrays(image=IMAGE[None], label=[3]).map(transform))
     (batch,) = loader
     np.testing.assert_allclose(batch["image"][0], theirs(transform), atol=2.1 / 255 / 0.25)
     assert loader.stats()["stage_seconds"]["callable"] == 0 and not recwarn
@@ -200,8 +200,8 @@ def test_the_random_recipes_are_forebays_own(T):
     np.testing.assert_array_equal(drawn(30, transform)["image"], expected["image"])
 
 
-def mirrored(picture):
-    return picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+def mirrored(image):
+    return image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
 
 
 @pytest.mark.parametrize(
@@ -222,16 +222,16 @@ def test_the_rest_runs_as_callables_with_one_note(steps, slow):
 
 
 def test_a_compose_that_took_arrays_still_does_and_all_can_be_pickled():
-    ds = fb.from_arrays(image=PICTURE[None])
+    ds = fb.from_arrays(image=IMAGE[None])
     for steps in ([np.flipud, np.copy, v1.ToTensor()], [v1.ToPILImage(), mirrored, v1.PILToTensor()], [np.flipud]):
         mapped = pickle.loads(pickle.dumps(quietly(ds.map, v1.Compose(steps), on="image")))
-        np.testing.assert_allclose(mapped[0]["image"], v1.Compose(steps)(PICTURE.copy()), atol=1e-7)
+        np.testing.assert_allclose(mapped[0]["image"], v1.Compose(steps)(IMAGE.copy()), atol=1e-7)
     assert list(ds.map(v1.Compose([lambda sample: {"x": sample["image"].sum()}])).schema) == ["x"]
 
 
 def test_a_first_function_gets_what_it_was_written_for():
-    ds, crop = fb.from_arrays(image=PICTURE[None]), v2.CenterCrop(9)
-    for first, on in ((lambda picture: picture.convert("RGB"), "image"), (Image.fromarray, "image")):
+    ds, crop = fb.from_arrays(image=IMAGE[None]), v2.CenterCrop(9)
+    for first, on in ((lambda image: image.convert("RGB"), "image"), (Image.fromarray, "image")):
         np.testing.assert_array_equal(quietly(ds.map, v2.Compose([first, crop]), on=on)[0]["image"], theirs(crop))
     whole = v2.Compose([lambda sample: {"x": torch.tensor(sample["image"][..., 0])}, crop])
     np.testing.assert_array_equal(ds.map(whole)[0]["x"], theirs(crop)[..., 0])
@@ -242,7 +242,7 @@ def test_a_first_function_gets_what_it_was_written_for():
 
 
 def test_a_mask_is_never_left_behind_and_no_cache_keeps_a_draw():
-    ds = fb.from_arrays(image=PICTURE[None], mask=PICTURE[None, ..., 0])
+    ds = fb.from_arrays(image=IMAGE[None], mask=IMAGE[None, ..., 0])
     with pytest.raises(ValueError, match="'mask' would not follow"):
         ds.map(v1.Compose([v1.RandomPerspective()]))
     with pytest.raises(ValueError, match="random"):

@@ -23,54 +23,54 @@ def run(capsys):
 
 
 @pytest.fixture
-def pictures(tmp_path):
+def images(tmp_path):
     return numbered(tmp_path / "data", [f"{name}/{i}.png" for name in ("cat", "dog") for i in range(3)])
 
 
-def test_info(run, pictures):
-    report = run("info", pictures, "--json")
+def test_info(run, images):
+    report = run("info", images, "--json")
     assert (report["format"], report["samples"], report["classes"]) == ("folder", 6, ["cat", "dog"])
-    assert report["bytes"] == sum(path.stat().st_size for path in pictures.rglob("*.png"))
+    assert report["bytes"] == sum(path.stat().st_size for path in images.rglob("*.png"))
     assert report["fields"]["image"] == {"kind": "image", "dtype": "uint8", "shape": [None, None, 3]}
-    assert "cat, dog" in run("info", pictures)
+    assert "cat, dog" in run("info", images)
 
 
-def test_convert(run, pictures, tmp_path):
+def test_convert(run, images, tmp_path):
     out = tmp_path / "out"
     flags = "--format", "hdf5", "--encode", "raw", "--compression", "gzip", "--shard-size", "4", "--color", "gray"
-    report = run("convert", pictures, out, *flags, "--verify", "--json")
+    report = run("convert", images, out, *flags, "--verify", "--json")
     assert [report[key] for key in ("format", "samples", "shards", "verified")] == ["hdf5", 6, 2, True]
     assert report["bytes"] == sum(shard.stat().st_size for shard in out.iterdir())
     info = run("info", out, "--json")
     assert (info["classes"], info["fields"]["image"]["shape"]) == (["cat", "dog"], [4, 6])
     assert 'shuffle="blocks"' in info["random_access"]
-    assert "overwrite" in run("convert", pictures, out, *flags, status=2)
+    assert "overwrite" in run("convert", images, out, *flags, status=2)
     assert "6 samples" in run("convert", out, tmp_path / "a.tgz", "--input-format", "hdf5")
-    assert "6 samples" in run("convert", pictures, tmp_path / "a.tgz", "--format", "folder", "--overwrite")
+    assert "6 samples" in run("convert", images, tmp_path / "a.tgz", "--format", "folder", "--overwrite")
     assert "All 6 samples are fine" in run("check", tmp_path / "a.tgz")
     assert run("show", tmp_path / "a.tgz", "-o", tmp_path / "sheet.png", "--json")["field"] == "image"
 
 
-def test_the_options_of_open_are_flags(run, tmp_path, pictures):
+def test_the_options_of_open_are_flags(run, tmp_path, images):
     np.zeros(24, "f2").tofile(tmp_path / "a.bin")
     report = run(
         "info", tmp_path / "a.bin", "--dtype", "float16", "--shape", "data=2,3", "--fields", "x=data", "--json"
     )
     assert (report["samples"], report["fields"]["x"]["shape"]) == (4, [2, 3])
-    assert run("info", pictures, "--no-classes", "--no-decode", "--json")["fields"].keys() == {"image"}
-    assert run("info", pictures, "--classes", "dog,cat", "--color", "gray", "--json")["classes"] == ["dog", "cat"]
+    assert run("info", images, "--no-classes", "--no-decode", "--json")["fields"].keys() == {"image"}
+    assert run("info", images, "--classes", "dog,cat", "--color", "gray", "--json")["classes"] == ["dog", "cat"]
 
 
 def test_names_cannot_steer_the_terminal(run, tmp_path):
     assert "\x1b" not in run("info", numbered(tmp_path, ["\x1b[2J/0.png", "b/0.png"]))
 
 
-def test_show_draws_the_samples_and_never_over_one(run, pictures, tmp_path):
-    report = run("show", pictures, "-o", tmp_path / "sheet.png", "--json")
+def test_show_draws_the_samples_and_never_over_one(run, images, tmp_path):
+    report = run("show", images, "-o", tmp_path / "sheet.png", "--json")
     assert [sample["label"] for sample in report["samples"]] == ["cat"] * 3 + ["dog"] * 3
     sheet = np.asarray(Image.open(tmp_path / "sheet.png"))
     assert sheet[84::164, 84::164, 0].ravel().tolist() == [0, 1, 2, 3, 4, 5]
-    assert "one of the samples" in run("show", pictures, "-o", pictures / "cat/0.png", status=2)
+    assert "one of the samples" in run("show", images, "-o", images / "cat/0.png", status=2)
 
 
 @pytest.mark.parametrize("shape", [(50,), (9, 9), (1, 4, 32, 32)])
@@ -80,22 +80,22 @@ def test_show_draws_arrays(run, tmp_path, shape):
     assert np.asarray(Image.open(tmp_path / "sheet.png"))[4:164, 4:164].std() > 20
 
 
-def test_check_lists_every_bad_sample(run, pictures):
-    assert "All 6" in run("check", pictures)
+def test_check_lists_every_bad_sample(run, images):
+    assert "All 6" in run("check", images)
     for name in ("cat/1.png", "dog/2.png"):
-        os.truncate(pictures / name, 50)
-    bad = run("check", pictures, "--json", status=1)["bad"]
+        os.truncate(images / name, 50)
+    bad = run("check", images, "--json", status=1)["bad"]
     assert [(entry["index"], entry["path"]) for entry in bad] == [
-        (1, f"{pictures}/cat/1.png"),
-        (5, f"{pictures}/dog/2.png"),
+        (1, f"{images}/cat/1.png"),
+        (5, f"{images}/dog/2.png"),
     ]
 
 
-def test_exit_statuses(run, tmp_path, pictures):
+def test_exit_statuses(run, tmp_path, images):
     (tmp_path / "a.npy").write_bytes(b"\x93NUMPY\x01")
     assert "a.npy" in run("info", tmp_path / "a.npy", status=1)
     assert "nothing" in run("check", tmp_path / "nothing", "--json", status=1)["error"]
-    assert "format=" in run("info", pictures, "--format", "gif", status=2)
+    assert "format=" in run("info", images, "--format", "gif", status=2)
     assert subprocess.run([sys.executable, "-m", "forebay", "info"], capture_output=True).returncode == 2
 
 

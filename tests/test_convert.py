@@ -39,8 +39,8 @@ LABELS = [i // 8 for i in range(23)]
 
 
 @pytest.fixture(scope="module")
-def pictures(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("pictures")
+def images(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("images")
     for i, pixels in enumerate(PIXELS):
         save(folder / "abc"[LABELS[i]] / f"{i:02}.png", pixels)
     return folder
@@ -99,21 +99,21 @@ def epoch(ds, **options):
 
 @pytest.mark.parametrize("encode", ["keep", "raw", "png"])
 @pytest.mark.parametrize(("extension", "compression"), [(extension, None) for extension in FORMATS] + COMPRESSED)
-def test_every_output_is_standard_and_gives_the_same_epoch(pictures, tmp_path, extension, compression, encode):
+def test_every_output_is_standard_and_gives_the_same_epoch(images, tmp_path, extension, compression, encode):
     out = tmp_path / f"out.{extension}"
-    fb.convert(pictures, out, encode=encode, compression=compression)
+    fb.convert(images, out, encode=encode, compression=compression)
     assert list(tmp_path.iterdir()) == [out]
     for mode, threads in [("lazy", 3), ("mmap", 0), ("eager", 1)]:
         ds = fb.open(out, mode=mode)
         assert (ds.classes, ds.schema["image"].kind) == (["a", "b", "c"], "image")
-        assert epoch(ds, num_workers=threads) == epoch(fb.open(pictures))
+        assert epoch(ds, num_workers=threads) == epoch(fb.open(images))
     if compression == "zlib" or ((extension, compression) == ("zip", "zstd") and sys.version_info < (3, 14)):
         return  # their libraries lack these
     cells, labels = by_its_library(out, compression)
     assert_same(np.stack(list(map(pixels_of, cells))), PIXELS)
     assert labels == LABELS
     if encode == "keep":
-        assert bytes(cells[9]) == (pictures / "b/09.png").read_bytes() == fb.open(out, decode=False)[9]["image"]
+        assert bytes(cells[9]) == (images / "b/09.png").read_bytes() == fb.open(out, decode=False)[9]["image"]
 
 
 def awkward(sample):
@@ -182,25 +182,25 @@ def test_arrays_are_encoded_and_masks_stay_exact(tmp_path, encode, channels):
     assert Image.open(io.BytesIO(fb.open(tmp_path / "out.tar", decode=False)[0]["image"])).format == encode.upper()
 
 
-def test_depth_alpha_and_the_colour_that_was_asked_for_are_kept(pictures, tmp_path):
+def test_depth_alpha_and_the_colour_that_was_asked_for_are_kept(images, tmp_path):
     deep, alpha = PIXELS.astype("u2") * 251, np.concatenate([PIXELS, PIXELS[..., :1] % 2], -1)
     sources = [
         (fb.from_arrays(x=deep), "png"),
         (fb.from_arrays(x=alpha), "webp"),
-        (fb.open(pictures, color="gray"), "keep"),
+        (fb.open(images, color="gray"), "keep"),
     ]
     for number, (ds, encode) in enumerate(
-        [*sources, (fb.open(pictures).map(vision.Resize(7), vision.ToTensor()), "keep")]
+        [*sources, (fb.open(images).map(vision.Resize(7), vision.ToTensor()), "keep")]
     ):
         fb.convert(ds, tmp_path / f"{number}.zip", encode=encode)
         assert everything(fb.open(tmp_path / f"{number}.zip")) == everything(ds)
 
 
-def test_shards(pictures, out):
-    fb.convert(pictures, out, shard_size=10)
+def test_shards(images, out):
+    fb.convert(images, out, shard_size=10)
     shards = sorted(out.iterdir())
     assert [len(by_its_library(shard)[1]) for shard in shards] == [10, 10, 3]
-    assert epoch(fb.open(out)) == epoch(fb.open(out / "part-*")) == epoch(fb.open(pictures))
+    assert epoch(fb.open(out)) == epoch(fb.open(out / "part-*")) == epoch(fb.open(images))
     assert_same(fb.open(shards[1]).array("image"), PIXELS[10:20])
     shards[1].rename(out.parent / "away")
     with pytest.raises(fb.FormatError, match="missing: 1"):
@@ -215,16 +215,16 @@ def test_a_shards_size_in_bytes(out):
 
 
 @pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
-def test_a_cut_shard_is_an_error(pictures, out, share):
-    fb.convert(pictures, out)
+def test_a_cut_shard_is_an_error(images, out, share):
+    fb.convert(images, out)
     file = out / "data.mdb" if out.is_dir() else out
     cut(file, int(file.stat().st_size * share))
     with pytest.raises(fb.FormatError, match=out.name):
         fb.open(out)
 
 
-def test_a_tfrecord_that_ends_after_a_whole_record(pictures, tmp_path):
-    fb.convert(pictures, tmp_path / "out.tfrecord")
+def test_a_tfrecord_that_ends_after_a_whole_record(images, tmp_path):
+    fb.convert(images, tmp_path / "out.tfrecord")
     cut(tmp_path / "out.tfrecord", 16 + int.from_bytes((tmp_path / "out.tfrecord").read_bytes()[:8], "little"))
     with pytest.raises(fb.FormatError, match="record 1 is missing"):
         fb.open(tmp_path / "out.tfrecord")
@@ -236,7 +236,7 @@ def test_a_tfrecord_that_ends_after_a_whole_record(pictures, tmp_path):
         ("out.tar", vision.RandomHorizontalFlip(), {}, "random"),
         ("out.tar", vision.ToTensor(), {"encode": "png"}, "ToTensor"),
         ("out.tar", lambda s: {"x": object()}, {}, "cannot be stored"),
-        ("out.tar", lambda s: {"x": 1}, {"encode": "png"}, "for pictures"),
+        ("out.tar", lambda s: {"x": 1}, {"encode": "png"}, "for images"),
         ("out.tar", lambda s: {"x": np.zeros((2, 2, 4), "u1")}, {"encode": "jpeg"}, "JPEG does not hold"),
         ("out.tar", None, {"compression": "snappy"}, '"gzip"'),
         ("out.lmdb", None, {"compression": "gzip"}, "no compression"),
@@ -247,34 +247,34 @@ def test_a_tfrecord_that_ends_after_a_whole_record(pictures, tmp_path):
         ("out.zip", None, {"shard_size": 0}, "shard_size"),
     ],
 )
-def test_refusals_write_nothing(pictures, tmp_path, name, change, options, cause):
-    ds = fb.open(pictures).map(*[change] * (change is not None))
+def test_refusals_write_nothing(images, tmp_path, name, change, options, cause):
+    ds = fb.open(images).map(*[change] * (change is not None))
     with pytest.raises(fb.ForebayError, match=cause):
         fb.convert(ds, tmp_path / "new" / name, **options)
     assert not list(tmp_path.iterdir())
 
 
-def test_data_is_replaced_only_when_told_and_the_source_never(pictures, out):
-    fb.convert(fb.open(pictures)[:3], out)
+def test_data_is_replaced_only_when_told_and_the_source_never(images, out):
+    fb.convert(fb.open(images)[:3], out)
     with pytest.raises(FileExistsError, match="overwrite"):
-        fb.convert(pictures, out)
+        fb.convert(images, out)
     for shard_size, length in [(2, 4), (3, 5), (None, 6), (None, 7)]:
         (out.parent / "link").symlink_to(out)
         for source in (out, fb.concat([fb.open(out.parent / "link")[:1]]).with_index()):
             with pytest.raises(fb.ForebayError, match="being converted"):
                 fb.convert(source, out, overwrite=True)
         (out.parent / "link").unlink()
-        fb.convert(fb.open(pictures)[:length], out, shard_size=shard_size, overwrite=True)
+        fb.convert(fb.open(images)[:length], out, shard_size=shard_size, overwrite=True)
         assert (len(fb.open(out)), list(out.parent.iterdir())) == (length, [out])
 
 
-def test_a_folder_of_other_things_is_never_replaced(pictures, tmp_path):
+def test_a_folder_of_other_things_is_never_replaced(images, tmp_path):
     with pytest.raises(fb.ForebayError, match="being converted"):
-        fb.convert(pictures, pictures, format="zip", overwrite=True)
-    fb.convert(pictures, tmp_path, format="zip")
+        fb.convert(images, images, format="zip", overwrite=True)
+    fb.convert(images, tmp_path, format="zip")
     (tmp_path / "thesis.txt").write_text("mine")
     with pytest.raises(FileExistsError, match="thesis"):
-        fb.convert(pictures, tmp_path, format="zip", overwrite=True)
+        fb.convert(images, tmp_path, format="zip", overwrite=True)
 
 
 def finished(out):
@@ -346,8 +346,8 @@ def test_verify_notices_a_difference(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["threads", "processes"])
-def test_an_executor_writes_the_same_bytes(pictures, tmp_path, kind):
-    ds = fb.open(pictures).map(vision.Resize(8))
+def test_an_executor_writes_the_same_bytes(images, tmp_path, kind):
+    ds = fb.open(images).map(vision.Resize(8))
     pool = ThreadPoolExecutor(2) if kind == "threads" else ProcessPoolExecutor(2, multiprocessing.get_context("spawn"))
     with pool:
         fb.convert(ds, tmp_path / "there.tar", shard_size=5, executor=pool)

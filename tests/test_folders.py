@@ -26,7 +26,7 @@ def test_order_and_numbering_are_image_folders(tmp_path, mode):
     reference, ds = ImageFolder(numbered(tmp_path, TREE)), fb.open(tmp_path, mode=mode)
     assert ds.classes == reference.classes
     assert ds.schema == {"image": ("image", np.uint8, (None, None, 3)), "label": ("array", np.int64, ())}
-    assert numbers(ds) == [picture.getpixel((0, 0))[0] for picture, _ in reference]
+    assert numbers(ds) == [image.getpixel((0, 0))[0] for image, _ in reference]
     assert ds.array("label").tolist() == reference.targets
 
 
@@ -68,7 +68,7 @@ def test_splits_are_not_classes_but_a_train_can_be(tmp_path):
     assert fb.open(numbered(tmp_path / "v", ["train/0.png", "tram/0.png"])).classes == ["train", "tram"]
 
 
-def test_pictures_beside_class_folders_are_never_dropped_in_silence(tmp_path):
+def test_images_beside_class_folders_are_never_dropped_in_silence(tmp_path):
     numbered(tmp_path, ["a/0.png", "b/0.png", "cover.png"])
     with pytest.warns(UserWarning, match=r"cover\.png"):
         assert numbers(fb.open(tmp_path)) == [0, 1]

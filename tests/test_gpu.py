@@ -10,7 +10,7 @@ import forebay as fb
 import numpy as np
 import pytest
 import torch
-from forebay import _transport
+from forebay._loading import _transport
 from forebay.torch import DataLoader
 
 VALUES = np.arange(200 * 500, dtype=np.float32).reshape(200, 500)

@@ -35,7 +35,7 @@ def test_256_descriptors_do_for_more_shards_of_every_format(tmp_path):
 
 def test_data_and_home_may_be_read_only():
     script = """
-        import os, sys, forebay as fb, forebay._convert
+        import os, sys, forebay as fb, forebay._writing._convert
         fb.DataLoader(fb.from_arrays(x=[1]), 1).peek()
         if os.getuid() == 0:
             os.setuid(65534)
@@ -59,8 +59,8 @@ def test_data_and_home_may_be_read_only():
 
 
 def many_members(path):
-    picture = flat(1)
-    return pack(path, [(f"{i % 7}/{i}.png", picture) for i in range(6000)])
+    image = flat(1)
+    return pack(path, [(f"{i % 7}/{i}.png", image) for i in range(6000)])
 
 
 def test_a_full_disk_only_keeps_an_index_from_being_kept(tmp_path, cache_folder):
@@ -135,7 +135,7 @@ def test_converting_from_and_to_names_that_are_not_utf8(tmp_path, suffix):
 def test_an_error_and_a_recording_keep_a_path_that_is_not_utf8(tmp_path):
     path = write_edf(tmp_path / f"{ODD}.edf")
     assert os.path.samefile(fb.open(tmp_path).recordings[0].path, path)
-    pack(tmp_path / "pictures", {"a.png": flat(1), f"{ODD}.png": flat(1)[:40]})
+    pack(tmp_path / "images", {"a.png": flat(1), f"{ODD}.png": flat(1)[:40]})
     with pytest.raises(fb.SampleError) as raised:
-        fb.open(tmp_path / "pictures")[1]
+        fb.open(tmp_path / "images")[1]
     assert os.path.exists(raised.value.path)

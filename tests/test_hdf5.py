@@ -95,24 +95,24 @@ def test_compact_data_after_a_user_block(tmp_path, mode):
 
 
 @pytest.mark.parametrize("options", [{}, {"chunks": True, "compression": "gzip"}])
-def test_strings_rows_of_varying_length_and_pictures(tmp_path, options, mode):
+def test_strings_rows_of_varying_length_and_images(tmp_path, options, mode):
     words, rows = ["", "é" * 3000, *map(str, range(298))], [np.arange(i % 5) for i in range(300)]
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("text", data=words, dtype=h5py.string_dtype(), **options)
         file.create_dataset("fixed", data=np.array([word[:2].encode() for word in words]), **options)
         file.create_dataset("pairs", data=[[word, "x"] for word in words], dtype=h5py.string_dtype(), **options)
-        for name, dtype in {"floats": "f4", "octets": "u1", "picture": "u1"}.items():
+        for name, dtype in {"floats": "f4", "octets": "u1", "image": "u1"}.items():
             dataset = file.create_dataset(name, (300,), h5py.vlen_dtype(dtype), **options)
             for i, row in enumerate(rows):
-                dataset[i] = np.frombuffer(encoded(photo(3 + i % 40, 40, i)), "u1") if name == "picture" else row
+                dataset[i] = np.frombuffer(encoded(photo(3 + i % 40, 40, i)), "u1") if name == "image" else row
     ds = fb.open(tmp_path / "a.h5", mode=mode)
     for i, sample in enumerate(ds):
         assert (sample["text"], sample["fixed"], sample["pairs"]) == (words[i], words[i][:2], [words[i], "x"])
         assert_same(sample["floats"], rows[i].astype("f4"))
         assert_same(sample["octets"], rows[i].astype("u1"))
-        assert_same(sample["picture"], photo(3 + i % 40, 40, i))
-    assert fb.open(tmp_path / "a.h5", decode=False)[1]["picture"] == encoded(photo(4, 40, 1))
-    assert ds.map(vision.Resize((2, 2)))[0]["picture"].shape == (2, 2, 3)
+        assert_same(sample["image"], photo(3 + i % 40, 40, i))
+    assert fb.open(tmp_path / "a.h5", decode=False)[1]["image"] == encoded(photo(4, 40, 1))
+    assert ds.map(vision.Resize((2, 2)))[0]["image"].shape == (2, 2, 3)
 
 
 @pytest.mark.parametrize("options", [{}, {"chunks": (2,), "compression": "gzip", "shuffle": True}])

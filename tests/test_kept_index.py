@@ -15,10 +15,10 @@ COUNT = 5000
 
 
 def members(shift=0):
-    return [(f"{i % 7}/{i:05}.png", PICTURES[(i + shift) % 5]) for i in range(COUNT)]
+    return [(f"{i % 7}/{i:05}.png", IMAGES[(i + shift) % 5]) for i in range(COUNT)]
 
 
-PICTURES = [flat(i) for i in range(5)]
+IMAGES = [flat(i) for i in range(5)]
 
 
 @pytest.fixture

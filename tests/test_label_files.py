@@ -31,7 +31,7 @@ def folder(tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
 @pytest.mark.parametrize("separator", [",", ";", "\t", "|", " ", ", "])
 @pytest.mark.parametrize(
-    "top", ["", "File{0}Label\r\n", "Labels of my pictures, second try\r\n\r\nFILE_NAME{0}CLASS\r\n"]
+    "top", ["", "File{0}Label\r\n", "Labels of my images, second try\r\n\r\nFILE_NAME{0}CLASS\r\n"]
 )
 def test_any_encoding_separator_and_header(folder, encoding, separator, top):
     (folder / "labels.csv").write_bytes((top.format(separator) + lines(f"{{}}{separator}{{}}\r\n")).encode(encoding))
@@ -47,7 +47,7 @@ def test_any_encoding_separator_and_header(folder, encoding, separator, top):
         "label,path\n" + lines("{1},{0}\r"),
         ",file,label\n" + lines("7,{},{}\n"),
         '"file","label"\n' + lines('"./{}","{}"\n'),
-        "file,label\n" + lines("C:\\Users\\me\\pictures\\{},{}.0\n"),
+        "file,label\n" + lines("C:\\Users\\me\\images\\{},{}.0\n"),
         lines("/old/place/{},{}\n") + lines("/old/place/{},{}\n", ROWS[:1]),
         lines("{},{}\n").upper(),
         unicodedata.normalize("NFD", lines("{},{}\n")).replace(" ", "\N{NO-BREAK SPACE}"),
@@ -185,7 +185,7 @@ def test_what_cannot_be_right_is_an_error(folder, text, cause):
 
 def test_two_label_files_need_a_choice_and_a_list_of_names_is_none(folder):
     (folder / "list.txt").write_text("\n".join(NAMES))
-    (folder / "info.json").write_text('{"name": "pictures", "year": 2020}')
+    (folder / "info.json").write_text('{"name": "images", "year": 2020}')
     assert list(fb.open(folder).schema) == ["image"]
     for name in ("a.csv", "b.csv"):
         (folder / name).write_text(lines("{},{}\n"))

@@ -135,7 +135,7 @@ def test_structs_maps_decimals_and_times(tmp_path):
     assert list(second.values()) == [None, None, [], [], [], 0.07, "0.01", 6]
 
 
-def test_hugging_faces_pictures_and_classes(tmp_path):
+def test_hugging_faces_images_and_classes(tmp_path):
     cells = [
         {"bytes": flat(1), "path": None},
         {"bytes": flat(2), "path": "b.png"},

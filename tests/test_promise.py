@@ -86,7 +86,7 @@ def frozen():
         return loader.peek()["index"].tolist()
 
     grid = np.dstack([*np.mgrid[:40, :50] * 5, np.full((40, 50), 99)]).astype(np.uint8)
-    pictures = fb.from_arrays(image=np.broadcast_to(grid, (16, 40, 50, 3)))
+    images = fb.from_arrays(image=np.broadcast_to(grid, (16, 40, 50, 3)))
     steps = [
         [V.RandomCrop(20, 4)],
         [V.RandomResizedCrop(20, interpolation="nearest")],
@@ -102,7 +102,7 @@ def frozen():
         "groups": fb.from_arrays(x=np.arange(10)).split([0.5, 0.5], by="x")[0].array("x").tolist(),
         "substitutes": order(fb.DataLoader(failing, 9, on_error="skip")),
         "rng": order(fb.DataLoader(counting(3).map(lambda x, rng: rng.bit_generator.random_raw() % 1000, on="x"))),
-        "steps": [digest(fb.DataLoader(pictures.map(*chain), 16, seed=1), "image") for chain in steps],
+        "steps": [digest(fb.DataLoader(images.map(*chain), 16, seed=1), "image") for chain in steps],
     }
 
 

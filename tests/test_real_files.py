@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from forebay import _arrays
+from forebay._common import _arrays
 from helpers import assert_close, assert_same
 from PIL import Image, UnidentifiedImageError
 
 
 @pytest.mark.filterwarnings("ignore:16-bit", "ignore:Palette images")
-def test_pictures_are_pillows(samples):
+def test_images_are_pillows(samples):
     paths = [
         p
         for name in ("images", "photos", "tusimple")

@@ -69,9 +69,9 @@ def test_lmdb(samples):
     for name in ("tfio_letters", "basicsr_gt.lmdb", "caffe_datum_32"):
         path = samples / "lmdb" / name
         assert dict(fb.open(path, decode=False, fields=["key", "value"]).tuples()) == entries(path)
-    pictures = entries(samples / "lmdb/basicsr_gt.lmdb")
+    images = entries(samples / "lmdb/basicsr_gt.lmdb")
     for sample in fb.open(samples / "lmdb/basicsr_gt.lmdb"):
-        assert_same(sample["value"], rgb(pictures[sample["key"]]))
+        assert_same(sample["value"], rgb(images[sample["key"]]))
     caffe = fb.open(samples / "lmdb/caffe_datum_32")
     assert np.bincount(caffe.array("label")).tolist() == [55, 325]
     for sample, value in zip(caffe, entries(samples / "lmdb/caffe_datum_32").values(), strict=True):

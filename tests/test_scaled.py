@@ -42,7 +42,7 @@ def test_a_baseline_file_is_close_to_exact(tmp_path, mode, options, side):
 
 @pytest.mark.parametrize("side", [180, 90, 45])
 def test_chroma_that_is_halved_only_downwards(tmp_path, side):
-    # Pillow does not write this kind, but the blocks of its opposite make one, of another picture.
+    # Pillow does not write this kind, but the blocks of its opposite make one, of another image.
     path = save(tmp_path / "a.jpg", SMOOTH, subsampling=1)
     frame = struct.Struct(">HHBBB").pack
     turned = path.read_bytes().replace(frame(453, 611, 3, 1, 0x21), frame(611, 453, 3, 1, 0x12))

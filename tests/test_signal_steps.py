@@ -171,7 +171,7 @@ def test_steps_that_need_no_header_take_plain_arrays():
         lambda ds: ds.map(S.Scale(2)).cache(),
         lambda ds: ds.map(V.Normalize(0, 0.5), on="signal"),
     ],
-    ids=["on", "whole", "cache", "picture step"],
+    ids=["on", "whole", "cache", "image step"],
 )
 def test_what_lies_between_steps_and_windows_counts(tmp_path, between):
     ds = fb.open(write_edf(tmp_path / "a.edf", annotations=[(2, 1, "go")]))

@@ -73,7 +73,7 @@ def test_formats_are_each_written_and_read_by_their_library_and_by_forebay(study
     )
 
 
-def test_formats_on_the_users_pictures(study, tmp_path, monkeypatch):
+def test_formats_on_the_users_images(study, tmp_path, monkeypatch):
     for module in ("torch", "tfrecord"):
         monkeypatch.setitem(sys.modules, module, None)
     for i in range(3):

@@ -24,7 +24,7 @@ def write(path, records):
     return path
 
 
-def pictures(count, start=0):
+def images(count, start=0):
     return [{"image": (flat(i), "byte"), "label": (-i, "int")} for i in range(start, start + count)]
 
 
@@ -33,7 +33,7 @@ def test_examples(tmp_path, compress, mode):
     writer = TFRecordWriter(str(tmp_path / "train"))
     for i in range(9):
         boxes = {"boxes": ([0.5] * (i % 3), "float"), "names": ([b"a", b"\xff"][: i % 3], "byte")}
-        writer.write({**pictures(1, i)[0], "ids": ([2**62, i], "int"), "raw": (bytes([i, 0] * 2), "byte"), **boxes})
+        writer.write({**images(1, i)[0], "ids": ([2**62, i], "int"), "raw": (bytes([i, 0] * 2), "byte"), **boxes})
     writer.close()
     (tmp_path / "train").write_bytes(compress((tmp_path / "train").read_bytes()))
     ds = fb.open(tmp_path / "train", mode=mode, dtype={"raw": "uint16"})
@@ -93,7 +93,7 @@ def test_large_records_that_indexing_passes_over_are_still_checked(tmp_path):
 
 
 def test_shards_without_an_extension(tmp_path):
-    paths = [write(tmp_path / f"train-0000{i}-of-00003", pictures(3, 3 * i)) for i in range(3)]
+    paths = [write(tmp_path / f"train-0000{i}-of-00003", images(3, 3 * i)) for i in range(3)]
     (tmp_path / "data.index").write_text("0 10\n")
     assert numbers(fb.open(tmp_path)) == list(range(9))
     flip_byte(paths[1], 0)
@@ -124,7 +124,7 @@ def test_a_record_that_fails_its_checksum(tmp_path, mode):
 
 @pytest.mark.parametrize("compress", [bytes, gzip.compress])
 def test_a_cut_file(tmp_path, compress):
-    path = write(tmp_path / "a.tfrecord", pictures(1) * 2)
+    path = write(tmp_path / "a.tfrecord", images(1) * 2)
     whole = compress(path.read_bytes())
     for size in set(range(len(whole))) - {len(whole) // 2 if compress is bytes else None}:
         path.write_bytes(whole[:size])

@@ -39,8 +39,8 @@ def torchrun(ranks, job, *arguments, fails=False):
 
 def test_a_killed_ddp_job_resumes_on_more_ranks_with_the_same_global_batches(tmp_path):
     for i in range(19):
-        save(tmp_path / "pictures" / f"{i}.png", photo(8 + i, 8))
-    fb.convert(tmp_path / "pictures", data := tmp_path / "data.tar")
+        save(tmp_path / "images" / f"{i}.png", photo(8 + i, 8))
+    fb.convert(tmp_path / "images", data := tmp_path / "data.tar")
     torchrun(2, "ddp.py", data, tmp_path, 2, fails=True)
     assert len((tmp_path / "log").read_text().splitlines()) == 2
     torchrun(3, "ddp.py", data, tmp_path, 0)

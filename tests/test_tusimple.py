@@ -40,7 +40,7 @@ def test_lanes_are_drawn_and_given(root, mode):
     assert_same(ds.select("mask")[0]["mask"], first["mask"])
 
 
-def test_the_mask_follows_the_picture_and_coordinates_are_dropped(root):
+def test_the_mask_follows_the_image_and_coordinates_are_dropped(root):
     (root / "label_data_0313.json").write_text(LINES)
     fb.convert(root, root / "out.zip")
     for ds in (fb.open(root), fb.open(root / "out.zip"), fb.open(root).cache()):
@@ -106,7 +106,7 @@ def test_a_missing_frame_is_its_samples_error(root, tmp_path_factory):
 @pytest.mark.parametrize(
     "line", ["/clips/{0}/20.jpg /seg label/{0}.png 0 1 1\n", "clips/{0}/20.jpg\tseg label/{0}.png\t0\t1\t1 \r\n\r\n"]
 )
-def test_lists_of_pictures_and_masks(root, line):
+def test_lists_of_images_and_masks(root, line):
     for number in (1, 2):
         save(root / f"seg label/{number}.png", np.full((48, 80, 3), number, np.uint8))
     (root / "seg_label/list").mkdir(parents=True)

@@ -95,7 +95,7 @@ def test_large_tensors_are_exact_too(width):
     """From 2 MiB on, aligned rows are written past the processor's caches."""
     pixels = np.random.default_rng(0).integers(0, 256, (3, 300, width, 3), np.uint8)
     ds = fb.from_arrays(image=pixels).map(V.RandomVerticalFlip(1), V.ToTensor(), V.Normalize(MEAN, STD))
-    expected = [T.Normalize(MEAN, STD)(T.ToTensor()(picture)).flip(1) for picture in pixels]
+    expected = [T.Normalize(MEAN, STD)(T.ToTensor()(image)).flip(1) for image in pixels]
     assert_same(next(iter(fb.DataLoader(ds, 3)))["image"], torch.stack(expected))
 
 
@@ -122,7 +122,7 @@ def test_steps_also_take_float_arrays_with_channels_first(step):
 
 
 @pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "symmetric"])
-def test_random_crop_reaches_every_window_of_the_padded_picture_equally(mode):
+def test_random_crop_reaches_every_window_of_the_padded_image_equally(mode):
     pixels, padding = NOISE[:6, :7], (3, 1, 2, 2)
     padded = np.asarray(F.pad(Image.fromarray(pixels), padding, (1, 2, 3), mode))
     windows = {padded[y : y + 7, x : x + 9].tobytes() for y in range(3) for x in range(4)}
@@ -133,7 +133,7 @@ def test_random_crop_reaches_every_window_of_the_padded_picture_equally(mode):
     assert all(140 < crops.count(window) < 260 for window in windows)
 
 
-def test_random_crop_of_a_small_picture():
+def test_random_crop_of_a_small_image():
     with pytest.raises(fb.SampleError, match="pad_if_needed"):
         apply(NOISE, V.RandomCrop(100))
     rows = {
@@ -193,8 +193,8 @@ def test_grayscale(channels):
 
 
 def test_random_erasing_draws_as_torchvision():
-    def box(picture):
-        rows, columns = (np.asarray(picture[0] == 0).any(axis) for axis in (1, 0))
+    def box(image):
+        rows, columns = (np.asarray(image[0] == 0).any(axis) for axis in (1, 0))
         return rows.argmax(), columns.argmax(), rows.sum(), columns.sum()
 
     white = np.full((40, 60, 3), 255, np.uint8)
@@ -225,7 +225,7 @@ def test_masks_follow_the_geometry_and_nothing_else(name, on, dtype):
     assert_same(resized, np.asarray(Image.fromarray(blocks.astype(np.uint8)).resize((51, 37), Image.NEAREST), dtype))
 
 
-def test_several_pictures_need_on_and_then_share_their_draws():
+def test_several_images_need_on_and_then_share_their_draws():
     ds = copies(8, left=NOISE, right=NOISE)
     with pytest.raises(ValueError, match=r'on=\["left", "right"\]'):
         ds.map(V.RandomCrop(9))

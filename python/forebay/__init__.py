@@ -9,12 +9,12 @@ import warnings as _warnings
 from types import ModuleType as _ModuleType
 
 from . import _native, signal, vision
-from ._convert import convert
-from ._dataset import Dataset, Field
-from ._errors import ForebayError, FormatError, LimitError, SampleError, ShapeError, UnavailableError
-from ._loader import DataLoader
-from ._mne import from_mne
-from ._open import concat, from_arrays, open
+from ._common._errors import ForebayError, FormatError, LimitError, SampleError, ShapeError, UnavailableError
+from ._data._dataset import Dataset, Field
+from ._data._mne import from_mne
+from ._data._open import concat, from_arrays, open
+from ._loading._loader import DataLoader
+from ._writing._convert import convert
 
 __version__ = _native.VERSION
 __all__ = [

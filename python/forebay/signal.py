@@ -9,9 +9,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from . import _arguments, _native
-from ._errors import UsageError
-from ._steps import Step
+from . import _native
+from ._common import _arguments
+from ._common._errors import UsageError
+from ._common._steps import Step
 
 __all__ = [
     "Clip",

@@ -11,9 +11,11 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
-from . import _arrays, _loader, _native, _transport
-from ._dataset import Dataset
-from ._errors import UsageError, warn
+from . import _native
+from ._common import _arrays
+from ._common._errors import UsageError, warn
+from ._data._dataset import Dataset
+from ._loading import _loader, _transport
 
 __all__ = ["DataLoader"]
 
@@ -46,11 +48,6 @@ class DataLoader(_loader.DataLoader):
         options: Those of `forebay.DataLoader`. `collate_fn` gets the samples as `ds[i]` gives them.
     """
 
-    # These also stand for loaders that were pickled without them.
-    _device: torch.device | None = None
-    _pins = _follows_group = _follows_seed = _has_whole_length = False
-    _gpu: tuple[_transport.Cuda, _transport.Pinned] | None = None
-
     def __init__(
         self,
         ds: Dataset,
@@ -64,6 +61,8 @@ class DataLoader(_loader.DataLoader):
         persistent_workers: bool = True,
         **options: Any,
     ) -> None:
+        self._gpu: tuple[_transport.Cuda, _transport.Pinned] | None = None
+        self._follows_seed = self._has_whole_length = False
         distributed = _is_distributed()
         self._follows_group = not distributed and rank is None and world_size is None
         if world_size is None:

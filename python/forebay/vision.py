@@ -1,6 +1,6 @@
-"""Steps for pictures, with torchvision's names, arguments and distributions.
+"""Steps for images, with torchvision's names, arguments and distributions.
 
-They apply to encoded pictures and to uint8 (height, width, channels) arrays, and run fused: a crop, a resize, flips,
+They apply to encoded images and to uint8 (height, width, channels) arrays, and run fused: a crop, a resize, flips,
 `ToTensor` and `Normalize` are one pass from the file's bytes into the batch. Masks follow the geometry by nearest
 neighbour, and all other steps leave them alone.
 """
@@ -10,9 +10,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from . import _arguments, _native
-from ._errors import UsageError
-from ._steps import Step
+from . import _native
+from ._common import _arguments
+from ._common._errors import UsageError
+from ._common._steps import Step
 
 __all__ = [
     "CenterCrop",
@@ -103,7 +104,7 @@ class Resize(Step):
 
 
 class CenterCrop(Step):
-    """Cuts out the middle. A smaller picture is padded with zeros."""
+    """Cuts out the middle. A smaller image is padded with zeros."""
 
     def __init__(self, size: _Size) -> None:
         self.size = size
@@ -252,7 +253,7 @@ class ToTensor(Step):
         self._build()
 
     def _build(self) -> _native.Step:
-        from . import _arrays
+        from ._common import _arrays
 
         return _native.Step.to_tensor(_arrays.dtype_name(self.dtype))
 
@@ -283,7 +284,7 @@ class RandomRotation(Step):
     """Turns counter-clockwise by an angle in `degrees`: (low, high), or a distance from 0.
 
     `interpolation` is "nearest", "bilinear" or "bicubic". `center` is (x, y). With `expand` the result grows to hold
-    the whole picture. Outside the picture is `fill`, and for a mask 0.
+    the whole image. Outside the image is `fill`, and for a mask 0.
     """
 
     def __init__(

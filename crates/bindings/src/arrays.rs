@@ -21,7 +21,7 @@ pub fn descriptor(py: Python<'_>, dtype: DType) -> PyResult<Bound<'_, PyArrayDes
     static KNOWN: [PyOnceLock<Py<PyArrayDescr>>; DType::ALL.len()] = [const { PyOnceLock::new() }; DType::ALL.len()];
     let find = || {
         Ok::<_, PyErr>(
-            py.import("forebay._arrays")?.call_method1("numpy_dtype", (dtype.name(),))?.cast_into()?.unbind(),
+            py.import("forebay._common._arrays")?.call_method1("numpy_dtype", (dtype.name(),))?.cast_into()?.unbind(),
         )
     };
     Ok(KNOWN[dtype as usize].get_or_try_init(py, find)?.bind(py).clone())

@@ -108,6 +108,24 @@ impl Dataset {
         self.derive(py, |dataset| dataset.with_index(name))
     }
 
+    fn with_path(&self, py: Python<'_>, name: &str) -> PyResult<Self> {
+        self.derive(py, |dataset| dataset.with_path(name))
+    }
+
+    fn explain(&self) -> &str {
+        self.0.explain()
+    }
+
+    /// Calls `each` with a list for each of `fields`, for one stretch of the samples after another.
+    fn scan(&self, py: Python<'_>, fields: Vec<String>, each: &Bound<'_, PyAny>) -> PyResult<()> {
+        let mut batches = py.detach(|| self.0.listed(&fields, 256)).or_raise(py)?;
+        while let Some(batch) = py.detach(|| batches.next_until(&interrupt)).or_raise(py)? {
+            let columns = batch.columns.into_iter().map(|(_, column)| values::column_to_python(py, column));
+            each.call1((columns.collect::<PyResult<Vec<_>>>()?,))?;
+        }
+        Ok(())
+    }
+
     fn filter(&self, py: Python<'_>, conditions: Vec<(String, Vec<Bound<'_, PyAny>>)>) -> PyResult<Self> {
         let condition =
             |(name, values): (String, Vec<_>)| Ok((name, values.iter().map(cell).collect::<PyResult<_>>()?));
@@ -115,14 +133,21 @@ impl Dataset {
         self.derive(py, |dataset| dataset.filter_until(&conditions, &interrupt))
     }
 
-    fn split(&self, py: Python<'_>, shares: &Bound<'_, PyAny>, by: Option<&str>, seed: u64) -> PyResult<Vec<Self>> {
+    fn split(
+        &self,
+        py: Python<'_>,
+        shares: &Bound<'_, PyAny>,
+        by: Option<&str>,
+        stratify: Option<&str>,
+        seed: u64,
+    ) -> PyResult<Vec<Self>> {
         let counts = shares.extract::<Vec<u64>>().ok().filter(|counts| {
             counts.iter().any(|&count| count > 1) || counts.iter().filter(|&&count| count == 1).count() > 1
         });
         let shares =
             counts.map_or_else(|| shares.extract().map(Shares::Fractions), |counts| Ok(Shares::Counts(counts)))?;
         Ok(py
-            .detach(|| self.0.split_until(&shares, by, seed, &interrupt))
+            .detach(|| self.0.split_until(&shares, (by, stratify), seed, &interrupt))
             .or_raise(py)?
             .into_iter()
             .map(Self)
@@ -133,8 +158,8 @@ impl Dataset {
         values::column_to_python(py, py.detach(|| self.0.array_until(field, &interrupt)).or_raise(py)?)
     }
 
-    /// The picture that steps take by default, and its masks.
-    fn picture_fields(&self, py: Python<'_>) -> PyResult<Vec<&str>> {
+    /// The image that steps take by default, and its masks.
+    fn image_fields(&self, py: Python<'_>) -> PyResult<Vec<&str>> {
         let schema = py.detach(|| self.0.schema()).or_raise(py)?;
         let fields = forebay_vision::default_fields("a Compose", schema, true).or_raise(py)?;
         Ok(fields.into_iter().map(|field| schema[field].name.as_str()).collect())

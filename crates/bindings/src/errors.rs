@@ -1,7 +1,7 @@
 //! Errors and warnings on their way between Rust and Python.
 
 use forebay::{Error, ErrorKind};
-use forebay_core::{Context, is_disk_failure};
+use forebay_core::{Context, is_store_failure};
 use pyo3::exceptions::{PyException, PyMemoryError, PyOSError};
 use pyo3::prelude::*;
 
@@ -18,7 +18,7 @@ pub fn exception<'py>(py: Python<'py>, error: &Error, as_record: bool) -> PyResu
         error.index(),
         raised,
     );
-    py.import("forebay._errors")?.call_method1("from_native", arguments)
+    py.import("forebay._common._errors")?.call_method1("from_native", arguments)
 }
 
 /// Turns the engine's errors into exceptions.
@@ -37,7 +37,7 @@ impl<T> OrRaise<T> for forebay::Result<T> {
 pub fn carried(py: Python<'_>, raised: PyErr) -> Error {
     let code = raised.is_instance_of::<PyOSError>(py).then(|| raised.value(py).getattr("errno")?.extract::<i32>());
     let kind = match code {
-        Some(Ok(code)) if is_disk_failure(&std::io::Error::from_raw_os_error(code)) => ErrorKind::Unavailable,
+        Some(Ok(code)) if is_store_failure(&std::io::Error::from_raw_os_error(code)) => ErrorKind::Unavailable,
         _ if raised.is_instance_of::<PyMemoryError>(py) => ErrorKind::Unavailable,
         _ if raised.is_instance_of::<PyException>(py) => ErrorKind::Callable,
         _ => ErrorKind::Interrupted,
@@ -60,7 +60,7 @@ pub fn detached<T: Send>(py: Python<'_>, work: impl FnOnce(&mut Context) -> fore
 
 pub fn warn(py: Python<'_>, warnings: impl IntoIterator<Item = impl AsRef<str>>) -> PyResult<()> {
     warnings.into_iter().try_for_each(|text| {
-        py.import("forebay._errors")?
+        py.import("forebay._common._errors")?
             .call_method1("warn", (forebay_core::printable(text.as_ref().to_owned()),))
             .map(drop)
     })

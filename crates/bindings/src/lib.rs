@@ -8,11 +8,11 @@ mod cohort;
 mod convert;
 mod dataset;
 mod errors;
+mod images;
 mod loader;
 mod nested;
 mod open;
 mod paths;
-mod pictures;
 mod signal;
 mod steps;
 mod values;
@@ -32,13 +32,13 @@ mod _native {
     #[pymodule_export]
     use crate::dataset::{Dataset, concat, data_ids_agree};
     #[pymodule_export]
+    use crate::images::{contact_sheet, example_jpeg, trace_sheet};
+    #[pymodule_export]
     use crate::loader::{Batches, Loader};
     #[pymodule_export]
     use crate::open::{from_arrays, open};
     #[pymodule_export]
     use crate::paths::{check_local, copy_permissions};
-    #[pymodule_export]
-    use crate::pictures::{contact_sheet, example_jpeg, trace_sheet};
     #[pymodule_export]
     use crate::signal::{Recording, from_signals, windows};
     #[pymodule_export]

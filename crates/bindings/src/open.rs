@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use forebay::{Classes, DType, Error, Labels, Options, PerField, Result};
-use forebay_formats::{Element, MemoryArray};
+use forebay::{Classes, DType, Error, Label, Labels, Match, Options, PerField, Result};
+use forebay_formats::{Element, MemoryArray, Origin};
 use numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
@@ -31,10 +31,34 @@ pub struct Arguments {
     scaled: bool,
     planes: Option<String>,
     color: Settings<String>,
-    labels: Option<PathBuf>,
-    find_labels: bool,
-    classes: Option<Vec<String>>,
-    folder_classes: bool,
+    by_name: bool,
+    labels: Option<Told<PathBuf>>,
+    frame: Option<String>,
+    label: Option<Told<Names>>,
+    matching: Option<String>,
+    label_separator: Option<String>,
+    classes: Option<Told<Vec<String>>>,
+    files: Option<PathBuf>,
+}
+
+/// An option that may also be switched on or off.
+#[derive(FromPyObject)]
+enum Told<T> {
+    Flag(bool),
+    Value(T),
+}
+
+#[derive(FromPyObject)]
+enum Names {
+    One(String),
+    Several(Vec<String>),
+}
+
+/// A frame as JSON; or paths, and whether they were given as a list.
+#[derive(Clone, FromPyObject)]
+pub enum Sources {
+    Frame(String),
+    Paths(Vec<PathBuf>, bool),
 }
 
 pub fn dtype(name: &str) -> Result<DType> {
@@ -62,9 +86,32 @@ impl Arguments {
         options.dtype = per_field(self.dtype, |name| dtype(&name))?;
         options.shape = per_field(self.shape, Ok)?;
         options.color = per_field(self.color, |name| name.parse())?;
-        options.labels = self.labels.map_or(if self.find_labels { Labels::Find } else { Labels::Ignore }, Labels::File);
-        options.classes =
-            self.classes.map_or(if self.folder_classes { Classes::Sorted } else { Classes::Ignore }, Classes::Fixed);
+        (options.by_name, options.label_separator, options.files) = (self.by_name, self.label_separator, self.files);
+        options.labels = match (self.frame, self.labels) {
+            (Some(frame), _) => Labels::Json(frame.into()),
+            (_, Some(Told::Value(path))) => Labels::File(path),
+            (_, Some(Told::Flag(false))) => Labels::Ignore,
+            _ => Labels::Find,
+        };
+        options.label = match self.label {
+            Some(Told::Value(Names::One(name))) => Label::Column(name),
+            Some(Told::Value(Names::Several(names))) => Label::Vector(names),
+            Some(Told::Flag(false)) => Label::Ignore,
+            _ => Label::Find,
+        };
+        options.matching =
+            self.matching.map_or(Match::Find, |name| if name == "line" { Match::Line } else { Match::Column(name) });
+        options.classes = match self.classes {
+            Some(Told::Value(names)) => Classes::Fixed(names),
+            Some(Told::Flag(are_folders)) => {
+                if are_folders {
+                    Classes::Folders
+                } else {
+                    Classes::Ignore
+                }
+            }
+            None => Classes::Sorted,
+        };
         Ok(options)
     }
 }
@@ -91,10 +138,16 @@ fn interruptible<T: Send + 'static>(work: impl Fn() -> Result<T> + Clone + Send 
 }
 
 #[pyfunction]
-pub fn open(py: Python<'_>, sources: Vec<PathBuf>, listed: bool, arguments: Arguments) -> PyResult<Dataset> {
+pub fn open(py: Python<'_>, sources: Sources, arguments: Arguments) -> PyResult<Dataset> {
     let options = arguments.options().or_raise(py)?;
-    let (dataset, warnings) =
-        py.detach(|| interruptible(move || forebay::open_sources(&sources, listed, &options))).or_raise(py)?;
+    let open = move || {
+        let origin = match &sources {
+            Sources::Frame(text) => Origin::Json(text.as_str().into()),
+            Sources::Paths(paths, is_list) => Origin::local(paths, *is_list)?,
+        };
+        forebay::open_origin(&origin, &options)
+    };
+    let (dataset, warnings) = py.detach(|| interruptible(open)).or_raise(py)?;
     warn(py, warnings)?;
     Ok(Dataset(dataset))
 }

@@ -9,7 +9,7 @@ use crate::errors::OrRaise;
 
 #[pyfunction]
 pub fn check_local(py: Python<'_>, path: PathBuf) -> PyResult<()> {
-    storage::disk::check_local(&path).or_raise(py)
+    storage::local::check_local(&path).or_raise(py)
 }
 
 #[pyfunction]

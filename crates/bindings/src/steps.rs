@@ -102,7 +102,7 @@ impl Step {
     fn random_apply(py: Python<'_>, steps: Vec<PyRef<'_, Self>>, p: f64) -> PyResult<Self> {
         let add = |all: vision::RandomApply, own: &PyRef<Self>| match &own.0 {
             Native::Vision(own) => Ok(all.then_shared(own.clone())),
-            Native::Signal(own) => Err(Error::usage(format!("RandomApply takes steps on pictures, not {own:?}."))),
+            Native::Signal(own) => Err(Error::usage(format!("RandomApply takes steps on images, not {own:?}."))),
         };
         step(py, steps.iter().try_fold(vision::RandomApply::new(p), add).or_raise(py)?)
     }

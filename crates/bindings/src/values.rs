@@ -72,7 +72,7 @@ pub fn from_python(object: &Bound<'_, PyAny>) -> PyResult<Value> {
     } else if let Ok(number) = object.cast::<PyFloat>() {
         Value::scalar(DType::F64, &number.value().to_ne_bytes()).or_raise(py)
     } else {
-        let plain = py.import("forebay._arrays")?.call_method1("plain", (object,))?;
+        let plain = py.import("forebay._common._arrays")?.call_method1("plain", (object,))?;
         Ok(numbers(&plain)?.map_or_else(|| nested::hold(object), Value::Array))
     }
 }

@@ -1,6 +1,8 @@
-//! The kinds of picture file. Formats need to recognise them, and only `forebay-vision` decodes them.
+//! The table of codecs. Formats recognise encoded cells by it, and the crate of each kind decodes them.
 
-/// A picture's encoding.
+use crate::Kind;
+
+/// An encoding of one value as a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum Codec {
@@ -13,23 +15,62 @@ pub enum Codec {
     Pnm,
 }
 
+struct Row {
+    codec: Codec,
+    name: &'static str,
+    kind: Kind,
+    /// The first is the one to write.
+    extensions: &'static [&'static str],
+    /// Given a file's first bytes.
+    recognises: fn(&[u8]) -> bool,
+}
+
+const fn image(codec: Codec, name: &'static str, extensions: &'static [&str], recognises: fn(&[u8]) -> bool) -> Row {
+    Row { codec, name, kind: Kind::Image, extensions, recognises }
+}
+
+/// In the order of the variants.
+const CODECS: [Row; 7] = [
+    image(Codec::Jpeg, "JPEG", &["jpg", "jpeg", "jpe", "jfif"], |head| head.starts_with(b"\xFF\xD8\xFF")),
+    image(Codec::Png, "PNG", &["png"], |head| head.starts_with(b"\x89PNG\r\n\x1A\n")),
+    image(Codec::WebP, "WebP", &["webp"], |head| head.starts_with(b"RIFF") && head.get(8..12) == Some(b"WEBP")),
+    image(Codec::Tiff, "TIFF", &["tiff", "tif"], |head| {
+        matches!(head, [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..])
+    }),
+    image(Codec::Bmp, "BMP", &["bmp"], |head| {
+        head.starts_with(b"BM") && matches!(head.get(14..18), Some([12..=124, 0, 0, 0]))
+    }),
+    image(Codec::Gif, "GIF", &["gif"], |head| head.starts_with(b"GIF87a") || head.starts_with(b"GIF89a")),
+    image(Codec::Pnm, "PNM", &["ppm", "pgm"], |head| {
+        matches!(head, [b'P', b'1'..=b'6', b'\n' | b'\r' | b' ', b'0'..=b'9' | b'#' | b'\n', ..])
+    }),
+];
+
 impl Codec {
-    /// Recognises a picture by its first bytes.
+    /// Recognises a file by its first bytes.
+    #[inline]
     pub fn sniff(head: &[u8]) -> Option<Self> {
-        Some(match head {
-            [0xFF, 0xD8, 0xFF, ..] => Self::Jpeg,
-            [0x89, b'P', b'N', b'G', b'\r', b'\n', 0x1A, b'\n', ..] => Self::Png,
-            [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Self::WebP,
-            [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => Self::Tiff,
-            [b'B', b'M', _, _, _, _, _, _, _, _, _, _, _, _, 12..=124, 0, 0, 0, ..] => Self::Bmp,
-            [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Self::Gif,
-            [b'P', b'1'..=b'6', b'\n' | b'\r' | b' ', b'0'..=b'9' | b'#' | b'\n', ..] => Self::Pnm,
-            _ => return None,
-        })
+        CODECS.iter().find(|row| (row.recognises)(head)).map(|row| row.codec)
+    }
+
+    /// The codec that an extension suggests.
+    pub fn of_extension(extension: &[u8]) -> Option<Self> {
+        let fits = |row: &&Row| row.extensions.iter().any(|own| own.as_bytes().eq_ignore_ascii_case(extension));
+        CODECS.iter().find(fits).map(|row| row.codec)
     }
 
     /// The name in messages.
     pub fn name(self) -> &'static str {
-        ["JPEG", "PNG", "WebP", "TIFF", "BMP", "GIF", "PNM"][self as usize]
+        CODECS[self as usize].name
+    }
+
+    /// The extension of the files that Forebay writes.
+    pub fn extension(self) -> &'static str {
+        CODECS[self as usize].extensions[0]
+    }
+
+    /// What its files decode to.
+    pub fn kind(self) -> Kind {
+        CODECS[self as usize].kind
     }
 }

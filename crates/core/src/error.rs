@@ -95,7 +95,7 @@ impl Error {
             _ if error.raw_os_error() == Some(libc::EMFILE) => {
                 (ErrorKind::Unavailable, format!("cannot be opened: {error}. Raise the limit with \"ulimit -n\"."))
             }
-            _ if is_disk_failure(&error) => {
+            _ if is_store_failure(&error) => {
                 (ErrorKind::Unavailable, format!("cannot be read: {error}. Check its disk, and try again."))
             }
             _ => (ErrorKind::Io, format!("cannot be read: {error}. Check the file and its permissions.")),
@@ -146,7 +146,21 @@ impl Error {
     /// Adds a sentence of advice.
     #[must_use]
     pub fn advise(mut self, advice: &str) -> Self {
-        self.0.message = printable(format!("{} {advice}", self.0.message));
+        let (text, calls) = self.0.message.split_at(self.0.message.find(CALL).unwrap_or(self.0.message.len()));
+        self.0.message = printable(if advice.starts_with(CALL) {
+            format!("{text}{calls}{advice}")
+        } else {
+            format!("{text} {advice}{calls}")
+        });
+        self
+    }
+
+    /// Rewrites each call of `fb.open` that the message offers, given the text after its opening bracket.
+    #[must_use]
+    pub fn with_calls(mut self, rewrite: impl Fn(&str) -> String) -> Self {
+        let mut parts = self.0.message.split(CALL);
+        let first = parts.next().unwrap_or_default().to_owned();
+        self.0.message = printable(parts.fold(first, |message, call| message + CALL + &rewrite(call)));
         self
     }
 
@@ -194,12 +208,15 @@ impl std::error::Error for Error {
     }
 }
 
-/// Whether `error` comes from the disk or the system, and is no fact about the file, as a missing permission is.
-pub fn is_disk_failure(error: &io::Error) -> bool {
+/// Whether `error` comes from the store or the system, and is no fact about the file, as a missing permission is.
+pub fn is_store_failure(error: &io::Error) -> bool {
     use libc::{EACCES, EINVAL, EISDIR, ELOOP, ENAMETOOLONG, ENOENT, ENOTDIR, EPERM, ESPIPE};
     let of_file = [ENOENT, ENOTDIR, EISDIR, EACCES, EPERM, ELOOP, ENAMETOOLONG, EINVAL, ESPIPE];
-    error.raw_os_error().is_some_and(|code| !of_file.contains(&code))
+    error.raw_os_error().map_or(error.kind() == io::ErrorKind::TimedOut, |code| !of_file.contains(&code))
 }
+
+/// What a call that a message offers begins with.
+const CALL: &str = "\n  fb.open(";
 
 /// A message with escapes for whatever a terminal would obey. A line break stays only before a call that it offers.
 pub fn printable(message: String) -> String {
@@ -209,7 +226,7 @@ pub fn printable(message: String) -> String {
     }
     let mut shown = String::with_capacity(message.len());
     for (at, c) in message.char_indices() {
-        if steers(c) && !message[at..].starts_with("\n  fb.open(") {
+        if steers(c) && !message[at..].starts_with(CALL) {
             shown.extend(c.escape_default());
         } else {
             shown.push(c);

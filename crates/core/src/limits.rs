@@ -18,8 +18,8 @@ pub struct Limit {
     value: AtomicU64,
 }
 
-/// The pixels in one picture.
-pub static PIXELS: Limit = Limit::new("FOREBAY_MAX_PIXELS", "pixels in one picture", || 1 << 28);
+/// The pixels in one image.
+pub static PIXELS: Limit = Limit::new("FOREBAY_MAX_PIXELS", "pixels in one image", || 1 << 28);
 /// The bytes of a header or a pickle.
 pub static HEADER_BYTES: Limit = Limit::new("FOREBAY_MAX_HEADER_BYTES", "bytes in one header", || 256 << 20);
 /// The bytes of one sample, batch or eagerly read file.

@@ -11,7 +11,7 @@ use crate::{DType, Error, ErrorKind, Result, Value, listed, show_shape};
 pub enum Kind {
     /// Numbers; a scalar has no axes.
     Array,
-    /// A picture.
+    /// An image.
     Image,
     /// A class index for each pixel.
     Mask,
@@ -61,15 +61,15 @@ pub struct Field {
     pub dtype: Option<DType>,
     /// Its axes, `None` for one that varies.
     pub shape: Vec<Option<usize>>,
-    /// For a picture, whether it is (channels, height, width).
+    /// For an image, whether it is (channels, height, width).
     pub channels_first: bool,
-    /// Whether it holds positions in a picture, which no longer hold once pixels move.
+    /// Whether it holds positions in an image, which no longer hold once pixels move.
     #[doc(hidden)]
     pub is_coordinates: bool,
     /// Whether it holds a recording or a window of one, whose channels and rate the source knows.
     #[doc(hidden)]
     pub is_signal: bool,
-    /// For a picture that is just as it was decoded, what it was decoded to.
+    /// For an image that is just as it was decoded, what it was decoded to.
     #[doc(hidden)]
     pub encoded: Option<Color>,
 }
@@ -181,7 +181,7 @@ impl Deref for Schema {
     }
 }
 
-/// What a picture is decoded to.
+/// What an image is decoded to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Color {
     /// `uint8` (height, width, 3).

@@ -27,10 +27,12 @@ pub use convert::Conversion;
 pub use convert::{ConvertOptions, Encoding, ShardSize, convert};
 pub use dataset::{CacheOptions, Cell, Dataset, Sample, Shares, Summary, concat, open, open_with};
 #[doc(hidden)]
-pub use dataset::{DataId, Interrupt, open_sources};
+pub use dataset::{DataId, Interrupt, open_origin};
 pub use forebay_core::storage::Mode;
-pub use forebay_core::{Array, Color, DType, Error, ErrorKind, Field, Kind, Nested, Result, Schema, Stage, Value};
-pub use forebay_formats::{Classes, Format, Labels, Options, PerField, Planes};
+pub use forebay_core::{
+    Array, BatchStep, Color, DType, Error, ErrorKind, Field, Kind, Nested, Result, Schema, Stage, Step, Value, Values,
+};
+pub use forebay_formats::{Classes, Format, Label, Labels, Match, Options, PerField, Planes};
 pub use loader::{Batch, Batches, Collate, Column, Loader, LoaderOptions, Sampler, State, Stats};
 
 /// Steps for recordings, and the ways to cut them into windows.
@@ -38,7 +40,7 @@ pub mod signal {
     pub use forebay_signal::{Events, Step, Windows};
 }
 
-/// Steps for pictures, with torchvision's names and meanings.
+/// Steps for images, with torchvision's names and meanings.
 pub mod vision {
     pub use forebay_vision::{
         CenterCrop, ColorJitter, GaussianBlur, Grayscale, Interpolation, Normalize, Pad, PaddingMode, RandAugment,

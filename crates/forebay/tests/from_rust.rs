@@ -25,7 +25,7 @@ fn a_shuffled_epoch_has_every_row_once() -> forebay::Result<()> {
 }
 
 #[test]
-fn pictures_become_tensors_and_a_bad_one_is_named() -> forebay::Result<()> {
+fn images_become_tensors_and_a_bad_one_is_named() -> forebay::Result<()> {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("0.ppm"), [&b"P6\n2 2\n255\n"[..], &[255, 0, 51].repeat(4)].concat()).unwrap();
     std::fs::write(folder.path().join("1.ppm"), b"P6\n2 2\n255\n").unwrap();

@@ -1,10 +1,10 @@
-//! Made-up pictures, for trying Forebay without data.
+//! Made-up images, for trying Forebay without data.
 
 use forebay_core::random::Key;
 use forebay_core::{Array, DType, Result};
 
-/// A picture of `size` with the smooth areas, edges and grain of a photo. Its stripes slant by `class`.
-pub fn example_picture((height, width): (usize, usize), class: usize, seed: u64) -> Result<Array> {
+/// An image of `size` with the smooth areas, edges and grain of a photo. Its stripes slant by `class`.
+pub fn example_image((height, width): (usize, usize), class: usize, seed: u64) -> Result<Array> {
     let mut rng = Key::new(seed).rng();
     let tint = [(); 3].map(|()| rng.between((70.0, 180.0)) as f32);
     let (slant, pitch) = ((class as f32 * 0.7).sin_cos(), rng.between((0.05, 0.3)) as f32);

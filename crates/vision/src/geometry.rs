@@ -1,4 +1,4 @@
-//! The changes of geometry that pictures and their masks share.
+//! The changes of geometry that images and their masks share.
 
 /// A rectangle of pixels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +40,7 @@ pub enum Interpolation {
     Lanczos,
 }
 
-/// What lies beyond a picture's edge.
+/// What lies beyond an image's edge.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum PaddingMode {
     /// The fill value.
@@ -48,9 +48,9 @@ pub enum PaddingMode {
     Constant,
     /// The pixel at the edge.
     Edge,
-    /// The picture mirrored, without repeating the edge.
+    /// The image mirrored, without repeating the edge.
     Reflect,
-    /// The picture mirrored, with the edge repeated.
+    /// The image mirrored, with the edge repeated.
     Symmetric,
 }
 
@@ -98,7 +98,7 @@ pub enum Move<'a> {
 }
 
 impl<'a> Move<'a> {
-    /// The crop of `size` at `(top, left)` from a picture of size `from`, padded if it must be.
+    /// The crop of `size` at `(top, left)` from an image of size `from`, padded if it must be.
     pub fn window(from: Size, (top, left): (isize, isize), size: Size, mode: PaddingMode, fill: &'a [f64]) -> Self {
         match (usize::try_from(top), usize::try_from(left)) {
             (Ok(top), Ok(left)) if top + size.0 <= from.0 && left + size.1 <= from.1 => {

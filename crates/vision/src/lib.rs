@@ -1,14 +1,14 @@
-//! Picture codecs and steps.
+//! Image codecs and steps.
 //!
-//! A step does not touch pixels if it can help it: it adds to the plan of a deferred picture. The plan then runs as
+//! A step does not touch pixels if it can help it: it adds to the plan of a deferred image. The plan then runs as
 //! one stream of rows, from the decoder through the resampler into the sample's place in the batch.
 
 mod codec;
 mod example;
 mod finish;
 mod geometry;
+mod lazy_image;
 mod lines;
-mod picture;
 mod raster;
 mod resize;
 mod sheet;
@@ -17,7 +17,7 @@ mod targets;
 mod warp;
 
 pub use codec::{Decode, Encode, encode_jpeg, encode_png};
-pub use example::example_picture;
+pub use example::example_image;
 pub use geometry::{Interpolation, PaddingMode};
 pub use lines::DrawLines;
 pub use sheet::{contact_sheet, trace_sheet};

@@ -1,16 +1,18 @@
 //! Drawing lines into a mask.
 
 use forebay_core::random::Rng;
-use forebay_core::{Array, Context, DType, Deferred, Error, Field, Kind, Result, Schema, Shape, Stage, Step, Value};
+use forebay_core::{
+    Array, Context, DType, Deferred, Error, Field, Kind, Result, Schema, Shape, Stage, Step, Value, Values,
+};
 
-use crate::codec::picture_size;
+use crate::codec::image_size;
 use crate::geometry::Size;
 
 /// Turns `float32` rows of (value, x, y) into a mask, in which points that follow one another with one value are
-/// joined. It works on that field, and on one of encoded pictures whose size the mask is to take.
+/// joined. It works on that field, and on one of encoded images whose size the mask is to take.
 #[derive(Debug)]
 pub struct DrawLines {
-    /// The height and width where there is no picture.
+    /// The height and width where there is no image.
     pub size: Size,
     /// The thickness of a line, in pixels.
     pub thickness: f32,
@@ -70,14 +72,14 @@ impl Step for DrawLines {
         Err(Error::usage("name the field of lines with on=."))
     }
 
-    fn describe(&self, fields: &mut [Field]) -> Result<()> {
+    fn describe(&self, fields: &mut Vec<Field>) -> Result<()> {
         let known = (fields.len() == 1).then_some(self.size).unzip();
         (fields[0].kind, fields[0].dtype, fields[0].shape) = (Kind::Mask, Some(DType::U8), vec![known.0, known.1]);
         Ok(())
     }
 
-    fn apply(&self, _: &[Field], values: &mut [Value], _: &mut Rng, cx: &mut Context) -> Result<()> {
-        let size = if let Some(Value::Bytes(picture)) = values.get(1) { picture_size(picture, cx)? } else { self.size };
+    fn apply(&self, _: &[Field], values: &mut Values, _: &mut Rng, cx: &mut Context) -> Result<()> {
+        let size = if let Some(Value::Bytes(image)) = values.get(1) { image_size(image, cx)? } else { self.size };
         if let Value::Array(points) = std::mem::take(&mut values[0]) {
             values[0] = Value::Deferred(Box::new(Drawing { points, size, radius: self.thickness / 2.0 }));
         }

@@ -1,4 +1,4 @@
-//! Arrays of any type that have a height and a width: masks, tensors and deep pictures. Steps change these one by
+//! Arrays of any type that have a height and a width: masks, tensors and deep images. Steps change these one by
 //! one, without fusing.
 
 use forebay_core::random::Key;
@@ -9,7 +9,7 @@ use crate::finish::{PerChannel, for_channel};
 use crate::geometry::{Interpolation, Move, Rect, Scale, Size};
 use crate::resize::{Weights, nearest};
 
-/// How an array is a picture.
+/// How an array is an image.
 #[derive(Clone, Copy)]
 pub struct Frame {
     pub dtype: DType,
@@ -83,7 +83,7 @@ impl Erasure {
     }
 }
 
-/// An array, and how it is a picture.
+/// An array, and how it is an image.
 pub struct Raster {
     pub array: Array,
     pub frame: Frame,
@@ -98,7 +98,7 @@ impl Raster {
             _ => ((0, 0), 0),
         };
         if size.0 * size.1 * channels == 0 {
-            return Err(Error::format(format!("{array:?} is not a picture: it needs a height and a width.")));
+            return Err(Error::format(format!("{array:?} is not an image: it needs a height and a width.")));
         }
         Ok(Self {
             frame: Frame { dtype: array.dtype(), size, channels, planar, flat: array.shape().len() == 2 },
@@ -128,9 +128,7 @@ impl Raster {
     pub fn check_numeric(&self) -> Result<()> {
         match self.frame.dtype {
             dtype if dtype.is_float() || matches!(dtype, DType::U8 | DType::U16) => Ok(()),
-            dtype => {
-                Err(Error::format(format!("a picture of {dtype} cannot be blended or painted. Convert it first.")))
-            }
+            dtype => Err(Error::format(format!("an image of {dtype} cannot be blended or painted. Convert it first."))),
         }
     }
 

@@ -3,7 +3,7 @@
 use forebay_core::{Array, Context, DType, Deferred, Error, Result};
 
 use crate::geometry::{Interpolation, Move, Scale};
-use crate::picture::Subject;
+use crate::lazy_image::Subject;
 use crate::raster::{Frame, Raster};
 
 const GAP: usize = 4;
@@ -11,7 +11,7 @@ const PAPER: u8 = 0xF0;
 
 /// Draws `arrays` in a grid of `columns`, each within a square of `cell` pixels, as `uint8` (height, width, 3).
 ///
-/// Pictures appear as they are. Other arrays of two or more axes are stretched from their least to their greatest
+/// Images appear as they are. Other arrays of two or more axes are stretched from their least to their greatest
 /// value, with up to three channels as colours, and those of one axis are traces.
 pub fn contact_sheet(
     arrays: impl ExactSizeIterator<Item = Result<Array>>,

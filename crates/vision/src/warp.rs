@@ -35,7 +35,7 @@ impl Default for Affine {
 }
 
 impl Affine {
-    /// Its inverse, for a picture of `size`.
+    /// Its inverse, for an image of `size`.
     pub fn warp(self, size: Size, filter: Interpolation, fill: &[f64]) -> Warp<'_> {
         let (angle, across, down) = (self.angle.to_radians(), self.shear.0.to_radians(), self.shear.1.to_radians());
         let (a, c) = ((angle - down).cos() / down.cos(), (angle - down).sin() / down.cos());
@@ -51,7 +51,7 @@ impl Affine {
 }
 
 impl Warp<'_> {
-    /// The same with a result that is large enough for the whole of a picture that is turned about its middle.
+    /// The same with a result that is large enough for the whole of an image that is turned about its middle.
     pub fn expanded(self) -> Self {
         let (height, width) = (self.size.0 as f64, self.size.1 as f64);
         let [wide, tall] = self.matrix.map(|[p, q, r]| {

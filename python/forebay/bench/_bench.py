@@ -7,14 +7,16 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from .. import _arguments, _native, _open, _report
-from .._dataset import Dataset
-from .._errors import FormatError, UsageError
+from .. import _native
+from .._common import _arguments, _report
+from .._common._errors import FormatError, UsageError
+from .._data import _open
+from .._data._dataset import Dataset
 from . import _document, _plots, _verdict
-from ._blueprint import Blueprint
 from ._charts import Chart
 from ._document import Column, Report, words
 from ._harness import Harness, Row, not_run
+from ._pipeline import Pipeline
 from ._search import Budget, Search
 
 MODES = ["auto", "lazy", "mmap", "eager"]
@@ -45,7 +47,7 @@ def run(
     """
     places = [scratch] if isinstance(scratch, str | os.PathLike) else list(scratch)
     dataset = ds if isinstance(ds, Dataset) else _open.open(ds)
-    with Harness(places, Blueprint(dataset).sources) as harness:
+    with Harness(places, Pipeline(dataset).sources) as harness:
         report = measure(harness, dataset, MODES, budget(seconds, scratch_size, memory), batch_size, step_ms)
     if out is not None:
         report.save(out)
@@ -109,7 +111,7 @@ def _charts(search: Search, today: Row, best: Row) -> list[Chart]:
     ]
 
 
-def _notes(search: Search, blueprint: Blueprint) -> list[str]:
+def _notes(search: Search, pipeline: Pipeline) -> list[str]:
     def rate(value: float | None) -> str:
         return "cannot be measured" if value is None else f"{_report.size(value)}/s"
 
@@ -120,7 +122,7 @@ def _notes(search: Search, blueprint: Blueprint) -> list[str]:
             f"{rate(own['cold_bytes_per_second'])}."
         )
     notes += ["Shapes differ, so batches are lists."] * (not search.work.probe.stacks)
-    notes += ["The dataset's own cache() is left out; the rows say where there is one."] * blueprint.had_cache
+    notes += ["The dataset's own cache() is left out; the rows say where there is one."] * pipeline.had_cache
     if not search.work.probe.is_reproducible:
         notes.append(
             "A callable draws numbers of its own, so the rows were compared before the steps, and none caches."
@@ -152,13 +154,13 @@ def measure(
         raise FormatError("there are no samples to load.")
     if not 0 <= step_ms < math.inf:
         raise UsageError(f"step_ms must be 0 or more, not {step_ms}.")
-    blueprint, size = Blueprint(ds), None if batch_size is None else _arguments.count("batch_size", batch_size, 1)
-    search = Search(harness, ds, blueprint, limits, size, step_ms / 1000)
+    pipeline, size = Pipeline(ds), None if batch_size is None else _arguments.count("batch_size", batch_size, 1)
+    search = Search(harness, ds, pipeline, limits, size, step_ms / 1000)
     search.run(modes, _verdict.finalists)
     (today, best, tied), (verdict, advice) = _verdict.choose(search), _verdict.advise(search)
     standing = dict.fromkeys(tied, "tie") | {today: "today", best: "today, best" if best is today else "best"}
     data = {
-        "source": blueprint.sources,
+        "source": pipeline.sources,
         "format": search.format,
         "samples": len(ds),
         "bytes": search.size,
@@ -170,13 +172,13 @@ def measure(
         "machine": search.limits | {"memory_bytes": limits.memory_bytes, "places": search.reading},
         "rows": [row.summary() | {"standing": standing.get(row)} for row in search.tried if row.runs],
         "not_run": not_run(search.tried, lambda about: _way(about) + f" ({about['page_cache']})"),
-        "notes": _notes(search, blueprint),
+        "notes": _notes(search, pipeline),
         "verdict": verdict,
         "advice": advice,
     }
     classes = f" Classes: {_report.listed(ds.classes)}." if ds.classes else ""
     intro = (
-        f"{lead or _report.listed(blueprint.sources, 2) or 'In memory'}: {len(ds):,} samples ({search.format}, "
+        f"{lead or _report.listed(pipeline.sources, 2) or 'In memory'}: {len(ds):,} samples ({search.format}, "
         f"{_report.size(search.size)}).{classes} Measured on {data['part_samples']:,} of them, shuffled, in batches of "
         f"{data['batch_size']}{f', with a step of {step_ms:g} ms' * bool(step_ms)}, on {search.cores} cores."
     )

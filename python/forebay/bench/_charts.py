@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from html import escape
 from typing import Literal
 
-from .._report import printable
+from .._common._report import printable
 
 # Okabe and Ito's, which the colour-blind can tell apart too, and some more.
 _COLOURS = (

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .. import _arguments, _report
+from .._common import _arguments, _report
 from ._charts import Chart, svg, text
 
 _STYLE = """

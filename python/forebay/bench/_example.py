@@ -5,7 +5,8 @@ from __future__ import annotations
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from .. import _native, _report
+from .. import _native
+from .._common import _report
 
 
 def write(folder: Path, count: int = 600, size: tuple[int, int] = (375, 500), classes: int = 4) -> Path:
@@ -16,7 +17,7 @@ def write(folder: Path, count: int = 600, size: tuple[int, int] = (375, 500), cl
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(_native.example_jpeg(size, index % classes, index))
 
-    with ThreadPoolExecutor(_native.cores()) as pool, _report.progress("generating", count, "pictures") as bar:
+    with ThreadPoolExecutor(_native.cores()) as pool, _report.progress("generating", count, "images") as bar:
         for _ in pool.map(write_one, range(count)):
             bar.update()
     return folder

@@ -17,8 +17,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .. import _report
-from .._errors import ForebayError, UsageError
+from .._common import _report
+from .._common._errors import ForebayError, UsageError
 from . import _pages, _server
 from ._measure import Fingerprint, Run
 from ._watch import Memory

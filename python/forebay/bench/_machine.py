@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from .. import _native
-from .._errors import ForebayError
+from .._common._errors import ForebayError
 from . import _pages
 
 

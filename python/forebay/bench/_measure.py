@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._errors import ForebayError
+from .._common._errors import ForebayError
 from . import _watch
 from ._server import Look
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .._errors import ForebayError
+from .._common._errors import ForebayError
 
 
 def files(path: Path) -> list[Path]:

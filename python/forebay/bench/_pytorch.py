@@ -10,10 +10,10 @@ import numpy as np
 import torch
 
 from .. import vision
-from .._dataset import Dataset
-from .._errors import ForebayError
-from ._blueprint import apply
+from .._common._errors import ForebayError
+from .._data._dataset import Dataset
 from ._measure import Plan, Run, load, sketch
+from ._pipeline import apply
 from ._work import Setting, Store, Work
 
 _Read = Callable[[int], dict[str, Any]]

@@ -14,13 +14,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _native, _report, vision
-from .._dataset import Dataset
-from .._errors import ForebayError
+from .. import _native, vision
+from .._common import _report
+from .._common._errors import ForebayError
+from .._data._dataset import Dataset
 from . import _machine, _work
-from ._blueprint import Blueprint, is_on
 from ._harness import Harness, Row, missing
 from ._measure import Run
+from ._pipeline import Pipeline, is_on
 from ._work import EXTENSIONS, Setting, Store, Work
 
 # Each row runs twice, and the finalists up to this often.
@@ -64,7 +65,7 @@ class Search:
     """
 
     def __init__(
-        self, harness: Harness, ds: Dataset, blueprint: Blueprint, budget: Budget, batch_size: int | None, step: float
+        self, harness: Harness, ds: Dataset, pipeline: Pipeline, budget: Budget, batch_size: int | None, step: float
     ) -> None:
         self._harness, self.budget, self._start = harness, budget, harness.start
         self.format, self._files, self.size, _ = ds._native.summary() or ("memory", 0, 0, "")
@@ -73,11 +74,11 @@ class Search:
         self.notes: list[str] = []
         self._skipped: set[str] = set()
         self._written = 0
-        self._reader = self._usual_reader(blueprint)
+        self._reader = self._usual_reader(pipeline)
         harness.prepare(
             [*_TORCH, "torchvision"][: 2 + (self._reader == "Pillow and torchvision")] * (not missing(_TORCH))
         )
-        name = harness.share(blueprint)
+        name = harness.share(pipeline)
         probe = harness.call(partial(_work.probe, name, batch_size, budget.seconds * _SLICE), on_own_files=False)
         self._room = min(budget.scratch_bytes / 12, self.cores * (64 << 20))
         by_time = max(4 * probe.batch_size, probe.samples_per_second * budget.seconds * _SLICE)
@@ -87,27 +88,27 @@ class Search:
         self.work = Work(name, probe, part, budget.seconds * _SLICE, step)
         cost = {"disk_bytes": round(self.size * count / self.samples), "write_seconds": 0}
         self.as_it_is = Store("as it is", self.format, cost=cost | {"files": min(self._files, count)})
-        self.default = Setting(blueprint.mode, self.cores)
+        self.default = Setting(pipeline.mode, self.cores)
 
-    def _usual_reader(self, blueprint: Blueprint) -> str | None:
+    def _usual_reader(self, pipeline: Pipeline) -> str | None:
         """The format's usual library, where it is installed and the same work can be said in a line."""
-        schema, options = self._ds.schema, blueprint.options
-        steps = [link for link in blueprint.links if link.step is not None]
+        schema, options = self._ds.schema, pipeline.options
+        steps = [link for link in pipeline.links if link.step is not None]
         arrays = [name for name, own in schema.items() if own.shape]
         if not options or options["fields"] or options["color"] or options["dtype"] or not options["decode"]:
             return None
-        if any(link.method is Dataset.with_index for link in blueprint.links):
+        if any(link.method in (Dataset.with_index, Dataset.with_path) for link in pipeline.links):
             return None
         if self.format == "folder" and arrays == ["image"] and all(is_on(link, vision) for link in steps):
-            is_baked = any(link.step is not None for link in blueprint.links[: blueprint.stored])
+            is_baked = any(link.step is not None for link in pipeline.links[: pipeline.stored])
             return None if is_baked or missing(["torchvision"]) else "Pillow and torchvision"
         if steps or arrays != ["data"] or self.format not in ("npy", "pt"):
             return None
         if self._files == 1:
-            return "a NumPy memmap" if self.format == "npy" and not blueprint.stored and self.samples > 1 else None
+            return "a NumPy memmap" if self.format == "npy" and not pipeline.stored and self.samples > 1 else None
         return (
             {"npy": "numpy.load", "pt": "torch.load"}[self.format]
-            if self._files == len(blueprint.source("lazy"))
+            if self._files == len(pipeline.source("lazy"))
             else None
         )
 
@@ -134,7 +135,7 @@ class Search:
             "encoding": store.encoding,
         }
         about |= (
-            {"after_steps": store.baked > self.work.blueprint.stored, "place": store.place}
+            {"after_steps": store.baked > self.work.pipeline.stored, "place": store.place}
             | setting._asdict()
             | store.cost
         )
@@ -173,10 +174,10 @@ class Search:
         return dataclasses.replace(store, cost=cost)
 
     def _pack(self, name: str, encoding: str, *, baked: bool = False, always: bool = False) -> Store | None:
-        blueprint, probe = self.work.blueprint, self.work.probe
+        pipeline, probe = self.work.pipeline, self.work.probe
         if not probe.can_convert or (baked and not probe.is_reproducible):
             return None
-        store = Store("converted", name, encoding, baked=blueprint.fixed if baked else blueprint.stored)
+        store = Store("converted", name, encoding, baked=pipeline.fixed if baked else pipeline.stored)
         size = len(self.work.part) * ((probe.fixed_bytes if baked else probe.stored_bytes) + 1024)
         made = self._make(store, size, "other formats", always=always)
         self._try(made, Setting("auto", self.cores))
@@ -184,12 +185,12 @@ class Search:
 
     def _copy(self, place: str) -> Store | None:
         """The source's own files in scratch, where they can be evicted."""
-        blueprint = self.work.blueprint
-        if not blueprint.options:
+        pipeline = self.work.pipeline
+        if not pipeline.options:
             return None
-        if _fits_copying(blueprint.sources, self._room):
+        if _fits_copying(pipeline.sources, self._room):
             return self._make(Store("copied", self.format, place=place, is_whole=True), self.size, "a copy")
-        is_plain = all(link.chooses for link in blueprint.links[: blueprint.stored])
+        is_plain = all(link.chooses for link in pipeline.links[: pipeline.stored])
         if (
             is_plain
             and self._files >= self.samples
@@ -210,7 +211,7 @@ class Search:
             self._try(store, setting._replace(mode=mode), optional=optional)
         for workers in sorted({0, 2 * cores, *(4**power for power in range(1, math.ceil(math.log(cores, 4))))}):
             self._try(store, setting._replace(workers=workers), optional=optional)
-        if self.work.probe.is_reproducible and not self.work.blueprint.is_random_at_source:
+        if self.work.probe.is_reproducible and not self.work.pipeline.is_random_at_source:
             self._try(store, setting._replace(cache=True), optional=optional)
 
     def _as_it_is(self, modes: list[str]) -> None:
@@ -232,17 +233,17 @@ class Search:
             self.notes.append(f"PyTorch's DataLoader reads with {self._reader or 'the ds[i] of Forebay'}.")
 
     def _elsewhere(self, modes: list[str]) -> None:
-        blueprint, places = self.work.blueprint, self._harness.places
+        pipeline, places = self.work.pipeline, self._harness.places
         warm, cold = Setting("auto", self.cores), Setting("auto", self.cores, page_cache="cold")
         raw = self._pack("safetensors", "raw", always=True)
         encodings, packs = ["raw"], [raw]
-        if self.work.probe.has_pictures:
+        if self.work.probe.has_images:
             packs.append(kept := self._pack("tar", "keep", always=True))
             is_encoded = (
                 kept is not None and raw is not None and self.size < 0.95 * self.samples * self.work.probe.stored_bytes
             )
             encodings.insert(0, "keep" if is_encoded else "png")
-        if any(link.step is not None for link in blueprint.links[blueprint.stored : blueprint.fixed]):
+        if any(link.step is not None for link in pipeline.links[pipeline.stored : pipeline.fixed]):
             packs.append(self._pack("safetensors", "raw", baked=True, always=True))
         for place in places:
             self._try(copy := self._copy(place), self.default._replace(page_cache="cold"))

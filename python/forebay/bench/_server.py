@@ -23,7 +23,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import cloudpickle
 
-from .._errors import ForebayError
+from .._common._errors import ForebayError
 from . import _watch
 
 T = TypeVar("T")
@@ -146,7 +146,7 @@ def _fork(job: bytes, outcome: Path, connection: Connection) -> int:
 def serve() -> None:
     _, _, descriptor, outcome, *modules = sys.argv
     connection = Connection(int(descriptor))
-    for module in ("numpy.random", "forebay._arrays", *modules):
+    for module in ("numpy.random", "forebay._common._arrays", *modules):
         importlib.import_module(module)
     gc.freeze()  # or each job's first collection would copy every page that has an object
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())

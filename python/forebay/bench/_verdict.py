@@ -7,9 +7,9 @@ import os
 import shutil
 from typing import Any
 
-from .. import _report
-from ._blueprint import code, open_code
+from .._common import _report
 from ._harness import Row, is_tie
+from ._pipeline import code, open_code
 from ._search import Search
 from ._work import EXTENSIONS, Store
 
@@ -20,7 +20,7 @@ _STAGES = {
     "callable": "Python callables, which hold the GIL",
     "collate": "padding and stacking",
 }
-_SAVED = {"raw": "raw", "keep": "with the pictures as they are", "png": "with PNG pictures"}
+_SAVED = {"raw": "raw", "keep": "with the images as they are", "png": "with PNG images"}
 
 
 def whole(search: Search, store: Store, cost: str = "disk_bytes") -> float:
@@ -88,20 +88,20 @@ def finalists(search: Search) -> list[Row]:
 
 
 def _code(search: Search, best: Row, is_today: bool) -> str:
-    (store, setting), blueprint, probe = search.tried[best], search.work.blueprint, search.work.probe
+    (store, setting), pipeline, probe = search.tried[best], search.work.pipeline, search.work.probe
     store = search.as_it_is if is_today else store
     lines, folder = [], store.place if len(search.reading) > 1 else None
     if store.kind == "converted":
         target = os.path.join(folder or "", f"converted.{EXTENSIONS[store.format]}")
         ((option, value),) = store.options.items()
-        source = blueprint.source_code(None) + code(blueprint.links[: store.baked])
+        source = pipeline.source_code(None) + code(pipeline.links[: store.baked])
         lines += [
             f"fb.convert({source}, {target!r}, {option}={value!r})  # once",
             f"ds = {open_code(target, setting.mode)}",
         ]
     else:
         lines += [f"# Once, copy the data into {folder!r}."] * (store.kind == "copied")
-        lines.append(f"ds = {blueprint.source_code(setting.mode, folder)}{code(blueprint.links[: blueprint.stored])}")
+        lines.append(f"ds = {pipeline.source_code(setting.mode, folder)}{code(pipeline.links[: pipeline.stored])}")
     lines += [f"ds = ds{link.code()}" for link in search.work.links(store, setting.cache)]
     options = f", num_workers={setting.workers}" * (setting.workers != search.cores)
     options += ', collate=dict.fromkeys(ds.schema, "list")' * (not probe.stacks)

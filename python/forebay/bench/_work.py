@@ -14,13 +14,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _convert, _open
-from .._dataset import Dataset
-from .._errors import ShapeError
-from .._loader import DataLoader
+from .._common._errors import ShapeError
+from .._data import _open
+from .._data._dataset import Dataset
+from .._loading._loader import DataLoader
+from .._writing import _convert
 from . import _pages, _server
-from ._blueprint import CACHE, Blueprint, Link, apply
 from ._measure import Plan, Run, digest, load, read_all
+from ._pipeline import CACHE, Link, Pipeline, apply
 
 _BATCH_BYTES = 128 << 20
 EXTENSIONS = {name: name for name in ("tar", "safetensors", "lmdb", "hdf5", "zip", "parquet", "tfrecord")} | {
@@ -38,7 +39,7 @@ class Probe(NamedTuple):
     """
 
     batch_size: int
-    has_pictures: bool
+    has_images: bool
     stacks: bool
     is_reproducible: bool
     can_convert: bool
@@ -85,10 +86,10 @@ def _sample_bytes(ds: Dataset) -> float:
 
 
 def probe(name: str, batch_size: int | None, seconds: float) -> Probe:
-    blueprint: Blueprint = _server.shared[name]
-    stored = apply(blueprint.source("lazy"), blueprint.links[: blueprint.stored])
-    fixed = apply(stored, blueprint.links[blueprint.stored : blueprint.fixed])
-    ds = apply(fixed, blueprint.links[blueprint.fixed :])
+    pipeline: Pipeline = _server.shared[name]
+    stored = apply(pipeline.source("lazy"), pipeline.links[: pipeline.stored])
+    fixed = apply(stored, pipeline.links[pipeline.stored : pipeline.fixed])
+    ds = apply(fixed, pipeline.links[pipeline.fixed :])
     batch_size = batch_size or max(1, min(64, int(_BATCH_BYTES // (_sample_bytes(ds) + 1))))
     stacks = all(None not in own.shape or own.kind in ("image", "mask") for own in ds.schema.values())
     with warnings.catch_warnings(record=True) as caught:
@@ -100,20 +101,20 @@ def probe(name: str, batch_size: int | None, seconds: float) -> Probe:
         loader = DataLoader(ds, batch_size, shuffle=True, collate=None if stacks else dict.fromkeys(ds.schema, "list"))
         is_reproducible = digest(loader.peek()) == digest(loader.peek())
         rate = load(lambda: loader, Plan(1, 2, seconds)).measures["samples_per_second"]
-    can_convert = not blueprint.is_random_at_source and digest(stored[0]) == digest(stored[0])
+    can_convert = not pipeline.is_random_at_source and digest(stored[0]) == digest(stored[0])
     thrashes = any('shuffle="blocks"' in str(warning.message) for warning in caught)
-    has_pictures, sizes = (
+    has_images, sizes = (
         any(own.kind == "image" for own in stored.schema.values()),
         map(_sample_bytes, (stored, fixed)),
     )
-    return Probe(batch_size, has_pictures, stacks, is_reproducible, can_convert, thrashes, rate, *sizes)
+    return Probe(batch_size, has_images, stacks, is_reproducible, can_convert, thrashes, rate, *sizes)
 
 
 @dataclass(frozen=True)
 class Work:
     """
     Attributes:
-        name: Of the shared blueprint.
+        name: Of the shared pipeline.
         part: The indices of the samples that stand for all.
         seconds: The least that a run is timed for.
     """
@@ -125,27 +126,28 @@ class Work:
     step: float
 
     @property
-    def blueprint(self) -> Blueprint:
-        blueprint: Blueprint = _server.shared[self.name]
-        return blueprint
+    def pipeline(self) -> Pipeline:
+        pipeline: Pipeline = _server.shared[self.name]
+        return pipeline
 
     def links(self, store: Store, cache: bool) -> list[Link]:
         """Those that come after the stored samples."""
-        links, fixed = self.blueprint.links, self.blueprint.fixed
-        return links[max(store.baked, self.blueprint.stored) : fixed] + [CACHE] * cache + links[fixed:]
+        links, fixed = self.pipeline.links, self.pipeline.fixed
+        return links[max(store.baked, self.pipeline.stored) : fixed] + [CACHE] * cache + links[fixed:]
 
     def stored(self, store: Store, mode: str | None, *, whole: bool = False) -> Dataset:
-        blueprint = self.blueprint
+        pipeline = self.pipeline
         if store.path is None:
-            source = blueprint.source(mode)
+            source = pipeline.source(mode)
         elif store.kind == "converted":
             return _open.open(store.path, mode=mode or "auto")
         elif store.is_whole:
-            source = blueprint.reopen([str(store.path / Path(own).name) for own in blueprint.sources], mode)
+            source = pipeline.reopen([str(store.path / Path(own).name) for own in pipeline.sources], mode)
         else:
-            unlabelled = {"labels": None, "find_labels": False, "classes": None, "folder_classes": False}
-            return blueprint.reopen([str(store.path)], mode, **unlabelled, rows=blueprint.options["rows"], root=None)
-        ds = apply(source, blueprint.links[: blueprint.stored])
+            unlabelled: dict[str, Any] = dict.fromkeys(["frame", "label", "matching", "label_separator", "files"])
+            unlabelled |= {"labels": False, "classes": False}
+            return pipeline.reopen([str(store.path)], mode, **unlabelled, rows=pipeline.options["rows"], root=None)
+        ds = apply(source, pipeline.links[: pipeline.stored])
         return ds if whole or len(ds) == len(self.part) else ds.take(self.part)
 
     def loader(self, ds: Dataset, **options: Any) -> DataLoader:
@@ -185,14 +187,14 @@ class Work:
     def write(self, store: Store) -> dict[str, Any]:
         """Makes `store`, and says what that cost."""
         assert store.path is not None
-        blueprint, ds = self.blueprint, self.stored(Store("as it is", store.format), "lazy")
+        pipeline, ds = self.pipeline, self.stored(Store("as it is", store.format), "lazy")
         start = time.perf_counter()
         if store.kind == "converted":
             options: dict[str, Any] = store.options
-            _convert.convert(apply(ds, blueprint.links[blueprint.stored : store.baked]), store.path, **options)
+            _convert.convert(apply(ds, pipeline.links[pipeline.stored : store.baked]), store.path, **options)
         else:
             store.path.mkdir()
-            paths = blueprint.sources if store.is_whole else [ds._native.path(index) or "" for index in range(len(ds))]
+            paths = pipeline.sources if store.is_whole else [ds._native.path(index) or "" for index in range(len(ds))]
             for number, path in enumerate(map(Path, paths)):
                 target = store.path / (path.name if store.is_whole else f"{number:09}{path.suffix}")
                 _copy(path, target)

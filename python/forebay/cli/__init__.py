@@ -10,8 +10,8 @@ import warnings
 from collections.abc import Sequence
 
 from .. import __version__
-from .._errors import ForebayError, UsageError
-from .._report import printable
+from .._common._errors import ForebayError, UsageError
+from .._common._report import printable
 from . import _bench, _check, _convert, _info, _show, _study
 from ._common import Report, add_open_flags, add_signal_flags
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 import argparse
 import ast
 
-from .. import _arguments, _open, signal, vision
-from .._dataset import Dataset
-from .._errors import UsageError
-from .._steps import Step
+from .. import signal, vision
+from .._common import _arguments
+from .._common._errors import UsageError
+from .._common._steps import Step
+from .._data import _open
+from .._data._dataset import Dataset
 from . import _measuring
 from ._common import Report, open_options, positive, prepared, source
 
@@ -59,7 +61,7 @@ def _steps(text: str) -> list[Step]:
 
 
 def _usual_steps(ds: Dataset) -> list[Step]:
-    """Photos get the usual crop. Small pictures of one size, such as CIFAR's, are loaded as they are."""
+    """Photos get the usual crop. Small images of one size, such as CIFAR's, are loaded as they are."""
     if not len(ds) or "image" not in ds.schema or ds.schema["image"].kind != "image":
         return []
     shapes = {ds[i * len(ds) // 8]["image"].shape for i in range(8)}

@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 import time
 
-from .. import _report
-from .._errors import SampleError
+from .._common import _report
+from .._common._errors import SampleError
 from ._common import Report, open_data
 
 

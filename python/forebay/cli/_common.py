@@ -7,10 +7,11 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .. import _open, signal
-from .._dataset import Dataset
-from .._errors import UsageError
-from .._steps import Step
+from .. import signal
+from .._common._errors import UsageError
+from .._common._steps import Step
+from .._data import _open
+from .._data._dataset import Dataset
 
 
 class Report(NamedTuple):
@@ -32,16 +33,24 @@ def add_open_flags(parser: argparse.ArgumentParser, format_flag: str) -> None:
     flags.add_argument("--fields", metavar="[NEW=]NAME,...", nargs="+", help="the fields to keep")
     flags.add_argument("--root", help="a folder or group inside DATA")
     flags.add_argument("--rows", action=argparse.BooleanOptionalAction, help="a sample is a row of a tensor file")
+    flags.add_argument("--by-name", dest="rows", action="store_const", const="names", help="or each array or group")
     flags.add_argument("--dtype", metavar="[FIELD=]TYPE", action="append", help="the type of headerless bytes")
     flags.add_argument("--shape", metavar="[FIELD=]4,32,32", action="append", help="the shape of a headerless sample")
-    flags.add_argument("--decode", action=argparse.BooleanOptionalAction, help="decode pictures (the default)")
+    flags.add_argument("--decode", action=argparse.BooleanOptionalAction, help="decode images (the default)")
     scaled = "decode JPEGs at a fraction of their size where a resize follows"
     flags.add_argument("--scaled-decode", dest="decode", action="store_const", const="scaled", help=scaled)
     flags.add_argument("--color", metavar="[FIELD=]COLOR", action="append", help="rgb, gray, keep or mask")
     flags.add_argument("--labels", metavar="FILE", help="the label file")
     flags.add_argument("--no-labels", dest="labels", action="store_const", const=False, help="use no label file")
+    flags.add_argument("--label", metavar="COLUMN", action="append", help="the label's column; several give a vector")
+    flags.add_argument("--no-label", action="store_true", help="no column is the label")
+    flags.add_argument("--match", metavar="COLUMN", help='the column that names the samples, or "line"')
+    flags.add_argument("--label-separator", metavar="TEXT", help="what separates several classes in a cell")
+    flags.add_argument("--files", metavar="FOLDER", help="where the files are that a table as DATA names")
+    flags.add_argument("--planes", choices=["bgr", "rgb"], help="the order of a Caffe Datum's planes")
     flags.add_argument("--classes", metavar="NAME,...", type=lambda text: text.split(","), help="the classes, in order")
     flags.add_argument("--no-classes", dest="classes", action="store_const", const=False, help="folders are no classes")
+    flags.add_argument("--folder-classes", dest="classes", action="store_const", const=True, help="folders are classes")
 
 
 def _band(text: str) -> list[float | None]:
@@ -84,10 +93,23 @@ def _by_field(values: list[str] | None, parse: Callable[[str], Any]) -> Any:
 def open_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments of `forebay.open` that were given."""
     fields = [field.partition("=") for field in ",".join(arguments.fields or ()).split(",") if field]
+    plain = (
+        "format",
+        "mode",
+        "root",
+        "rows",
+        "decode",
+        "planes",
+        "labels",
+        "match",
+        "label_separator",
+        "classes",
+        "files",
+    )
+    label: Any = False if arguments.no_label else arguments.label
     options = {
-        **{
-            name: getattr(arguments, name) for name in ("format", "mode", "root", "rows", "decode", "labels", "classes")
-        },
+        **{name: getattr(arguments, name) for name in plain},
+        "label": label[0] if label and len(label) == 1 else label,
         "fields": {new: stored or new for new, _, stored in fields} or None,
         "dtype": _by_field(arguments.dtype, str),
         "shape": _by_field(arguments.shape, _shape),

@@ -7,10 +7,11 @@ import contextlib
 import time
 from collections.abc import Iterator
 
-from .. import _convert, _report
-from .._errors import UsageError
-from .._executors import Executor
-from .._extras import needed
+from .._common import _report
+from .._common._errors import UsageError
+from .._common._extras import needed
+from .._writing import _convert
+from .._writing._executors import Executor
 from ._common import Report, open_data
 
 # These can only be meant for DATA, as in the other commands.
@@ -20,7 +21,7 @@ _ONLY_READ = ("folder", "npy", "npz", "pt", "bin", "tusimple", "edf", "fif", "br
 def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("out", metavar="OUT", help="the file to write; with --shard-size, and for LMDB, the folder")
     parser.add_argument("--format", dest="to", metavar="FORMAT", help="the format of OUT, if not its extension's")
-    parser.add_argument("--encode", choices=["keep", "raw", "png", "webp", "jpeg"], default="keep", help="for pictures")
+    parser.add_argument("--encode", choices=["keep", "raw", "png", "webp", "jpeg"], default="keep", help="for images")
     parser.add_argument("--compression", metavar="NAME", help="one of the format's own, such as gzip or zstd")
     parser.add_argument("--shard-size", metavar="SIZE", help="the samples in a shard, or its size, as in 1GB")
     parser.add_argument("--overwrite", action="store_true", help="replace an earlier OUT")

@@ -1,4 +1,4 @@
-"""Shows the format, samples, fields and size, and what random access costs."""
+"""Shows how DATA is read and why, its fields and size, and what random access costs."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ import time
 from collections import Counter
 from typing import Any
 
-from .. import _report
-from .._dataset import Dataset
-from .._errors import ForebayError
+from .._common import _report
+from .._common._errors import ForebayError
+from .._data._dataset import Dataset
 from ._common import Report, open_data
 
 
@@ -99,5 +99,11 @@ def run(arguments: argparse.Namespace) -> Report:
         "recordings": recordings,
         "random_access": access,
         "seconds_per_sample": seconds,
+        "explanation": ds.explain(),
     }
-    return Report(data, f"{_report.table(rows)}\n\n{_report.table([['field', 'kind', 'dtype', 'shape'], *schema])}")
+    return Report(
+        data,
+        "\n\n".join(
+            [_report.table(rows), _report.table([["field", "kind", "dtype", "shape"], *schema]), ds.explain().rstrip()]
+        ),
+    )

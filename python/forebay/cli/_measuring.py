@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .. import _arguments
+from .._common import _arguments
 from ._common import Report
 
 if TYPE_CHECKING:

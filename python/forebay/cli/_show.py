@@ -7,9 +7,10 @@ import math
 from pathlib import Path
 from typing import Any
 
-from .. import _native, _report
-from .._dataset import Dataset
-from .._errors import FormatError, UsageError
+from .. import _native
+from .._common import _report
+from .._common._errors import FormatError, UsageError
+from .._data._dataset import Dataset
 from ._common import Report, open_data, positive
 
 _CELL = 160
@@ -20,7 +21,7 @@ _SECONDS = 10.0
 def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", default="sheet.png", type=Path, help="the PNG to write (default: sheet.png)")
     parser.add_argument("-n", "--count", default=24, type=positive, help="the samples to draw (default: 24)")
-    parser.add_argument("--field", help="the field to draw (default: the picture, or the array with the most axes)")
+    parser.add_argument("--field", help="the field to draw (default: the image, or the array with the most axes)")
 
 
 def _field(ds: Dataset) -> str:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import argparse
 
-from .. import _arguments, _open
+from .._common import _arguments
+from .._data import _open
 from . import _measuring
 from ._common import Report, open_options, prepared, source
 

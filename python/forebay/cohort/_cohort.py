@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._errors import UsageError
-from .._extras import needed
-from .._open import Path
+from .._common._errors import UsageError
+from .._common._extras import needed
+from .._data._open import Path
 from . import _file, _parts, _subjects, _tests
 from ._labels import Labels, Positions, is_several, one_of
 from ._parts import Floats

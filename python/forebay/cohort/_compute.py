@@ -12,13 +12,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _arguments, _executors, _native, _open, _report
-from .._dataset import Dataset
-from .._errors import ShapeError, UsageError, warn
-from . import _sittings
+from .. import _native
+from .._common import _arguments, _report
+from .._common._errors import ShapeError, UsageError, warn
+from .._data import _open
+from .._data._dataset import Dataset
+from .._writing import _executors
+from . import _sessions
 from ._cohort import Cohort
 from ._labels import Labels, is_several, one_of
-from ._sittings import Fields, Sitting
+from ._sessions import Fields, Session
 
 Band = tuple[float, float] | None
 Biomarker = str | Callable[..., Any]
@@ -62,23 +65,23 @@ def compute(
         raise UsageError("there are no recordings to measure.")
     _native.measured_channels(ds._native, 0)
     job = _Job(ds, _named(biomarkers), _checked(_BANDS if bands is None else bands), welch_seconds, dfa_seconds)
-    channels, sittings, bad = _sittings.find(ds, subject, session)
-    subjects, sessions = (_in_order(keys) for keys in list(zip(*sittings, strict=True))[:2])
+    channels, recorded, bad = _sessions.find(ds, subject, session)
+    subjects, sessions = (_in_order(keys) for keys in list(zip(*recorded, strict=True))[:2])
     values = np.full((len(subjects), len(sessions), len(job.biomarkers), len(job.bands), len(channels)), np.nan)
     troubles: dict[str, list[str]] = {}
     threads = _native.cores() if num_workers is None else max(1, _arguments.count("num_workers", num_workers))
     with (
         ThreadPoolExecutor(threads) if executor is None else contextlib.nullcontext(executor) as workers,
-        _executors.handed_out(workers, _Job.measure, job, sittings) as results,
-        _report.progress("measuring", len(sittings), "recordings") as bar,
+        _executors.handed_out(workers, _Job.measure, job, recorded) as results,
+        _report.progress("measuring", len(recorded), "recordings") as bar,
     ):
-        for sitting, marked, (own, unfit, notes) in zip(sittings, bad, results, strict=True):
+        for visit, marked, (own, unfit, notes) in zip(recorded, bad, results, strict=True):
             own[..., marked + unfit] = np.nan
-            values[subjects[sitting.subject], sessions[sitting.session]] = own
+            values[subjects[visit.subject], sessions[visit.session]] = own
             if flat := [repr(channels[number]) for number in unfit if number not in marked]:
                 notes.append(f"channels that are flat or not finite are NaN: {_report.listed(flat)}.")
             for note in notes:
-                troubles.setdefault(note, []).append(sitting.name)
+                troubles.setdefault(note, []).append(visit.name)
             bar.update()
     for note, names in troubles.items():
         warn(f"{_report.listed(names, 3)}: {note}")
@@ -86,7 +89,7 @@ def compute(
     if None in sessions:
         del axes["session"]
     return Cohort(
-        values[:, 0] if None in sessions else values, axes | {"channel": channels}, _sittings.describe(ds, sittings)
+        values[:, 0] if None in sessions else values, axes | {"channel": channels}, _sessions.describe(ds, recorded)
     )
 
 
@@ -134,35 +137,35 @@ class _Job:
     def __reduce__(self) -> tuple[Any, ...]:
         return _Job, (self.ds, self.biomarkers, self.bands, *self._seconds)
 
-    def measure(self, sitting: Sitting) -> tuple[NDArray[np.float64], list[int], list[str]]:
+    def measure(self, visit: Session) -> tuple[NDArray[np.float64], list[int], list[str]]:
         """(biomarkers, bands, channels), the channels that are flat or not finite, and warnings."""
-        values = np.zeros((len(self.biomarkers), len(self.bands), len(sitting.channels)))
-        measured, is_unfit, notes = self._native.measure(self.ds._native, sitting.indices, sitting.channels)
+        values = np.zeros((len(self.biomarkers), len(self.bands), len(visit.channels)))
+        measured, is_unfit, notes = self._native.measure(self.ds._native, visit.indices, visit.channels)
         values[[isinstance(own, str) for own in self.biomarkers.values()]] = measured.reshape(-1, *values.shape[1:])
         functions = {row: own for row, own in enumerate(self.biomarkers.values()) if callable(own)}
         for number, band in enumerate(self.bands.values() if functions else []):
-            for index in sitting.indices:
-                signal = self._native.filtered(self.ds._native, index, number, sitting.channels)
+            for index in visit.indices:
+                signal = self._native.filtered(self.ds._native, index, number, visit.channels)
                 signal.flags.writeable = False
                 for row, function in functions.items():
-                    own = _call(function, signal.reshape(len(sitting.channels), -1), sitting, band)
-                    values[row, number] += own / len(sitting.indices)
+                    own = _call(function, signal.reshape(len(visit.channels), -1), visit, band)
+                    values[row, number] += own / len(visit.indices)
         return values, np.flatnonzero(is_unfit).tolist(), notes
 
 
-def _call(function: Callable[..., Any], signal: NDArray[np.float64], sitting: Sitting, band: Band) -> NDArray[Any]:
+def _call(function: Callable[..., Any], signal: NDArray[np.float64], visit: Session, band: Band) -> NDArray[Any]:
     extras = {}
     with contextlib.suppress(TypeError, ValueError):  # built-ins may have no signature
         parameters = inspect.signature(function).parameters
-        extras = {name: value for name, value in (("sfreq", sitting.sfreq), ("band", band)) if name in parameters}
+        extras = {name: value for name, value in (("sfreq", visit.sfreq), ("band", band)) if name in parameters}
     try:
         values = np.asarray(function(signal, **extras))
     except Exception as error:
-        vars(error).setdefault("__notes__", []).append(f"In {sitting.name}")
+        vars(error).setdefault("__notes__", []).append(f"In {visit.name}")
         raise
     if values.shape != signal.shape[:1] or values.dtype.kind not in "biuf":
         raise ShapeError(
-            f"{sitting.name}: {function!r} returned {values.dtype} of the shape {values.shape}. Return a real "
+            f"{visit.name}: {function!r} returned {values.dtype} of the shape {values.shape}. Return a real "
             f"number for each of the {len(signal)} channels, as np.std(signal, axis=-1) does."
         )
     return values

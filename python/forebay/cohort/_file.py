@@ -12,8 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import _arguments, _native, _open
-from .._errors import ForebayError, FormatError, StorageError, UsageError
+from .. import _native
+from .._common import _arguments
+from .._common._errors import ForebayError, FormatError, StorageError, UsageError
+from .._data import _open
 from ._parts import Floats
 from ._subjects import Table
 

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._errors import FieldError, UsageError
-from .._report import listed
+from .._common._errors import FieldError, UsageError
+from .._common._report import listed
 
 Positions = NDArray[np.uint32]
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _arrays
-from .._errors import ShapeError, UsageError
+from .._common import _arrays
+from .._common._errors import ShapeError, UsageError
 from ._labels import Labels
 
 Floats = NDArray[np.floating[Any]]

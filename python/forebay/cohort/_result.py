@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _report
-from .._extras import needed
-from .._open import Path
+from .._common import _report
+from .._common._extras import needed
+from .._data._open import Path
 from ._labels import Labels
 
 _COLUMNS = ("statistic", "p", "p_adjusted", "effect", "n")

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import UsageError, warn
-from .._report import listed
+from .._common._errors import UsageError, warn
+from .._common._report import listed
 from ._labels import Labels, Positions, is_several, plain, unknown
 
 Table = dict[str, tuple[Any, ...]]

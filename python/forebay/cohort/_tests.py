@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _arguments
-from .._errors import UsageError, warn
-from .._report import listed
+from .._common import _arguments
+from .._common._errors import UsageError, warn
+from .._common._report import listed
 from ._labels import Labels, Positions, one_of
 
 _OF_TWO = ("welch", "t", "mannwhitney", "permutation")

@@ -142,20 +142,20 @@ impl Permuting {
     fn shuffle(&mut self, shuffles: &[bool], (first, second): Sizes, width: usize) -> Vec<f64> {
         let (n, fits) = (first + second, "the buffers have these shapes");
         let (count, freedom) = (shuffles.len() / n, (n - 1 - second.min(1)) as f64);
-        let scaled = ArrayView2::from_shape((n, width), &self.scaled).byte_ranges(fits);
+        let scaled = ArrayView2::from_shape((n, width), &self.scaled).expect(fits);
         let (mut given, mut tails) = (Vec::new(), (vec![0; width], vec![0; width]));
         for (tile, rows) in shuffles.chunks(TILE * n).enumerate() {
             self.signs.clear();
             self.signs.extend(rows.iter().map(|&is_positive| if is_positive { 1.0 } else { -1.0 }));
             self.products.resize(TILE * width, 0.0);
             let (height, products) = (rows.len() / n, &mut self.products[..rows.len() / n * width]);
-            let signs = ArrayView2::from_shape((height, n), &self.signs).byte_ranges(fits);
+            let signs = ArrayView2::from_shape((height, n), &self.signs).expect(fits);
             general_mat_mul(
                 1.0,
                 &signs,
                 &scaled,
                 0.0,
-                &mut ArrayViewMut2::from_shape((height, width), products).byte_ranges(fits),
+                &mut ArrayViewMut2::from_shape((height, width), products).expect(fits),
             );
             if tile == 0 {
                 given = self.products[..width].to_vec();

@@ -98,10 +98,10 @@ impl Part {
         if self.is_double {
             places
                 .enumerate()
-                .for_each(|(i, at)| to[i * step] = f64::from_ne_bytes(*bytes[at..].first_chunk().byte_ranges(inside)));
+                .for_each(|(i, at)| to[i * step] = f64::from_ne_bytes(*bytes[at..].first_chunk().expect(inside)));
         } else {
             places.enumerate().for_each(|(i, at)| {
-                to[i * step] = f32::from_ne_bytes(*bytes[at..].first_chunk().byte_ranges(inside)).into()
+                to[i * step] = f32::from_ne_bytes(*bytes[at..].first_chunk().expect(inside)).into()
             });
         }
     }

@@ -43,7 +43,7 @@ impl<'a> Rows<'a> {
 
     /// Has the processor fetch the start of a result that is written next. A batch's rows are too short for it to notice.
     #[inline]
-    pub fn expect(&mut self, row: usize, column: usize, len: usize) {
+    pub fn prefetch(&mut self, row: usize, column: usize, len: usize) {
         if let Floats::Single(floats) = self.at(row, column) {
             crate::storage::prefetch(&floats[..len.min(256).min(floats.len())]);
         }

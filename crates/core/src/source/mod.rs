@@ -28,6 +28,12 @@ pub trait Source: Send + Sync {
     /// Hands `out` each field that it [wants](Output::wants) of sample `index`, which is in range.
     fn read(&self, index: u64, out: &mut dyn Output, cx: &mut Context) -> Result<()>;
 
+    /// Writes `field` of all of `indices` at once, if that is quicker than sample by sample, and says whether it has.
+    fn read_many(&self, indices: &[u64], field: usize, out: &mut dyn Slots, cx: &mut Context) -> Result<bool> {
+        let Some(all) = self.column(field, cx)? else { return Ok(false) };
+        gather(all.bytes(), (all.dtype(), &all.shape()[1..]), indices, out)
+    }
+
     /// Tells `fingerprint` whatever decides the values.
     fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()>;
 
@@ -48,6 +54,11 @@ pub trait Source: Send + Sync {
         self.below(index).and_then(|(source, index)| source.origin(index))
     }
 
+    /// If that file is a member of an archive, the bytes of its path that name the archive.
+    fn archive_len(&self, index: u64) -> Option<usize> {
+        self.below(index).and_then(|(source, index)| source.archive_len(index))
+    }
+
     /// The block that sample `index` lies in. A source that reorders samples must correct its run.
     fn block(&self, index: u64) -> Result<Block> {
         self.below(index).map_or(Ok(Block::plain(index, 4096)), |(source, index)| source.block(index))
@@ -65,12 +76,41 @@ pub trait Source: Send + Sync {
     }
 }
 
+/// The final places of one field of several samples.
+pub trait Slots {
+    /// Those places, end to end, if they are for such arrays. Whoever gets them must write all, or fail.
+    fn slots(&mut self, dtype: DType, shape: &[usize]) -> Result<Option<&mut [u8]>>;
+}
+
+/// Copies the rows `indices` of `all` to their places, as [`Source::read_many`] does.
+pub fn gather(all: &[u8], (dtype, shape): (DType, &[usize]), indices: &[u64], out: &mut dyn Slots) -> Result<bool> {
+    fn of_size<const N: usize>(all: &[u8], indices: &[u64], to: &mut [u8]) {
+        to.as_chunks_mut::<N>()
+            .0
+            .iter_mut()
+            .zip(indices)
+            .for_each(|(to, &index)| *to = all.as_chunks().0[index as usize]);
+    }
+    let Some(to) = out.slots(dtype, shape)? else { return Ok(false) };
+    match byte_len(dtype.size(), shape)? {
+        0 => {}
+        1 => of_size::<1>(all, indices, to),
+        4 => of_size::<4>(all, indices, to),
+        8 => of_size::<8>(all, indices, to),
+        row => to
+            .chunks_mut(row)
+            .zip(indices)
+            .for_each(|(to, &index)| to.copy_from_slice(&all[index as usize * row..][..row])),
+    }
+    Ok(true)
+}
+
 /// Receives the fields of one sample.
 pub trait Output {
     /// Whether `field` is needed. One that is not is never read.
     fn wants(&self, field: usize) -> bool;
 
-    /// Whether a picture that [can be had so](crate::Field::encoded) is wanted as its stored bytes.
+    /// Whether an image that [can be had so](crate::Field::encoded) is wanted as its stored bytes.
     fn wants_encoded(&self, _field: usize) -> bool {
         false
     }

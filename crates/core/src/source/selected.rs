@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::storage::{Ahead, Wanted};
-use crate::{Array, Blob, Context, DType, Error, Field, Fingerprint, Output, Result, Schema, Source, Value};
+use crate::{Array, Blob, Context, DType, Error, Field, Fingerprint, Output, Result, Schema, Slots, Source, Value};
 
 /// A view of some fields. The others are not read.
 pub struct Selected {
@@ -79,6 +79,11 @@ impl Source for Selected {
 
     fn read(&self, index: u64, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
         self.source.read(index, &mut Renumbered { out, places: &self.places }, cx)
+    }
+
+    fn read_many(&self, indices: &[u64], field: usize, out: &mut dyn Slots, cx: &mut Context) -> Result<bool> {
+        let present = self.places.iter().position(|&place| place == Some(field));
+        present.map_or(Ok(false), |field| self.source.read_many(indices, field, out, cx))
     }
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {

@@ -41,6 +41,13 @@ impl Wanted {
         (self.0.trailing_zeros() as usize) < count.min(64)
     }
 
+    /// These and `fields`.
+    #[inline]
+    #[must_use]
+    pub fn with(self, fields: &[usize]) -> Self {
+        Self(fields.iter().fold(self.0, |all, &field| all | 1 << field.min(63)))
+    }
+
     /// The same fields in a source whose field `i` is `places[i]` here.
     #[inline]
     pub fn below(self, places: &[Option<usize>]) -> Self {

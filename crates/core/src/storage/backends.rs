@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use super::disk::retried;
+use super::local::retried;
 use super::watch::changed;
 use super::{Region, Storage};
 use crate::{Buffer, Error, Result};
@@ -18,14 +18,12 @@ pub(super) struct Descriptor {
     pub path: PathBuf,
 }
 
-impl Descriptor {
-    /// Reads the file and closes it.
-    pub fn into_memory(self) -> Result<Region> {
-        const PART: usize = 32 << 20;
-        let mut bytes = Buffer::zeroed(self.size as usize).map_err(|error| error.in_file(&self.path))?;
-        crate::parallel::map(bytes.chunks_mut(PART).enumerate(), |(i, to)| self.read_at((i * PART) as u64, to))?;
-        Ok(Region::new(Memory { bytes, lends: true }))
-    }
+/// All of `file`, in memory.
+pub(super) fn loaded(file: &Region) -> Result<Region> {
+    const PART: usize = 32 << 20;
+    let mut bytes = Buffer::zeroed(file.size() as usize)?;
+    crate::parallel::map(bytes.chunks_mut(PART).enumerate(), |(i, to)| file.read_at((i * PART) as u64, to))?;
+    Ok(Region::lasting(bytes))
 }
 
 impl Storage for Descriptor {

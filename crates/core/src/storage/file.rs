@@ -1,15 +1,14 @@
 //! A file that holds many samples.
 
 use std::fs::File;
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use super::backends::Descriptor;
+use super::backends::{Descriptor, loaded};
 use super::mapping::Mapping;
 use super::open::{Open, Owner, READ, patiently};
 use super::watch::{Stamp, Watch};
-use super::{Mode, Region, disk, is_local};
+use super::{Location, Mode, Region};
 use crate::fork::set_once;
 use crate::{Context, Error, Fingerprint, Result};
 
@@ -31,15 +30,16 @@ pub struct StoredFile {
 
 impl StoredFile {
     /// Notes the file's size and age; under [`Mode::Eager`], reads it.
-    pub fn open(path: &Path, mode: Mode) -> Result<Self> {
-        let stamp: Stamp = disk::metadata(path)?.into();
-        let watch = Watch::new(path.to_owned(), stamp, is_local(path));
-        let may_map = mode == Mode::Mmap || (mode == Mode::Auto && stamp.size >= MAP_FROM && watch.is_local);
+    pub fn open(path: &Location, mode: Mode) -> Result<Self> {
+        let stamp = path.present()?;
+        let watch = Watch::new(path.clone(), stamp, path.is_local());
+        let may_map = (mode == Mode::Mmap && path.is_on_disk())
+            || (mode == Mode::Auto && stamp.size >= MAP_FROM && watch.is_local);
         let (owner, is_loaded) = (Owner::new(false), mode == Mode::Eager);
         ALL_BYTES.fetch_add(stamp.size, Relaxed);
         let mut file = Self { owner, watch, held: OnceLock::new(), is_loaded, may_map: may_map.into() };
         if is_loaded {
-            file.held = file.reopen()?.into_memory()?.into();
+            file.held = loaded(&file.reopen()?).map_err(|error| error.in_file(path))?.into();
             file.watch.look()?;
         }
         Ok(file)
@@ -50,8 +50,12 @@ impl StoredFile {
         ALL_BYTES.load(Relaxed)
     }
 
-    fn reopen(&self) -> Result<Descriptor> {
-        let path = self.path();
+    fn reopen(&self) -> Result<Region> {
+        if self.path().is_on_disk() { self.descriptor().map(Region::new) } else { Ok(self.path().ranges(self.size())) }
+    }
+
+    fn descriptor(&self) -> Result<Descriptor> {
+        let path = &**self.path();
         let file = patiently(|| rustix::fs::open(path, READ, rustix::fs::Mode::empty()));
         let file = File::from(file.map_err(|error| Error::io(error, path))?);
         self.watch.compare(Some(Stamp::of(&file).map_err(|error| Error::io(error, path))?))?;
@@ -59,7 +63,7 @@ impl StoredFile {
     }
 
     /// Where the file is.
-    pub fn path(&self) -> &Path {
+    pub fn path(&self) -> &Location {
         &self.watch.path
     }
 
@@ -71,7 +75,7 @@ impl StoredFile {
 
     /// Tells `fingerprint` of the file as it was when opened.
     pub fn fingerprint(&self, fingerprint: &mut Fingerprint) {
-        fingerprint.step(self.path());
+        fingerprint.step(&**self.path());
         fingerprint.file(self.path(), self.watch.stamp, self.watch.is_local);
     }
 
@@ -84,14 +88,14 @@ impl StoredFile {
     /// Its bytes, for opening it. Samples are read [`with`](Self::with) it, or after it has been [noted](Self::note).
     pub fn region(&self) -> Result<Region> {
         if self.held().is_none() && self.may_map.load(Relaxed) {
-            match Mapping::new(&self.reopen()?.file, &self.watch) {
+            match Mapping::new(&self.descriptor()?.file, &self.watch) {
                 Some(mapping) => _ = set_once(&self.held, Region::new(mapping)),
                 None => self.may_map.store(false, Relaxed),
             }
         }
         match self.held() {
             Some(region) => Ok(region.clone()),
-            None => Open::get().descriptors.get_or_load((self.owner.id, 0), || Ok((Region::new(self.reopen()?), 1))),
+            None => Open::get().descriptors.get_or_load((self.owner.id, 0), || Ok((self.reopen()?, 1))),
         }
     }
 
@@ -117,7 +121,7 @@ impl StoredFile {
 
     /// Its bytes for one pass from end to end, which should leave no mapped page behind.
     pub fn for_scanning(&self) -> Result<Region> {
-        if self.is_loaded { self.region() } else { self.reopen().map(Region::new) }
+        if self.is_loaded { self.region() } else { self.reopen() }
     }
 }
 

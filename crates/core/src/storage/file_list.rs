@@ -11,11 +11,11 @@ use rustix::buffer::spare_capacity;
 use rustix::fs::{self, OFlags};
 use smallvec::SmallVec;
 
-use super::backends::{Descriptor, advise};
+use super::backends::{Descriptor, advise, loaded};
 use super::mapping::Mapping;
 use super::open::{Open, Owner, READ, patiently};
 use super::watch::{Watch, changed};
-use super::{Mode, Names, Region, Stamp, Storage, disk, is_local};
+use super::{Location, Mode, Names, Region, Stamp, Storage};
 use crate::{Buffer, Context, Error, ErrorKind, Fingerprint, Result, digest, parallel};
 
 /// Up to this size a file is read whole, into memory that stays in the processor's cache.
@@ -40,7 +40,7 @@ struct Loaded {
 /// Files below one folder, each read about once an epoch.
 pub struct FileList {
     owner: Owner,
-    root: PathBuf,
+    root: Location,
     names: Names,
     mode: Mode,
     local: bool,
@@ -49,8 +49,8 @@ pub struct FileList {
 
 impl FileList {
     /// The files `names`, relative to `root`. Under [`Mode::Eager`], reads them.
-    pub fn open(root: PathBuf, names: Names, mode: Mode) -> Result<Self> {
-        let mut files = Self { owner: Owner::new(true), local: is_local(&root), root, names, mode, loaded: None };
+    pub fn open(root: Location, names: Names, mode: Mode) -> Result<Self> {
+        let mut files = Self { owner: Owner::new(true), local: root.is_local(), root, names, mode, loaded: None };
         if mode == Mode::Eager {
             files.loaded = Some(files.load().map_err(|error| error.in_file(&files.root))?);
         }
@@ -64,7 +64,11 @@ impl FileList {
 
     /// Where file `index` is.
     pub fn path(&self, index: usize) -> PathBuf {
-        self.root.join(OsStr::from_bytes(self.names.get(index)))
+        (*self.root).join(OsStr::from_bytes(self.names.get(index)))
+    }
+
+    fn location(&self, index: usize) -> Location {
+        self.root.at(self.path(index))
     }
 
     /// Whether there is a file at `index`. An empty name holds the place of one that is missing.
@@ -74,8 +78,8 @@ impl FileList {
 
     /// Asks the filesystem about each file. One that is gone or out of reach has size zero, and fails when it is read.
     fn stamps(&self) -> Result<Vec<Stamp>> {
-        let stamp = |index| match disk::stat(&self.path(index)) {
-            Ok(Some(found)) if self.has(index) => Ok(found.into()),
+        let stamp = |index| match self.location(index).stamp() {
+            Ok(Some(found)) if self.has(index) => Ok(found),
             Err(error) if error.kind() == ErrorKind::Unavailable => Err(error),
             _ => Ok(Stamp::default()),
         };
@@ -85,7 +89,7 @@ impl FileList {
 
     /// Tells `fingerprint` of each file as it is now or, if they were all read at once, as it was then.
     pub fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
-        fingerprint.step(&self.root);
+        fingerprint.step(&*self.root);
         let stamps = self.loaded.as_ref().map_or_else(|| self.stamps(), |loaded| Ok(loaded.stamps.clone()))?;
         for (index, stamp) in stamps.into_iter().enumerate().filter(|(index, _)| self.has(*index)) {
             fingerprint.file(&self.path(index), stamp, self.local);
@@ -107,6 +111,15 @@ impl FileList {
             }
             let start = index.checked_sub(1).map_or(0, |previous| ends[previous].next_multiple_of(ALIGN));
             return bytes.slice(start, ends[index] - start);
+        }
+        if !self.root.is_on_disk() {
+            let (file, stamp) = self.whole(index, cx)?;
+            cx.versions.iter_mut().for_each(|versions| versions.push(self.version(index, stamp)));
+            return if stamp.size < MAP_FROM {
+                file.head(u64::MAX).map(|bytes| Region::passing(bytes.into_owned()))
+            } else {
+                Ok(file)
+            };
         }
         let may_map = self.mode == Mode::Mmap || (self.mode == Mode::Auto && self.local);
         if self.mode == Mode::Mmap || (may_map && expected >= MAP_FROM) {
@@ -132,6 +145,17 @@ impl FileList {
         }
     }
 
+    /// The file as it is now, in any store, of which nothing is read yet.
+    fn whole(&self, index: usize, cx: &mut Context) -> Result<(Region, Stamp)> {
+        if !self.root.is_on_disk() {
+            let location = self.location(index);
+            return location.present().map(|stamp| (location.ranges(stamp.size), stamp));
+        }
+        let file = self.open_file(index, cx)?;
+        let stamp = self.stamp(&file, index)?;
+        Ok((Region::new(Descriptor { file, size: stamp.size, path: self.path(index) }), stamp))
+    }
+
     /// The file as it is now, mapped. Where that is not possible, its bytes are lent from memory, or it stays open.
     fn mapped(&self, index: usize, cx: &mut Context) -> Result<Region> {
         let (mappings, key) = (&Open::get().mappings, (self.owner.id, index as u64));
@@ -142,10 +166,10 @@ impl FileList {
                 mappings.remove(key);
                 let (file, path) = (self.open_file(index, cx)?, self.path(index));
                 let stamp = self.stamp(&file, index)?;
-                let watch = Watch::new(path.clone(), stamp, self.local);
+                let watch = Watch::new(self.location(index), stamp, self.local);
                 let Some(mapping) = Mapping::new(&file, &watch) else {
-                    let file = Descriptor { file, size: stamp.size, path };
-                    return if file.size <= 1 << 20 { file.into_memory() } else { Ok(Region::new(file)) };
+                    let file = Region::new(Descriptor { file, size: stamp.size, path });
+                    return if stamp.size <= 1 << 20 { loaded(&file) } else { Ok(file) };
                 };
                 mappings.get_or_load(key, || Ok(((Region::new(mapping), watch), 1)))?
             }
@@ -187,7 +211,7 @@ impl FileList {
             const FOLDER: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
             #[cfg(not(target_os = "linux"))]
             const FOLDER: OFlags = READ;
-            let root = patiently(|| fs::open(&self.root, FOLDER, fs::Mode::empty()));
+            let root = patiently(|| fs::open(&*self.root, FOLDER, fs::Mode::empty()));
             let root = root.map_err(|error| Error::io(error, &self.root))?;
             Ok((Arc::new(root), 1))
         };
@@ -226,14 +250,9 @@ impl FileList {
                 (rest, first, run_bytes) = (after, index + 1, 0);
             }
         }
-        let read = |index: usize, to: &mut [u8], cx: &mut Context| {
-            let (file, path) = (self.open_file(index, cx)?, self.path(index));
-            match self.stamp(&file, index)? {
-                stamp if stamp.size == sizes[index] => {
-                    Descriptor { file, size: stamp.size, path }.read_at(0, to).map(|()| stamp)
-                }
-                _ => Err(changed(&path)),
-            }
+        let read = |index: usize, to: &mut [u8], cx: &mut Context| match self.whole(index, cx)? {
+            (file, stamp) if stamp.size == sizes[index] => file.read_at(0, to).map(|()| stamp),
+            _ => Err(changed(&self.path(index))),
         };
         let outcomes = parallel::map(runs, |(indices, mut to)| {
             let (mut cx, mut outcomes) = (Context::default(), Vec::new());

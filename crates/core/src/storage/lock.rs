@@ -9,7 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use super::disk::retried;
+use super::local::retried;
 use crate::fork::ForkSafe;
 
 /// The descriptors of all locks. A forked child lets go of them, or it would hold the locks for as long as it lives.

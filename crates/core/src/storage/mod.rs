@@ -4,10 +4,10 @@ mod ahead;
 mod backends;
 mod blocks;
 mod cache;
-pub mod disk;
 mod faults;
 mod file;
 mod file_list;
+pub mod local;
 mod lock;
 mod mapping;
 mod names;
@@ -15,6 +15,8 @@ mod open;
 mod permissions;
 mod region;
 mod shared;
+mod store;
+pub mod testing;
 mod watch;
 
 use std::fs::File;
@@ -34,6 +36,7 @@ pub(crate) use open::Recent;
 pub use permissions::copy_permissions;
 pub use region::Region;
 pub use shared::SharedMapping;
+pub use store::{Entries, EntryKind, Location, Store};
 pub use watch::{Stamp, Touched, Watched};
 
 use crate::{Error, Result};
@@ -137,11 +140,11 @@ fn filesystem(path: &Path) -> Option<u32> {
 }
 
 /// Whether `path` is known to be on a local filesystem.
-pub fn is_local(path: &Path) -> bool {
+fn is_local(path: &Path) -> bool {
     filesystem(path).is_some_and(|kind| !SHARED.contains(&kind) && !FOREIGN.contains(&kind))
 }
 
 /// Whether the times of folders at `path` are known to show when a name in them has changed.
-pub fn has_folder_times(path: &Path) -> bool {
+fn has_folder_times(path: &Path) -> bool {
     filesystem(path).is_some_and(|kind| !FOREIGN.contains(&kind))
 }

@@ -42,7 +42,7 @@ impl Open {
 #[inline]
 pub(super) fn patiently(open: impl Fn() -> Result<OwnedFd, Errno>) -> std::io::Result<OwnedFd> {
     let mut pauses = (0..64).map(Duration::from_millis);
-    super::disk::retried(|| {
+    super::local::retried(|| {
         loop {
             match open() {
                 Err(Errno::MFILE | Errno::NFILE) if let Some(pause) = pauses.next() => {

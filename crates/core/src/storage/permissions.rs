@@ -4,13 +4,13 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::Path;
 
-use super::disk;
+use super::local;
 use crate::{Error, Result};
 
 /// Gives `new` the owner, the group, the mode and the access list of `old`, if that exists.
 pub fn copy_permissions(old: &Path, new: &Path) -> Result<()> {
-    let Some(before) = disk::stat(old)? else { return Ok(()) };
-    let (own, failed) = (disk::metadata(new)?, |error| Error::unwritable(error, old));
+    let Some(before) = local::stat(old)? else { return Ok(()) };
+    let (own, failed) = (local::metadata(new)?, |error| Error::unwritable(error, old));
     let mut mode = match (before.is_dir(), own.is_dir()) {
         (true, false) => before.mode() & 0o666,
         (false, true) => before.mode() & 0o777 | (before.mode() & 0o444) >> 2,

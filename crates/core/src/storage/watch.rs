@@ -4,12 +4,12 @@
 
 use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
-use super::disk;
+use super::{Location, local};
 use crate::{Error, ErrorKind, Result};
 
 /// What tells one state of a file from another without reading it.
@@ -20,8 +20,8 @@ pub struct Stamp {
     modified: (i64, i64),
     /// Unlike `modified`, no program can set it back. A new link or mode changes it too.
     changed: (i64, i64),
-    /// Its device and inode.
-    pub(crate) identity: (u64, u64),
+    /// Its device and inode, in a store that has links.
+    pub identity: (u64, u64),
 }
 
 impl From<Metadata> for Stamp {
@@ -32,9 +32,14 @@ impl From<Metadata> for Stamp {
 }
 
 impl Stamp {
+    /// That of an object with a `version` that changes when its content does.
+    pub fn new(size: u64, version: u64) -> Self {
+        Self { size, modified: (0, version as i64), ..Self::default() }
+    }
+
     /// That of an open file.
     pub(super) fn of(file: &File) -> std::io::Result<Self> {
-        disk::retried(|| file.metadata()).map(Self::from)
+        local::retried(|| file.metadata()).map(Self::from)
     }
 
     /// What is the same in each run for as long as the file is. The device can differ from mount to mount, and some
@@ -58,7 +63,7 @@ pub(super) fn changed(path: &Path) -> Error {
 /// A file as it was when opened. Once it has been seen to differ, that stands.
 pub(super) struct Watch {
     id: u64,
-    pub path: PathBuf,
+    pub path: Location,
     pub stamp: Stamp,
     pub is_local: bool,
     /// Whether it has changed, or a mapped page of it could not be read.
@@ -69,7 +74,7 @@ pub(super) struct Watch {
 }
 
 impl Watch {
-    pub fn new(path: PathBuf, stamp: Stamp, is_local: bool) -> Arc<Self> {
+    pub fn new(path: Location, stamp: Stamp, is_local: bool) -> Arc<Self> {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         let id = NEXT.fetch_add(1, Ordering::Relaxed);
         Arc::new(Self { id, path, stamp, is_local, is_bad: false.into(), has_changed: false.into(), looked: 0.into() })
@@ -94,7 +99,7 @@ impl Watch {
     }
 
     fn stamp_now(&self) -> Result<Option<Stamp>> {
-        Ok(disk::stat(&self.path)?.map(Stamp::from))
+        self.path.stamp()
     }
 
     fn differs(&self, now: Option<Stamp>) -> bool {

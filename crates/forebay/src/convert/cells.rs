@@ -15,7 +15,7 @@ use crate::Dataset;
 
 pub struct Cells {
     source: Arc<dyn Source>,
-    /// For each field: how it is stored, as a field, and what encodes its pictures.
+    /// For each field: how it is stored, as a field, and what encodes its images.
     fields: Vec<(Entry, Field, Option<Encode>)>,
     /// The entries, with what has turned out otherwise. A form that differs from the one in use means starting anew.
     pub seen: Mutex<Vec<Entry>>,
@@ -84,10 +84,10 @@ impl Cells {
                 return Ok(Value::Missing);
             }
             (Value::Array(array), _) => self.of_array(field, array, cx),
-            (Value::Bytes(bytes), CellEncoding::Picture) if Codec::sniff(&bytes).is_none() => {
-                Err(Error::damaged("this is no picture"))
+            (Value::Bytes(bytes), CellEncoding::Image) if Codec::sniff(&bytes).is_none() => {
+                Err(Error::damaged("this is no image"))
             }
-            (Value::Bytes(bytes), CellEncoding::Picture | CellEncoding::Bytes) => Ok(bytes),
+            (Value::Bytes(bytes), CellEncoding::Image | CellEncoding::Bytes) => Ok(bytes),
             (Value::Text(text), CellEncoding::Text) | (Value::Json(text), CellEncoding::Json) => copy(text.as_bytes()),
             (Value::Object(object), CellEncoding::Object) => copy(&pack_object(&*object)?),
             (value, _) => Err(self.unlike(field, &value)),
@@ -107,7 +107,7 @@ impl Output for Encoding<'_> {
     }
 
     fn wants_encoded(&self, field: usize) -> bool {
-        matches!(&self.cells.fields[field], (entry, _, None) if entry.encoding == CellEncoding::Picture)
+        matches!(&self.cells.fields[field], (entry, _, None) if entry.encoding == CellEncoding::Image)
     }
 
     fn put(&mut self, field: usize, value: Value, cx: &mut Context) -> Result<()> {

@@ -5,6 +5,7 @@ mod plan;
 mod shard;
 mod staging;
 
+use forebay_core::storage::Location;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
@@ -12,9 +13,9 @@ use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
 use forebay_core::fork::lock;
-use forebay_core::storage::disk;
+use forebay_core::storage::local;
 use forebay_core::{Error, ErrorKind, Fingerprint, Result, digest, guarded, parallel};
-use forebay_formats::Format;
+use forebay_formats::{Format, write};
 use plan::Plan;
 use shard::{Progress, Shards};
 use staging::Staging;
@@ -24,7 +25,7 @@ use crate::{Dataset, Interrupt};
 /// The most shards that one process writes at once.
 const MOST_WRITERS: usize = 16;
 
-/// What pictures are stored as.
+/// What images are stored as.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Encoding {
@@ -74,7 +75,7 @@ pub enum ShardSize {
 pub struct ConvertOptions {
     /// The format, unless it is the one of the destination's extension.
     pub format: Option<Format>,
-    /// What pictures are stored as.
+    /// What images are stored as.
     pub encode: Encoding,
     /// The name of one of the format's compressions.
     pub compression: Option<String>,
@@ -117,16 +118,16 @@ impl Conversion {
         options: &ConvertOptions,
         interrupt: Interrupt,
     ) -> Result<Self> {
-        disk::check_local(destination)?;
+        local::check_local(destination)?;
         let destination =
             std::path::absolute(destination).map_err(|_| Error::usage("the destination is empty. Name a file."))?;
         // A link is followed, so that the output lands where it leads.
-        let destination = disk::resolved(&destination)?.unwrap_or_else(|| destination.components().collect());
+        let destination = local::resolved(&destination)?.unwrap_or_else(|| destination.components().collect());
         let mut plan = guarded(|| Plan::new(dataset, &destination, options, interrupt))?;
         let text = |plan: &Plan| serde_json::json!(plan).to_string();
         // Once it has the folder, no other conversion changes the destination.
         let staging = Staging::take(&destination, &text(&plan))?;
-        let is_replaced = options.overwrite || disk::is_file(&destination)?;
+        let is_replaced = options.overwrite || Location::local(&destination).is_file()?;
         let mut fingerprint =
             Fingerprint::watching(if is_replaced { staging::at_risk(&destination)? } else { Default::default() });
         dataset.tell(&mut fingerprint)?;
@@ -142,7 +143,7 @@ impl Conversion {
         plan.manifest.conversion = (plan.shards() > 1).then(|| staging.noted("id")).transpose()?;
         let text = text(&plan);
         let is_folder = plan.shard_samples.is_some()
-            || (staging::is_empty_folder(&destination)? && plan.target()?.0 != Format::Lmdb);
+            || (staging::is_empty_folder(&destination)? && !write::is_folder(plan.target()?.0));
 
         let conversion = Self {
             dataset: dataset.clone(),
@@ -172,7 +173,7 @@ impl Conversion {
     fn shards(&self, are_finished: bool) -> Result<Vec<u64>> {
         let (folder, mut shards) = (staging::finished(&self.staging.folder), Vec::new());
         for shard in 0..self.plan.shards() {
-            if disk::exists(&folder.join(self.plan.name(shard)?))? == are_finished {
+            if Location::local(folder.join(self.plan.name(shard)?)).exists()? == are_finished {
                 shards.push(shard);
             }
         }
@@ -227,7 +228,7 @@ impl Conversion {
         }
         let finished = staging::finished(&self.staging.folder);
         let output = if self.is_folder { finished } else { finished.join(self.plan.name(0)?) };
-        let size = |path: &PathBuf| disk::metadata(path).map(|found| if found.is_file() { found.len() } else { 0 });
+        let size = |path: &PathBuf| local::metadata(path).map(|found| if found.is_file() { found.len() } else { 0 });
         let bytes = staging::walk(&output)?.iter().map(size).sum::<Result<_>>()?;
         self.staging.publish(&output, &self.destination, self.overwrite)?;
         Ok((self.plan.target()?.0.name(), self.plan.shards(), bytes))

@@ -24,7 +24,7 @@ pub struct Plan {
     compression: Compression,
     /// The note of a shard with all samples.
     pub manifest: Manifest,
-    /// For each field, what its pictures are encoded to here.
+    /// For each field, what its images are encoded to here.
     codecs: Vec<Option<String>>,
     /// The samples of a shard, if the output is a folder of them.
     pub shard_samples: Option<u64>,
@@ -46,7 +46,7 @@ fn codecs(fields: &[Field], encoding: Encoding) -> Result<Vec<Option<Codec>>> {
     let codecs = forebay_vision::codecs_for(fields, codec)?;
     if codecs.iter().all(Option::is_none) {
         let fields = listed(fields, 8);
-        return Err(Error::usage(format!("encode= is for pictures, and the fields are {fields}. Leave it out.")));
+        return Err(Error::usage(format!("encode= is for images, and the fields are {fields}. Leave it out.")));
     }
     Ok(codecs)
 }
@@ -101,7 +101,7 @@ impl Plan {
         let entry = |((field, seen), codec): ((&Field, &Field), &Option<Codec>)| {
             let kept = field.encoded.filter(|_| options.encode == Encoding::Keep);
             if let Some(color) = kept.or(codec.map(|codec| Encode::new(codec, field.clone()).color())) {
-                let mut entry = Entry::new(field, CellEncoding::Picture);
+                let mut entry = Entry::new(field, CellEncoding::Image);
                 entry.color = Some(color.name().to_owned());
                 return entry;
             }
@@ -116,7 +116,7 @@ impl Plan {
             Entry::new(seen, encoding)
         };
         let mut entries: Vec<_> = schema.iter().zip(&seen).zip(&codecs).map(entry).collect();
-        write::name_fields(format, &mut entries);
+        write::name_fields(format, &mut entries)?;
         let mut plan = Self {
             format: format.name().to_owned(),
             compression,
@@ -153,7 +153,7 @@ impl Plan {
         Ok((self.format.parse()?, self.compression))
     }
 
-    /// What encodes the pictures of `field`, if they are encoded here.
+    /// What encodes the images of `field`, if they are encoded here.
     pub fn encoder(&self, field: usize) -> Option<(Codec, Encode)> {
         let codec = [Codec::Png, Codec::WebP, Codec::Jpeg]
             .into_iter()

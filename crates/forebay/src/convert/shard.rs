@@ -133,9 +133,9 @@ impl Shards<'_> {
                 expected = expected.map(encoder)?;
             }
         }
-        // Decoded pictures are far larger than their cells.
-        let has_pictures = self.plan.manifest.fields.iter().any(|entry| entry.color.is_some());
-        let batch_size = (self.plan.batch_size() / if has_pictures { 16 } else { 1 }).max(self.threads);
+        // Decoded images are far larger than their cells.
+        let has_images = self.plan.manifest.fields.iter().any(|entry| entry.color.is_some());
+        let batch_size = (self.plan.batch_size() / if has_images { 16 } else { 1 }).max(self.threads);
         let mut ours = self.batches(expected, range.clone(), batch_size)?;
         let (mut theirs, mut index) = (self.batches(written, 0..range.end - range.start, batch_size)?, range.start);
         while let Some((ours, theirs)) = next(&mut ours, progress)?.zip(next(&mut theirs, progress)?) {

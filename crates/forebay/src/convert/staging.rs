@@ -8,7 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use forebay_core::storage::{FileLock, copy_permissions, disk};
+use forebay_core::storage::local::{self, inside, remove};
+use forebay_core::storage::{FileLock, Location, copy_permissions};
 use forebay_core::{Error, ErrorKind, Result, optional};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
@@ -18,18 +19,6 @@ const LOCK: &str = "lock";
 /// The folder of the shards that are whole.
 pub fn finished(staging: &Path) -> PathBuf {
     staging.join("finished")
-}
-
-fn remove(path: &Path) -> Result<()> {
-    let Some(found) = disk::stat_link(path)? else { return Ok(()) };
-    if found.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }
-        .map_err(|error| Error::unwritable(error, path))
-}
-
-/// What is in `path`, if that is a folder.
-fn inside(path: &Path) -> Result<Vec<PathBuf>> {
-    let entries = disk::stat_link(path)?.is_some_and(|found| found.is_dir()).then(|| disk::list(path)).transpose()?;
-    Ok(entries.iter().flat_map(|entries| entries.iter().map(|(name, _)| path.join(name))).collect())
 }
 
 /// All below `path`, and then `path`.
@@ -44,19 +33,19 @@ fn exists(destination: &Path) -> Error {
 
 /// Whether `destination` is a folder with nothing in it.
 pub fn is_empty_folder(destination: &Path) -> Result<bool> {
-    Ok(disk::list_some(destination, 1)?.is_some_and(|entries| entries.iter().next().is_none()))
+    Ok(Location::local(destination).list_some(1)?.is_some_and(|entries| entries.iter().next().is_none()))
 }
 
 /// The device and inode of each file that writing `destination` would replace.
 pub fn at_risk(destination: &Path) -> Result<HashSet<(u64, u64)>> {
     let identity =
-        |path: &PathBuf| disk::stat(path).map(|found| Some((found.as_ref()?.dev(), found?.ino()))).transpose();
+        |path: &PathBuf| local::stat(path).map(|found| Some((found.as_ref()?.dev(), found?.ino()))).transpose();
     walk(destination)?.iter().filter_map(identity).collect()
 }
 
 /// Fails unless what is at `destination` may be replaced.
 pub fn check_free(destination: &Path, overwrite: bool) -> Result<()> {
-    if disk::stat_link(destination)?.is_none() || is_empty_folder(destination)? {
+    if local::stat_link(destination)?.is_none() || is_empty_folder(destination)? {
         return Ok(());
     }
     let is_ours =
@@ -77,14 +66,14 @@ pub fn check_free(destination: &Path, overwrite: bool) -> Result<()> {
 fn inherit(old: &Path, new: &Path) -> Result<()> {
     let is_shown = |path: &PathBuf| path.file_name().is_some_and(|name| !name.as_bytes().starts_with(b"."));
     let shard = inside(old)?.into_iter().filter(is_shown).min();
-    let (is_file, inner) = (disk::is_file(old)?, inside(new)?);
+    let (is_file, inner) = (Location::local(old).is_file()?, inside(new)?);
     if let Some(shard) = shard.as_deref().or(is_file.then_some(old)) {
         inner.iter().try_for_each(|inner| inherit(shard, inner))?;
     }
     copy_permissions(old, new)?;
     // A file in the place of a folder is no more open than the folder, nor than its shards.
     let Some(shard) = shard.filter(|_| inner.is_empty()) else { return Ok(()) };
-    let (own, theirs) = (disk::metadata(new)?.mode(), disk::metadata(&shard)?.mode());
+    let (own, theirs) = (local::metadata(new)?.mode(), local::metadata(&shard)?.mode());
     fs::set_permissions(new, Permissions::from_mode(own & theirs)).map_err(|error| Error::unwritable(error, old))
 }
 
@@ -114,15 +103,15 @@ impl Staging {
                 // Another conversion has just ended, and taken the folder away.
                 Err(error)
                     if error.kind() == io::ErrorKind::NotFound
-                        && !disk::stat_link(&folder)?.is_some_and(|found| found.is_symlink()) => {}
+                        && !local::stat_link(&folder)?.is_some_and(|found| found.is_symlink()) => {}
                 lock => break lock.map_err(failed)?,
             }
         };
         let staging = Self { folder, _lock: lock, process: std::process::id() };
         // The output is no more open while it grows than what it will replace.
-        if let Some(old) = disk::stat(destination)? {
+        if let Some(old) = local::stat(destination)? {
             let closed = [0o070, 0o007].into_iter().filter(|class| old.mode() & class & 0o444 == 0).sum::<u32>();
-            let own = disk::metadata(&staging.folder)?.mode();
+            let own = local::metadata(&staging.folder)?.mode();
             if own & closed != 0 {
                 fs::set_permissions(&staging.folder, Permissions::from_mode(own & !closed)).map_err(failed)?;
             }
@@ -142,8 +131,8 @@ impl Staging {
 
     /// What was noted under `name`, or else nothing.
     pub fn noted(&self, name: &str) -> Result<String> {
-        let path = self.folder.join(name);
-        Ok(if disk::exists(&path)? { String::from_utf8_lossy(&disk::read(&path)?).into_owned() } else { String::new() })
+        let note = Location::local(self.folder.join(name));
+        Ok(if note.exists()? { String::from_utf8_lossy(&note.read()?).into_owned() } else { String::new() })
     }
 
     pub fn note(&self, name: &str, text: &str) -> Result<()> {
@@ -170,8 +159,8 @@ impl Staging {
     pub fn publish(self, output: &Path, destination: &Path, overwrite: bool) -> Result<()> {
         check_free(destination, overwrite)?;
         inherit(destination, output)?;
-        let (there, plan) = (disk::stat_link(destination)?, self.noted("plan")?);
-        let has_folder = there.as_ref().is_some_and(|there| there.is_dir()) || disk::is_folder(output)?;
+        let (there, plan) = (local::stat_link(destination)?, self.noted("plan")?);
+        let has_folder = there.as_ref().is_some_and(|there| there.is_dir()) || Location::local(output).is_folder()?;
         // What is replaced comes to lie where finished shards do, and must never pass for one.
         self.note("plan", "")?;
         let flags = if there.is_some() { RenameFlags::EXCHANGE } else { RenameFlags::NOREPLACE };
@@ -225,7 +214,7 @@ impl Draft {
         let target = finished(&self.staging).join(name);
         let synced = walk(&self.path())?.iter().try_for_each(|path| File::open(path)?.sync_all());
         // A cluster may run one task twice.
-        let is_done = disk::exists(&target)?;
+        let is_done = Location::local(&target).exists()?;
         let moved = synced.and_then(|()| if is_done { Ok(()) } else { fs::rename(self.path(), &target) });
         moved.map_err(|error| Error::unwritable(error, &target))
     }

@@ -3,14 +3,14 @@
 use std::sync::{Arc, OnceLock};
 
 use forebay_core::fork::set_once;
-use forebay_core::random::Key;
+use forebay_core::random::{Key, Rng};
 use forebay_core::storage::{Ahead, Wanted};
 use forebay_core::{
-    Collector, Context, Error, ErrorKind, Field, Fingerprint, Kind, Output, Result, Schema, Source, Stage, Value,
-    listed,
+    Collector, Context, Error, ErrorKind, Field, Fingerprint, Kind, Output, Result, Schema, Source, Stage, Step, Value,
+    Values, listed,
 };
 
-use super::map::{positions, read_changed};
+use super::map::{Mapped, positions};
 use super::{Dataset, Sample};
 
 /// The fields are learnt from the first sample that works, of at most this many.
@@ -25,11 +25,20 @@ enum Work {
     Each(Vec<usize>, Function<Value>),
 }
 
-struct Called {
-    source: Arc<dyn Source>,
-    work: Work,
+/// A function as a step, once the fields that it gives are known.
+struct Call {
+    work: Arc<Work>,
+    /// The names of the fields that it takes.
+    names: Vec<String>,
+    results: Vec<Field>,
     stream: u64,
-    schema: OnceLock<Schema>,
+}
+
+/// A dataset after a function. Its fields are learnt when they are first needed.
+struct Called {
+    dataset: Dataset,
+    work: Arc<Work>,
+    mapped: OnceLock<Mapped>,
 }
 
 impl Dataset {
@@ -58,8 +67,7 @@ impl Dataset {
     }
 
     fn called(&self, work: Work, is_random: bool) -> Self {
-        let stream = self.lineage.random_steps;
-        let mut called = self.with(Called { source: self.source.clone(), work, stream, schema: OnceLock::new() });
+        let mut called = self.with(Called { dataset: self.clone(), work: Arc::new(work), mapped: OnceLock::new() });
         called.lineage.random_steps += u64::from(is_random);
         called.lineage.has_callable = true;
         called
@@ -74,33 +82,80 @@ fn writable(value: Value, cx: &mut Context) -> Result<Value> {
     }
 }
 
-impl Called {
-    fn change(&self, function: &Function<Value>, value: &mut Value, cx: &mut Context) -> Result<()> {
-        let (given, key) = (writable(std::mem::take(value), cx)?, cx.draws.then(self.stream));
-        *value = cx.timed(Stage::Callable, |_| function(given, key))?;
+impl Work {
+    /// What it makes of the `sample` that it takes.
+    fn call(&self, sample: impl Iterator<Item = (String, Value)>, stream: u64, cx: &mut Context) -> Result<Sample> {
+        let (sample, key) = (
+            sample.map(|(name, value)| Ok((name, writable(value, cx)?))).collect::<Result<Sample>>()?,
+            cx.draws.then(stream),
+        );
+        cx.timed(Stage::Callable, |_| match self {
+            Self::Whole(function) => function(sample, key),
+            Self::Each(_, function) => {
+                sample.into_iter().map(|(name, value)| Ok((name, function(value, key)?))).collect()
+            }
+        })
+    }
+}
+
+impl std::fmt::Debug for Call {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a callable")
+    }
+}
+
+impl Step for Call {
+    fn targets(&self, schema: &Schema) -> Result<Vec<usize>> {
+        positions(schema, &self.names)
+    }
+
+    fn describe(&self, fields: &mut Vec<Field>) -> Result<()> {
+        fields.clone_from(&self.results);
         Ok(())
     }
 
-    fn call(&self, mut values: Vec<Value>, cx: &mut Context) -> Result<Sample> {
-        let names = self.source.schema()?.names().map(str::to_owned);
-        match &self.work {
-            Work::Each(targets, function) => {
-                targets.iter().try_for_each(|&target| self.change(function, &mut values[target], cx))?;
-                Ok(names.zip(values).collect())
-            }
-            Work::Whole(function) => {
-                let sample =
-                    names.zip(values).map(|(name, value)| Ok((name, writable(value, cx)?))).collect::<Result<_>>()?;
-                cx.timed(Stage::Callable, |cx| function(sample, cx.draws.then(self.stream)))
-            }
+    fn apply(&self, fields: &[Field], values: &mut Values, _: &mut Rng, cx: &mut Context) -> Result<()> {
+        let mut sample = self.work.call(self.names.iter().cloned().zip(values.held.drain(..)), self.stream, cx)?;
+        let place = |name: &String| fields.iter().position(|field| field.name == *name);
+        if sample.len() != fields.len() || sample.iter().any(|(name, _)| place(name).is_none()) {
+            let (own, usual) =
+                (listed(sample.iter().map(|(name, _)| name), 10), listed(fields.iter().map(|field| &field.name), 10));
+            return Err(Error::shape(format!(
+                "the callable returned [{own}] here and [{usual}] for other samples. Return the same keys, with None for a missing value."
+            )));
         }
+        sample.sort_by_cached_key(|(name, _)| place(name));
+        values.held.extend(sample.into_iter().map(|(_, value)| value));
+        Ok(())
+    }
+}
+
+impl Called {
+    fn targets(&self) -> Result<Vec<usize>> {
+        Ok(if let Work::Each(targets, _) = &*self.work {
+            targets.clone()
+        } else {
+            (0..self.dataset.schema()?.len()).collect()
+        })
+    }
+
+    fn mapped(&self) -> Result<&Mapped> {
+        // Learnt outside the cell: a thread that waited in it could hold the lock that the function needs.
+        if let Some(mapped) = self.mapped.get() {
+            return Ok(mapped);
+        }
+        let (before, targets) = (self.dataset.schema()?, self.targets()?);
+        let names = targets.iter().map(|&target| before[target].name.clone()).collect();
+        let call =
+            Call { work: self.work.clone(), names, results: self.learn()?, stream: self.dataset.lineage.random_steps };
+        Ok(set_once(&self.mapped, Mapped::new(&self.dataset, Arc::new(call), targets)?))
     }
 
     /// The fields of the result for sample `index`. One that looks as it did before keeps its description.
     fn example(&self, index: u64, cx: &mut Context) -> Result<Vec<Field>> {
-        let before = self.source.schema()?;
+        let before = self.dataset.source.schema()?;
         cx.draws = Key::new(index);
-        let values = Collector::read(&*self.source, index, cx)?;
+        let mut values = Collector::read(&*self.dataset.source, index, cx)?;
         let given: Vec<_> = before.names().zip(&values).map(|(name, value)| Field::describing(name, value)).collect();
         let describe = |(name, value): &(String, Value)| {
             let mut field = Field::describing(name, value);
@@ -110,9 +165,7 @@ impl Called {
             } else if before[position].kind == Kind::Mask && field.shape.len() == 2 {
                 field.kind = Kind::Mask;
             }
-            let is_untouched = matches!(&self.work, Work::Each(targets, _) if !targets.contains(&position));
-            (field.encoded, field.is_coordinates) =
-                (field.encoded.filter(|_| is_untouched), before[position].is_coordinates);
+            field.is_coordinates = before[position].is_coordinates;
             if before[position].is_signal && field.shape.len() == 2 {
                 // Recordings can differ in what the few examples share.
                 let kept = field.shape.iter_mut().zip(&given[position].shape).zip(&before[position].shape);
@@ -121,11 +174,15 @@ impl Called {
             }
             field
         };
-        Ok(self.call(values, cx)?.iter().map(describe).collect())
+        let taken = self
+            .targets()?
+            .into_iter()
+            .map(|target| (before[target].name.clone(), std::mem::take(&mut values[target])));
+        Ok(self.work.call(taken, self.dataset.lineage.random_steps, cx)?.iter().map(describe).collect())
     }
 
-    fn learn(&self) -> Result<Schema> {
-        let before = self.source.schema()?;
+    fn learn(&self) -> Result<Vec<Field>> {
+        let before = self.dataset.source.schema()?;
         let wanted = if before.iter().any(|field| field.shape.contains(&None)) { EXAMPLES } else { 1 };
         let (mut examples, mut first_error) = (Vec::new(), None);
         let tries = self.count().min(TRIES);
@@ -151,60 +208,37 @@ impl Called {
             (Some(fields), _) if fields.is_empty() => {
                 Err(Error::usage("the callable returned no field. Return the sample."))
             }
-            (Some(fields), _) => Schema::new(fields),
+            (Some(fields), _) => Ok(fields),
             (None, Some(error)) => Err(error),
-            (None, None) => Ok(before.clone()),
+            (None, None) => Ok(self.targets()?.into_iter().map(|target| before[target].clone()).collect()),
         }
     }
 }
 
 impl Source for Called {
     fn count(&self) -> u64 {
-        self.source.count()
+        self.dataset.source.count()
     }
 
     fn schema(&self) -> Result<&Schema> {
-        // Learnt outside the cell: a thread that waited in it could hold the lock that the function needs.
-        match self.schema.get() {
-            Some(schema) => Ok(schema),
-            None => self.learn().map(|schema| set_once(&self.schema, schema)),
-        }
+        self.mapped()?.schema()
     }
 
     fn read(&self, index: u64, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
-        if let Work::Each(targets, function) = &self.work {
-            return read_changed((&*self.source, index), targets, out, cx, |values, cx| {
-                values.iter_mut().try_for_each(|value| self.change(function, value, cx))
-            });
-        }
-        let schema = self.schema()?;
-        if !(0..schema.len()).any(|field| out.wants(field)) {
-            return Ok(());
-        }
-        let sample = self.call(Collector::read(&*self.source, index, cx)?, cx)?;
-        if sample.len() != schema.len() || sample.iter().any(|(name, _)| schema.position(name).is_err()) {
-            let (own, usual) = (listed(sample.iter().map(|(name, _)| name), 10), listed(schema.names(), 10));
-            return Err(Error::shape(format!(
-                "the callable returned [{own}] here and [{usual}] for other samples. Return the same keys, with None for a missing value."
-            )));
-        }
-        sample.into_iter().try_for_each(|(name, value)| match schema.position(&name)? {
-            field if out.wants(field) => out.put(field, value, cx),
-            _ => Ok(()),
-        })
+        self.mapped()?.read(index, out, cx)
     }
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
-        fingerprint.step(("callable", if let Work::Each(targets, _) = &self.work { &targets[..] } else { &[] }));
+        fingerprint.step(("callable", if let Work::Each(targets, _) = &*self.work { &targets[..] } else { &[] }));
         fingerprint.is_opaque = true;
-        self.source.fingerprint(fingerprint)
+        self.dataset.source.fingerprint(fingerprint)
     }
 
     fn byte_ranges<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
-        self.source.byte_ranges(index, if let Work::Whole(_) = self.work { Wanted::ALL } else { wanted }, ahead);
+        self.mapped.get().inspect(|mapped| mapped.byte_ranges(index, wanted, ahead));
     }
 
     fn below(&self, index: u64) -> Option<(&dyn Source, u64)> {
-        Some((&*self.source, index))
+        Some((&*self.dataset.source, index))
     }
 }

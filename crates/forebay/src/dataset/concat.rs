@@ -41,6 +41,7 @@ pub fn concat(datasets: &[Dataset]) -> Result<Dataset> {
         lineage = Lineage {
             classes: lineage.classes.or(own.classes.clone()),
             summarise: None,
+            explanation: None,
             random_steps: lineage.random_steps.max(own.random_steps),
             is_borrowed: lineage.is_borrowed || own.is_borrowed,
             has_callable: lineage.has_callable || own.has_callable,
@@ -54,6 +55,8 @@ pub fn concat(datasets: &[Dataset]) -> Result<Dataset> {
     }
     lineage.root =
         Some(Arc::new(Root::Several(datasets.iter().filter_map(|dataset| dataset.lineage.root.clone()).collect())));
+    let part = |(number, dataset): (usize, &Dataset)| format!("dataset {number}:\n{}", dataset.explain());
+    lineage.explanation = Some(datasets.iter().enumerate().map(part).collect::<String>().into());
     lineage.signals = Dataset::joined_signals(datasets)?;
     Ok(Dataset { source: Arc::new(Joined::new(parts, Schema::new(fields)?)), lineage })
 }

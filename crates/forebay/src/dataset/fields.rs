@@ -1,8 +1,9 @@
 //! Choosing, renaming and adding fields.
 
-use std::sync::Arc;
+use std::path::PathBuf;
 
-use forebay_core::{Array, Context, DType, Field, Fingerprint, Output, Result, Schema, Selected, Source};
+use forebay_core::random::Rng;
+use forebay_core::{Context, DType, Field, Kind, Result, Schema, Selected, Step, Value, Values};
 
 use super::Dataset;
 
@@ -19,41 +20,53 @@ impl Dataset {
 
     /// Adds each sample's index in this dataset as the `int64` field `name`.
     pub fn with_index(&self, name: &str) -> Result<Self> {
-        let schema = Schema::new([self.schema()?, &[Field::array(name, DType::I64, &[])][..]].concat())?;
-        Ok(self.with(Indexed { source: self.source.clone(), schema }))
+        self.map(Added::Index(name.to_owned()))
+    }
+
+    /// Adds each sample's file as the text field `name`: its path, or `archive::member`.
+    pub fn with_path(&self, name: &str) -> Result<Self> {
+        self.map(Added::Path(name.to_owned()))
     }
 }
 
-struct Indexed {
-    source: Arc<dyn Source>,
-    schema: Schema,
+/// Adds a field of this name, which says where the sample is.
+#[derive(Debug)]
+enum Added {
+    Index(String),
+    Path(String),
 }
 
-impl Source for Indexed {
-    fn count(&self) -> u64 {
-        self.source.count()
+impl Step for Added {
+    fn targets(&self, _: &Schema) -> Result<Vec<usize>> {
+        Ok(Vec::new())
     }
 
-    fn schema(&self) -> Result<&Schema> {
-        Ok(&self.schema)
+    fn describe(&self, fields: &mut Vec<Field>) -> Result<()> {
+        fields.push(match self {
+            Self::Index(name) => Field::array(name, DType::I64, &[]),
+            Self::Path(name) => Field::new(name, Kind::Text),
+        });
+        Ok(())
     }
 
-    fn read(&self, index: u64, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
-        self.source.read(index, out, cx)?;
-        let field = self.schema.len() - 1;
-        if out.wants(field) { out.scalar(field, DType::I64, &index.to_ne_bytes(), cx) } else { Ok(()) }
-    }
-
-    fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
-        fingerprint.step(("index", &self.schema[self.schema.len() - 1].name));
-        self.source.fingerprint(fingerprint)
-    }
-
-    fn below(&self, index: u64) -> Option<(&dyn Source, u64)> {
-        Some((&*self.source, index))
-    }
-
-    fn column(&self, field: usize, cx: &mut Context) -> Result<Option<Array>> {
-        if field + 1 < self.schema.len() { self.source.column(field, cx) } else { Ok(None) }
+    fn apply(
+        &self,
+        _: &[Field],
+        Values { held, source, index }: &mut Values,
+        _: &mut Rng,
+        _: &mut Context,
+    ) -> Result<()> {
+        let text = |path: PathBuf| {
+            let path = path.as_os_str().as_encoded_bytes();
+            let parts = source
+                .archive_len(*index)
+                .and_then(|len| Some([path.get(..len)?, b"::", path.get(len + 1..)?].concat()));
+            Value::Text(String::from_utf8_lossy(parts.as_deref().unwrap_or(path)).into_owned())
+        };
+        held.push(match self {
+            Self::Index(_) => Value::scalar(DType::I64, &index.to_ne_bytes())?,
+            Self::Path(_) => source.origin(*index).map_or(Value::Missing, text),
+        });
+        Ok(())
     }
 }

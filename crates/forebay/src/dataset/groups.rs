@@ -1,12 +1,11 @@
-//! Subsets by the values of fields: filters and splits.
+//! Subsets by the values of fields.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use forebay_core::{DType, Error, Field, Kind, Result, Value};
 
-use super::subset::{Gathered, Indices};
+use super::subset::Gathered;
 use super::{Dataset, Interrupt};
-use crate::order::{Permutation, Purpose};
 
 /// A single value, for comparing. Numbers are equal if their values are, whatever their types.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,7 +34,7 @@ impl Cell {
         }
     }
 
-    fn of(value: &Value) -> Result<Self> {
+    pub(super) fn of(value: &Value) -> Result<Self> {
         let number = |dtype: DType, bytes| {
             dtype.read_integer(bytes).map(Self::Integer).or(dtype.read_float(bytes).map(Self::number))
         };
@@ -67,41 +66,6 @@ impl Cell {
     }
 }
 
-/// The sizes of the parts of a split.
-#[derive(Clone, Debug)]
-pub enum Shares {
-    /// Fractions that add up to 1.
-    Fractions(Vec<f64>),
-    /// Numbers of samples that add up to all.
-    Counts(Vec<u64>),
-}
-
-impl Shares {
-    /// The counts for `len` samples. Those left by rounding down go to the largest remainders.
-    fn counts(&self, len: u64) -> Result<Vec<u64>> {
-        match self {
-            Self::Counts(counts) if counts.iter().map(|&count| u128::from(count)).sum::<u128>() == len.into() => {
-                Ok(counts.clone())
-            }
-            Self::Fractions(shares)
-                if shares.iter().all(|&s| s >= 0.0) && (shares.iter().sum::<f64>() - 1.0).abs() < 1e-6 =>
-            {
-                let total: f64 = shares.iter().sum();
-                let exact: Vec<_> = shares.iter().map(|share| share / total * len as f64).collect();
-                let mut counts: Vec<_> = exact.iter().map(|&exact| exact as u64).collect();
-                let mut parts: Vec<_> = (0..counts.len()).collect();
-                parts.sort_by(|&a, &b| exact[b].fract().total_cmp(&exact[a].fract()));
-                let left = len.saturating_sub(counts.iter().sum());
-                parts.into_iter().cycle().take(left as usize).for_each(|part| counts[part] += 1);
-                Ok(counts)
-            }
-            _ => {
-                Err(Error::usage(format!("a split takes fractions that add up to 1, or counts that add up to {len}.")))
-            }
-        }
-    }
-}
-
 impl Dataset {
     /// The samples in which each field named has one of the values given for it.
     pub fn filter(&self, conditions: &[(String, Vec<Cell>)]) -> Result<Self> {
@@ -128,55 +92,5 @@ impl Dataset {
             Ok(())
         })?;
         Ok(self.subset(kept.finish()?))
-    }
-
-    /// Deals the samples out at random. With `by`, all that share a value of that field land in one part.
-    pub fn split(&self, shares: &Shares, by: Option<&str>, seed: u64) -> Result<Vec<Self>> {
-        self.split_until(shares, by, seed, &|| Ok(()))
-    }
-
-    #[doc(hidden)]
-    pub fn split_until(&self, shares: &Shares, by: Option<&str>, seed: u64, interrupt: Interrupt) -> Result<Vec<Self>> {
-        let (counts, key) = (shares.counts(self.len())?, Purpose::Split.key(seed, 0));
-        let Some(by) = by else {
-            let (permutation, mut end) = (Permutation::new(self.len(), key), 0);
-            let part = |count| {
-                end += count;
-                self.subset(Indices::Permuted(permutation.clone(), end - count..end))
-            };
-            return Ok(counts.into_iter().map(part).collect());
-        };
-
-        let (mut groups, mut index) = (BTreeMap::<Cell, Gathered>::new(), 0);
-        self.scan(&[by], interrupt, |values| {
-            groups.entry(Cell::of(values[0])?).or_default().push(index)?;
-            index += 1;
-            Ok(())
-        })?;
-        let mut groups: Vec<_> = groups.into_values().collect();
-        key.rng().shuffle(&mut groups);
-        let mut parts_left = counts.iter().filter(|&&count| count > 0).count();
-        if groups.len() < parts_left {
-            let groups = groups.len();
-            return Err(Error::usage(format!(
-                "{by:?} has {groups} values, too few for {parts_left} parts. Ask for fewer."
-            )));
-        }
-        // Each part takes groups while that brings it nearer to its goal, but one at least, and leaves one for each
-        // part after it.
-        let (mut goal, mut dealt) = (0, 0);
-        let deal = |count: u64| {
-            let (mut indices, before) = (Gathered::default(), dealt);
-            (goal, parts_left) = (goal + count, parts_left - usize::from(count > 0));
-            while count > 0
-                && groups.len() > parts_left
-                && let Some(group) = groups.pop_if(|group| dealt == before || 2 * dealt + group.count() <= 2 * goal)
-            {
-                dealt += group.count();
-                indices.add(group)?;
-            }
-            Ok(self.subset(indices.finish()?))
-        };
-        counts.into_iter().map(deal).collect()
     }
 }

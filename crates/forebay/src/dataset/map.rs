@@ -1,9 +1,13 @@
-//! Native steps.
+//! Steps on a dataset. All of them run in a [`Mapped`].
 
 use std::sync::Arc;
 
-use forebay_core::{Array, Context, DType, Error, Field, Fingerprint, Output, Result, Schema, Source, Step, Value};
-use smallvec::SmallVec;
+use forebay_core::signal::Signal;
+use forebay_core::storage::{Ahead, Wanted};
+use forebay_core::{
+    Array, Context, DType, Error, Field, Fingerprint, Output, Renumbered, Result, Schema, Slots, Source, Step, Value,
+    Values,
+};
 
 use super::Dataset;
 
@@ -23,28 +27,15 @@ impl Dataset {
         step.check()?;
         let schema = self.schema()?;
         let targets = on.map_or_else(|| step.targets(schema), |on| positions(schema, on))?;
-        let mut results: Vec<_> = targets.iter().map(|&target| schema[target].clone()).collect();
-        step.describe(&mut results)?;
-        results.iter_mut().for_each(|field| field.encoded = step.decodes_to());
         let (moves_pixels, changes_signal) =
             (step.moves_pixels(), targets.iter().any(|&target| schema[target].is_signal));
-        let mut fields = schema.to_vec();
-        targets.iter().zip(&results).for_each(|(&target, result)| fields[target] = result.clone());
-        let (is_random, stream) = (step.is_random(), self.lineage.random_steps);
-        let mut mapped = self.with(Mapped {
-            source: self.source.clone(),
-            step,
-            targets,
-            results,
-            stream,
-            schema: Schema::new(fields)?,
-        });
-        mapped.lineage.random_steps += u64::from(is_random);
+        let mut mapped = self.with(Mapped::new(self, step.clone(), targets)?);
+        mapped.lineage.random_steps += u64::from(step.is_random());
         if changes_signal {
             mapped = mapped.with_computed_signals();
         }
-        // Positions in a picture would no longer hold.
-        let kept = schema.iter().filter(|field| !(moves_pixels && field.is_coordinates));
+        // Positions in an image would no longer hold.
+        let kept = mapped.schema()?.iter().filter(|field| !(moves_pixels && field.is_coordinates));
         mapped.select(&kept.map(|field| &field.name).collect::<Vec<_>>())
     }
 }
@@ -58,13 +49,11 @@ pub(super) fn positions(schema: &Schema, on: &[impl AsRef<str>]) -> Result<Vec<u
     Ok(positions)
 }
 
-pub(super) type Held = SmallVec<[Value; 2]>;
-
 /// Holds back some fields. All others pass through, and still go straight to their place.
 struct Holding<'a> {
     out: &'a mut dyn Output,
     targets: &'a [usize],
-    held: Held,
+    held: &'a mut [Value],
 }
 
 impl Output for Holding<'_> {
@@ -89,34 +78,53 @@ impl Output for Holding<'_> {
     }
 }
 
-/// Reads a sample into `out`, letting `change` at the fields `targets` on the way, unless none of them is wanted.
-pub(super) fn read_changed(
-    (source, index): (&dyn Source, u64),
-    targets: &[usize],
-    out: &mut dyn Output,
-    cx: &mut Context,
-    change: impl FnOnce(&mut Held, &mut Context) -> Result<()>,
-) -> Result<()> {
-    if !targets.iter().any(|&target| out.wants(target)) {
-        return source.read(index, out, cx);
-    }
-    let mut holding = Holding { out, targets, held: targets.iter().map(|_| Value::Missing).collect() };
-    source.read(index, &mut holding, cx)?;
-    let Holding { out, mut held, .. } = holding;
-    change(&mut held, cx)?;
-    targets
-        .iter()
-        .zip(held)
-        .try_for_each(|(&target, value)| if out.wants(target) { out.put(target, value, cx) } else { Ok(()) })
-}
-
-struct Mapped {
+pub(super) struct Mapped {
     source: Arc<dyn Source>,
     step: Arc<dyn Step>,
+    /// The fields of the source that the step takes.
     targets: Vec<usize>,
+    /// The fields that it gives, and their places here.
     results: Vec<Field>,
+    places: Vec<usize>,
+    /// For each field of the source that passes it by, its place here.
+    passing: Vec<Option<usize>>,
     stream: u64,
     schema: Schema,
+}
+
+impl Mapped {
+    pub fn new(dataset: &Dataset, step: Arc<dyn Step>, targets: Vec<usize>) -> Result<Self> {
+        let before = dataset.schema()?;
+        let mut results: Vec<_> = targets.iter().map(|&target| before[target].clone()).collect();
+        step.describe(&mut results)?;
+        results.iter_mut().for_each(|field| field.encoded = step.decodes_to());
+        let mut order: Vec<_> = (0..before.len()).filter(|field| !targets.contains(field)).map(Some).collect();
+        let first = targets.iter().copied().min().unwrap_or(order.len());
+        let places =
+            if results.len() == targets.len() { targets.clone() } else { (first..first + results.len()).collect() };
+        let mut rising = places.clone();
+        rising.sort_unstable();
+        rising.into_iter().for_each(|place| order.insert(place, None));
+        let mut given: Vec<_> = places.iter().zip(&results).collect();
+        given.sort_by_key(|(place, _)| std::cmp::Reverse(**place));
+        let (mut fields, mut passing) = (Vec::new(), vec![None; before.len()]);
+        for (place, own) in order.into_iter().enumerate() {
+            own.inspect(|&own| passing[own] = Some(place));
+            fields.extend(own.map(|own| &before[own]).or_else(|| Some(given.pop()?.1)).cloned());
+        }
+        let (source, stream) = (dataset.source.clone(), dataset.lineage.random_steps);
+        Ok(Self { source, step, targets, results, places, passing, stream, schema: Schema::new(fields)? })
+    }
+
+    /// The field of the source that passes by to become `field`.
+    fn passed(&self, field: usize) -> Option<usize> {
+        self.passing.iter().position(|&place| place == Some(field))
+    }
+
+    #[inline]
+    fn read_holding(&self, values: &mut Values, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
+        self.source.read(values.index, &mut Holding { out, targets: &self.targets, held: &mut values.held }, cx)
+    }
 }
 
 impl Source for Mapped {
@@ -129,12 +137,26 @@ impl Source for Mapped {
     }
 
     fn read(&self, index: u64, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
-        if self.results[0].encoded.is_some() && out.wants_encoded(self.targets[0]) {
+        if self.step.decodes_to().is_some() && out.wants_encoded(self.places[0]) {
             return self.source.read(index, out, cx);
+        } else if !self.places.iter().any(|&place| out.wants(place)) {
+            return self.source.read(index, &mut Renumbered { out, places: &self.passing }, cx);
         }
-        read_changed((&*self.source, index), &self.targets, out, cx, |values, cx| {
-            self.step.apply(&self.results, values, &mut cx.draws.then(self.stream).rng(), cx)
-        })
+        let mut values =
+            Values { held: self.targets.iter().map(|_| Value::Missing).collect(), source: &*self.source, index };
+        match self.places.len() == self.targets.len() {
+            true => self.read_holding(&mut values, out, cx)?,
+            false => self.read_holding(&mut values, &mut Renumbered { out, places: &self.passing }, cx)?,
+        }
+        self.step.apply(&self.results, &mut values, &mut cx.draws.then(self.stream).rng(), cx)?;
+        self.places
+            .iter()
+            .zip(values.held)
+            .try_for_each(|(&place, value)| if out.wants(place) { out.put(place, value, cx) } else { Ok(()) })
+    }
+
+    fn read_many(&self, indices: &[u64], field: usize, out: &mut dyn Slots, cx: &mut Context) -> Result<bool> {
+        self.passed(field).map_or(Ok(false), |field| self.source.read_many(indices, field, out, cx))
     }
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
@@ -146,7 +168,19 @@ impl Source for Mapped {
         Some((&*self.source, index))
     }
 
+    fn byte_ranges<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
+        let is_applied = self.places.iter().any(|&place| wanted.has(place));
+        let taken = if is_applied { &self.targets[..] } else { &[] };
+        self.source.byte_ranges(index, wanted.below(&self.passing).with(taken), ahead);
+    }
+
     fn column(&self, field: usize, cx: &mut Context) -> Result<Option<Array>> {
-        if self.targets.contains(&field) { Ok(None) } else { self.source.column(field, cx) }
+        self.passed(field).map_or(Ok(None), |field| self.source.column(field, cx))
+    }
+
+    fn signal(&self, index: u64, cx: &mut Context) -> Result<Option<Arc<dyn Signal>>> {
+        let Some(signal) = self.source.signal(index, cx)? else { return Ok(None) };
+        let is_changed = self.results.iter().any(|field| field.is_signal);
+        Ok(is_changed.then(|| self.step.over_signal(&signal, cx)).transpose()?.flatten().or(Some(signal)))
     }
 }

@@ -10,6 +10,7 @@ mod map;
 mod open;
 mod scan;
 mod signal;
+mod split;
 mod subset;
 
 use std::path::PathBuf;
@@ -24,8 +25,9 @@ use forebay_core::storage::{self, BlockCache};
 use forebay_core::{
     Collector, CompressedSize, Context, Error, ErrorKind, Fingerprint, Result, Schema, Source, Value, optional,
 };
-pub use groups::{Cell, Shares};
-pub use open::{open, open_sources, open_with};
+pub use groups::Cell;
+pub use open::{open, open_origin, open_with};
+pub use split::Shares;
 
 /// One sample's fields, by name.
 pub type Sample = Vec<(String, Value)>;
@@ -54,6 +56,7 @@ type Summarise = dyn Fn() -> Result<Summary> + Send + Sync;
 pub(crate) struct Lineage {
     classes: Option<Arc<[String]>>,
     summarise: Option<Arc<Summarise>>,
+    explanation: Option<Arc<str>>,
     /// The random steps so far, which numbers the stream of the next.
     pub random_steps: u64,
     pub has_callable: bool,
@@ -118,6 +121,14 @@ impl Dataset {
     /// The files that were opened, if any. For a folder this looks at every file.
     pub fn summary(&self) -> Result<Option<Summary>> {
         self.lineage.summarise.as_ref().map(|summarise| summarise()).transpose()
+    }
+
+    /// What its files were taken for and why, where the labels are from, and what was left out: a line for each fact.
+    pub fn explain(&self) -> &str {
+        self.lineage
+            .explanation
+            .as_deref()
+            .unwrap_or("format: memory\nreading: a sample for each row or recording that was passed\n")
     }
 
     /// The file that sample `index` lies in.

@@ -6,7 +6,7 @@ use forebay_core::storage::BlockCache;
 use forebay_core::{Array, Context, DType, Error, Output, Result, Value, byte_len, guarded, parallel};
 
 use super::{Dataset, Interrupt};
-use crate::loader::{Collate, Column, Loader, LoaderOptions};
+use crate::loader::{Batches, Collate, Column, Loader, LoaderOptions};
 
 impl Dataset {
     /// All of `field`: a view if it is stored as one array, and else a copy.
@@ -34,6 +34,14 @@ impl Dataset {
         }
     }
 
+    /// One pass over `fields`, each as a list, `rows` samples at a time.
+    #[doc(hidden)]
+    pub fn listed(&self, fields: &[impl AsRef<str>], rows: usize) -> Result<Batches> {
+        let mut options = LoaderOptions::new(rows);
+        options.collate_others = Collate::List;
+        Ok(Loader::new(self.select(fields)?, options)?.iter())
+    }
+
     /// Calls `each` with every sample's values of `fields`, in order.
     pub(super) fn scan(
         &self,
@@ -41,9 +49,7 @@ impl Dataset {
         interrupt: Interrupt,
         mut each: impl FnMut(&[&Value]) -> Result<()>,
     ) -> Result<()> {
-        let mut options = LoaderOptions::new(4096);
-        options.collate = fields.iter().map(|&field| (field.to_owned(), Collate::List)).collect();
-        let (mut batches, mut row) = (Loader::new(self.select(fields)?, options)?.iter(), 0);
+        let (mut batches, mut row) = (self.listed(fields, 4096)?, 0);
         while let Some(batch) = batches.next_until(interrupt)? {
             let columns: Vec<_> = fields.iter().filter_map(|field| batch.list(field)).collect();
             let mut values = Vec::new();

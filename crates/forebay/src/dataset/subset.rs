@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use forebay_core::{Array, Block, Context, Fingerprint, Output, Result, Schema, Source, Spans, limits};
+use forebay_core::{Array, Block, Context, Fingerprint, Output, Result, Schema, Slots, Source, Spans, limits};
+use smallvec::SmallVec;
 
 use super::Dataset;
 use crate::order::Permutation;
@@ -38,6 +39,10 @@ impl Gathered {
 
     pub fn count(&self) -> u64 {
         self.0.iter().map(|run| run.end - run.start).sum()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = u64> {
+        self.0.iter().cloned().flatten()
     }
 
     pub fn add(&mut self, other: Self) -> Result<()> {
@@ -119,6 +124,15 @@ impl Source for Subset {
 
     fn read(&self, index: u64, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
         self.source.read(self.at(index), out, cx)
+    }
+
+    fn read_many(&self, indices: &[u64], field: usize, out: &mut dyn Slots, cx: &mut Context) -> Result<bool> {
+        self.source.read_many(
+            &indices.iter().map(|&index| self.at(index)).collect::<SmallVec<[_; 64]>>(),
+            field,
+            out,
+            cx,
+        )
     }
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {

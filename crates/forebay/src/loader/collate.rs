@@ -1,8 +1,9 @@
 //! Joining the values that did not go straight into a batch's array.
 
+use forebay_core::random::Key;
 use std::sync::Arc;
 
-use forebay_core::{Array, Buffer, BufferPool, DType, Error, Field, Result, Shape, Value, byte_len};
+use forebay_core::{Array, BatchStep, Buffer, BufferPool, DType, Error, Field, Result, Schema, Shape, Value, byte_len};
 
 use super::Column;
 
@@ -163,4 +164,19 @@ fn copy_padded((from, shape): (&[u8], &[usize]), (to, padded): (&mut [u8], &[usi
         shape[0] * step
     };
     to[written..].fill(0);
+}
+
+/// Applies `step` to the `columns` of a batch, which has the fields `schema`.
+pub fn mix(step: &dyn BatchStep, (schema, columns): (&Schema, &mut [(String, Column)]), key: Key) -> Result<()> {
+    let targets = step.targets(schema)?;
+    let take = |&target: &usize| match std::mem::replace(&mut columns[target].1, Column::Listed(Vec::new())) {
+        Column::Stacked(array) => Ok(array),
+        Column::Listed(_) => {
+            Err(Error::usage(format!("{step:?} needs {} stacked. Leave it out of collate=.", schema[target])))
+        }
+    };
+    let mut arrays = targets.iter().map(take).collect::<Result<Vec<_>>>()?;
+    step.apply(&mut arrays, &mut key.rng())?;
+    targets.into_iter().zip(arrays).for_each(|(target, array)| columns[target].1 = Column::Stacked(array));
+    Ok(())
 }

@@ -2,13 +2,13 @@
 #![allow(unsafe_code)]
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
 
-use forebay_core::fork::lock;
 use forebay_core::{Array, Buffer, BufferPool, DType, Result, Shape, byte_len};
 
 use super::reservation::Reservation;
+use super::sync::{AtomicUsize, Mutex, lock};
 
 /// One field's array. The first sample to arrive decides its type and shape.
 struct Stack {
@@ -92,10 +92,16 @@ impl Claim<'_> {
         &self.grid.reservation
     }
 
-    /// The place of `row` in the array of `field`, unless that array holds another type or shape.
+    /// The place of `rows` in the array of `field`, unless that array holds another type or shape.
     #[inline]
-    pub fn slot(&mut self, row: usize, field: usize, dtype: DType, shape: &[usize]) -> Result<Option<&mut [u8]>> {
-        assert!(self.rows.contains(&row));
+    pub fn slot(
+        &mut self,
+        rows: Range<usize>,
+        field: usize,
+        dtype: DType,
+        shape: &[usize],
+    ) -> Result<Option<&mut [u8]>> {
+        assert!(self.rows.start <= rows.start && rows.end <= self.rows.end);
         let make = || {
             let row_bytes = byte_len(dtype.size(), shape)?;
             let bytes = row_bytes.saturating_mul(self.grid.capacity);
@@ -115,8 +121,10 @@ impl Claim<'_> {
             return Ok(None);
         }
         // SAFETY: the buffer has `grid.rows` initialised rows, whose memory does not move with it, and it stays in the
-        // stack while any claim lives. No other claim has this row, and `&mut self` rules out a second slice.
-        Ok(Some(unsafe { std::slice::from_raw_parts_mut(stack.start.add(row * stack.row_bytes), stack.row_bytes) }))
+        // stack while any claim lives. No other claim has these rows, and `&mut self` rules out a second slice.
+        Ok(Some(unsafe {
+            std::slice::from_raw_parts_mut(stack.start.add(rows.start * stack.row_bytes), rows.len() * stack.row_bytes)
+        }))
     }
 
     /// Gives the rows up. The claim that ends last gets each field's array, if it has one.

@@ -1,22 +1,20 @@
 //! The making of one batch, by any number of threads.
 
-use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use forebay_core::fork::lock;
 use forebay_core::random::Key;
 use forebay_core::storage::{Ahead, Touched, Upcoming, Wanted};
-use forebay_core::{
-    Array, Context, DType, Error, ErrorKind, Output, Result, Stage, StageTimes, Value, guarded, limits, optional,
-};
+use forebay_core::{Array, Context, Error, ErrorKind, Field, Result, Stage, byte_len, guarded, optional};
 use smallvec::SmallVec;
 
-use super::collate::Joiner;
+use super::collate::{Joiner, mix};
 use super::grid::{Claim, Grid};
 use super::reservation::Reservation;
+use super::rows::{PartialBatch, Row, Rows};
+use super::sync::{AtomicBool, AtomicUsize, Condvar, Mutex, lock};
 use super::{Batch, Collate, Column, Setup};
 use crate::order::{Order, Purpose};
 
@@ -26,6 +24,8 @@ const RUN: Duration = Duration::from_micros(150);
 const GROUP: usize = 8;
 /// The disk is told of this many rows at once, and up to four times as many ahead of their turn.
 const PREFETCHED: usize = 256;
+/// A field of up to this many bytes is read for a whole run at once. For larger ones, fetching ahead gains more.
+const TINY: usize = 256;
 /// The substitutes that are tried for one bad sample.
 const SUBSTITUTES: u64 = 100;
 
@@ -36,6 +36,10 @@ pub struct Epoch {
     draws: Key,
     substitutes: Key,
     collate: Vec<Collate>,
+    /// The fields that are stacked and tiny.
+    tiny: Vec<usize>,
+    /// Names the draws of batch steps.
+    mixing: Key,
 }
 
 impl Epoch {
@@ -44,44 +48,16 @@ impl Epoch {
         let how = |name| {
             options.collate.iter().find(|(field, _)| field == name).map_or(options.collate_others, |(_, how)| *how)
         };
-        let collate = setup.dataset.schema()?.names().map(how).collect();
+        let (schema, mixing) = (setup.dataset.schema()?, Purpose::Batches.key(options.seed, epoch));
+        let collate: Vec<_> = schema.names().map(how).collect();
+        let bytes = |field: &Field| byte_len(field.dtype?.size(), &field.fixed_shape()?).ok();
+        let is_tiny = |&field: &usize| {
+            collate[field] == Collate::Stack && bytes(&schema[field]).is_some_and(|bytes| bytes <= TINY)
+        };
+        let tiny = (0..schema.len().min(64)).filter(is_tiny).collect();
         let (draws, substitutes) =
             (Purpose::Draws.key(options.seed, epoch), Purpose::Substitutes.key(options.seed, epoch));
-        Ok(Self { order: setup.order(epoch), draws, substitutes, collate, setup })
-    }
-}
-
-/// What threads have made of their rows, besides what they wrote into the grid.
-#[derive(Default)]
-struct PartialBatch {
-    /// Field, row and value.
-    loose: Vec<(usize, usize, Value)>,
-    /// Their bytes, as far as the reservation lacks them.
-    uncounted: usize,
-    /// Row, and why a sample was skipped there.
-    skipped: Vec<(usize, Error)>,
-    /// Row, and the substitute that it holds.
-    substitutes: Vec<(usize, u64)>,
-    /// The first row that failed, and why.
-    failure: Option<(usize, Error)>,
-    warnings: Vec<Cow<'static, str>>,
-    times: StageTimes,
-    touched: Touched,
-}
-
-impl PartialBatch {
-    fn add(&mut self, other: Self) {
-        let len = self.loose.len() + other.loose.len();
-        match limits::make_room(&mut self.loose, len) {
-            Ok(()) => self.loose.extend(other.loose),
-            Err(error) => _ = self.failure.get_or_insert((usize::MAX, error)),
-        }
-        self.skipped.extend(other.skipped);
-        self.substitutes.extend(other.substitutes);
-        self.failure = self.failure.take().into_iter().chain(other.failure).min_by_key(|(row, _)| *row);
-        self.warnings.extend(other.warnings);
-        self.touched.add(other.touched);
-        self.times.iter_mut().zip(other.times).for_each(|(sum, time)| *sum += time);
+        Ok(Self { order: setup.order(epoch), draws, substitutes, collate, tiny, mixing, setup })
     }
 }
 
@@ -103,50 +79,6 @@ pub struct Job {
     result: Mutex<(Option<Result<Batch>>, bool)>,
     finished: Condvar,
     is_finished: AtomicBool,
-}
-
-/// Where one sample goes.
-struct Row<'a, 'g> {
-    claim: &'a mut Claim<'g>,
-    row: usize,
-    collate: &'a [Collate],
-    partial: &'a mut PartialBatch,
-}
-
-impl Output for Row<'_, '_> {
-    fn wants(&self, _: usize) -> bool {
-        true
-    }
-
-    #[inline]
-    fn slot(&mut self, field: usize, dtype: DType, shape: &[usize]) -> Result<Option<&mut [u8]>> {
-        if self.collate[field] == Collate::Stack { self.claim.slot(self.row, field, dtype, shape) } else { Ok(None) }
-    }
-
-    fn put(&mut self, field: usize, value: Value, cx: &mut Context) -> Result<()> {
-        if let Value::Deferred(deferred) = &value
-            && let Some(slot) = self.slot(field, deferred.dtype(), &deferred.shape())?
-        {
-            return deferred.render(slot, cx);
-        }
-        if let Value::Array(array) = &value
-            && let Some(slot) = self.slot(field, array.dtype(), array.shape())?
-        {
-            slot.copy_from_slice(array.bytes());
-            return Ok(());
-        }
-        let value = match value.resolve(cx)? {
-            // Padding copies it anyway; in a list it must be the caller's own.
-            Value::Array(array) if self.collate[field] != Collate::Pad => Value::Array(array.into_owned()?),
-            Value::Bytes(bytes) => Value::Bytes(bytes.detached()?),
-            value => value,
-        };
-        self.partial.uncounted += size_of::<Value>() + value.size();
-        if self.partial.uncounted >= 256 << 10 {
-            self.claim.reservation().grow_loosely(std::mem::take(&mut self.partial.uncounted))?;
-        }
-        limits::push(&mut self.partial.loose, (field, self.row, value))
-    }
 }
 
 /// Does `work` that only saves time. Whatever is wrong with a sample shows when it is read.
@@ -231,7 +163,7 @@ impl Job {
         self.epoch.setup.cold.width().is_some()
     }
 
-    /// The rows to announce next, if the first `done` have been.
+    /// The rows to prefetch next, if the first `done` have been.
     fn to_prefetch(&self, done: usize) -> Option<Range<usize>> {
         let claimed = (self.is_cold() && self.has_work()).then(|| self.grid.claimed())?;
         let rows = done.max(claimed)..self.grid.rows().min(done.max(claimed) + PREFETCHED);
@@ -262,7 +194,14 @@ impl Job {
         let (source, indices) = (&*self.epoch.setup.dataset.source, self.indices(rows.clone()));
         let mut places = [Upcoming::default(); 2 * GROUP];
         cx.cold = self.epoch.setup.cold.width();
-        for (i, (row, &index)) in rows.clone().zip(&indices).enumerate() {
+        // What fails here fails again sample by sample, where the error can name one.
+        let tiny = self.epoch.tiny.iter().take(if cx.cold.is_none() && rows.len() > 1 { 64 } else { 0 });
+        let is_read = |&&field: &&usize| {
+            optional(|| source.read_many(&indices, field, &mut Rows(&mut claim, field), cx)) == Some(true)
+        };
+        let done = tiny.filter(is_read).fold(0u64, |done, field| done | 1 << field);
+        let left = if done.count_ones() as usize == self.epoch.collate.len() { 0 } else { rows.len() };
+        for (i, (row, &index)) in rows.clone().zip(&indices).enumerate().take(left) {
             if self.cancelled.load(Ordering::Relaxed) {
                 cx.touched = Touched::default();
                 return false;
@@ -274,7 +213,7 @@ impl Job {
             }
             // What the sample before did not fetch of this one, it is best to ask for at once.
             std::mem::replace(&mut cx.upcoming, std::mem::take(&mut places[(i + 1) % (2 * GROUP)])).fetch();
-            if let Err(error) = self.fill(&mut claim, (row, index), &mut partial, cx) {
+            if let Err(error) = self.fill(&mut claim, (row, index, done), &mut partial, cx) {
                 partial.failure = Some((row, error));
                 // Earlier rows are all claimed, so the first failure is among those under way. The rest is spared.
                 self.grid.claim(usize::MAX).map(Claim::end);
@@ -336,15 +275,15 @@ impl Job {
     fn fill(
         &self,
         claim: &mut Claim,
-        (row, mut index): (usize, u64),
+        (row, mut index, done): (usize, u64, u64),
         partial: &mut PartialBatch,
         cx: &mut Context,
     ) -> Result<()> {
-        let Epoch { setup, order, draws, substitutes, collate } = &*self.epoch;
+        let Epoch { setup, order, draws, substitutes, collate, .. } = &*self.epoch;
         let (position, kept) = (self.position + row as u64, partial.loose.len());
         cx.draws = draws.then(position);
         for attempt in 0..=SUBSTITUTES {
-            let out = &mut Row { claim, row, collate, partial };
+            let out = &mut Row { claim, row, collate, partial, done: if attempt == 0 { done } else { 0 } };
             let Err(error) = guarded(|| setup.dataset.source.read(index, out, cx)) else {
                 partial.substitutes.extend((attempt > 0).then_some((row, index)));
                 return Ok(());
@@ -397,6 +336,9 @@ impl Job {
                 Joiner { field, pool: &setup.buffers, describe: &describe }.join(how, samples, stacked, loose)?;
             columns.push((field.name.clone(), column));
             lengths.extend(length.map(|length| (format!("{}_length", field.name), Column::Stacked(length))));
+        }
+        for (step, number) in setup.options.batch_steps.iter().zip(0..) {
+            mix(&**step, (setup.dataset.schema()?, &mut columns), self.epoch.mixing.then(self.position).then(number))?;
         }
         columns.extend(lengths);
         skipped.sort_by_key(|(row, _)| *row);

@@ -12,8 +12,12 @@ mod job;
 mod options;
 mod progress;
 mod reservation;
+mod rows;
 mod schedule;
 mod stats;
+mod sync;
+#[cfg(test)]
+mod tests;
 mod workers;
 
 use std::collections::BTreeMap;
@@ -74,7 +78,7 @@ struct Memory {
     stats: Stats,
     skipped: BTreeMap<u64, Error>,
     /// The next epoch, if its first batches are already being made.
-    anticipated: Option<run::EpochIter>,
+    anticipated: Option<epoch_iter::EpochIter>,
     gauge: Gauge,
 }
 

@@ -1,6 +1,8 @@
 //! What a user can say about how to load.
 
-use forebay_core::{Error, Result};
+use std::sync::Arc;
+
+use forebay_core::{BatchStep, Error, Result};
 
 use super::Collate;
 use crate::Dataset;
@@ -29,6 +31,8 @@ pub struct LoaderOptions {
     pub collate: Vec<(String, Collate)>,
     /// How all other fields are joined.
     pub collate_others: Collate,
+    /// What is done to each batch once it is joined.
+    pub batch_steps: Vec<Arc<dyn BatchStep>>,
     /// A weight for each sample, to draw by with replacement.
     pub weights: Option<Vec<f64>>,
     /// This process's number among `world_size`.
@@ -62,6 +66,7 @@ impl LoaderOptions {
             memory: None,
             collate: Vec::new(),
             collate_others: Collate::Stack,
+            batch_steps: Vec::new(),
             weights: None,
             rank: 0,
             world_size: 1,
@@ -80,6 +85,7 @@ impl LoaderOptions {
         require(self.batch_size.checked_mul(self.world_size).is_some(), "batch_size is too large.")?;
         require(self.prefetch_factor != Some(0), "prefetch_factor must be at least 1.")?;
         require(self.num_workers.is_none_or(|threads| threads <= 4096), "num_workers must be at most 4096.")?;
+        self.batch_steps.iter().try_for_each(|step| step.targets(dataset.schema()?).map(drop))?;
         for (name, collate) in &self.collate {
             let schema = dataset.schema()?;
             let field = &schema[schema.position(name)?];

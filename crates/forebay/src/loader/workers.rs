@@ -3,15 +3,14 @@
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, RwLock};
-use std::thread;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, PoisonError};
 
-use forebay_core::fork::lock;
 use forebay_core::{Context, Helpers, ScratchPool, parallel};
 
 use super::Setup;
 use super::job::Job;
+use super::sync::{AtomicBool, AtomicUsize, Condvar, Mutex, MutexGuard, RwLock, lock, thread};
 
 /// Work on one large sample that idle threads may join. Each helper holds a read lock while it helps, so taking the
 /// write lock waits for them all.
@@ -45,7 +44,7 @@ pub struct Workers {
     may_stand_in: bool,
     /// For threads beyond the cores.
     scratch_pool: Arc<ScratchPool>,
-    /// Whether it starts with such threads, so that all take turns at the desks.
+    /// Whether it starts with such threads, so that all take turns with scratch memory.
     is_crowded: bool,
 }
 
@@ -180,7 +179,7 @@ impl WorkQueue {
                 job.prefetch();
             } else if let Some(job) = queue.jobs.front().cloned() {
                 drop(queue);
-                // While reads are cold, a new job must not wait for its turn to be announced.
+                // While reads are cold, a new job must not wait for its turn to be prefetched.
                 while !relieved() && job.work(cx) && !job.is_cold() {}
             } else {
                 cx.rest();

@@ -19,6 +19,7 @@ pub enum Purpose {
     Substitutes = 3,
     Split = 4,
     Blocks = 5,
+    Batches = 6,
 }
 
 impl Purpose {

@@ -13,13 +13,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 pub use encode::{Encode, encode_jpeg, encode_png};
 use forebay_core::random::Rng;
 use forebay_core::{
-    Array, Bytes, Codec, Color, Context, DType, Error, Field, Kind, Result, Schema, Stage, Step, Value, limits,
+    Array, Bytes, Codec, Color, Context, DType, Error, Field, Kind, Result, Schema, Stage, Step, Value, Values, limits,
 };
 use stored::Stored;
 pub use stored::luma;
 
 use crate::geometry::{Interpolation, Rect, Scale, Size};
-use crate::picture::{Picture, rows_of};
+use crate::lazy_image::{LazyImage, rows_of};
 
 fn damaged(codec: Codec, why: impl Display) -> Error {
     let why = why.to_string();
@@ -58,13 +58,13 @@ fn codec_of(bytes: &[u8]) -> Result<Codec> {
     Codec::sniff(bytes).ok_or_else(|| match bytes.len() {
         0 => Error::damaged("the file is empty"),
         _ => Error::format(
-            "this is not a JPEG, PNG, WebP, TIFF or BMP picture. Remove it, or convert it to one; for bare pixels, pass shape=.",
+            "this is not a JPEG, PNG, WebP, TIFF or BMP image. Remove it, or convert it to one; for bare pixels, pass shape=.",
         ),
     })
 }
 
-/// The height and width of an encoded picture.
-pub fn picture_size(bytes: &[u8], cx: &mut Context) -> Result<Size> {
+/// The height and width of an encoded image.
+pub fn image_size(bytes: &[u8], cx: &mut Context) -> Result<Size> {
     match codec_of(bytes)? {
         Codec::Jpeg => check_size(Codec::Jpeg, jpeg::size(bytes)?),
         Codec::Png => check_size(Codec::Png, png::size(bytes)?),
@@ -90,13 +90,13 @@ impl Encoded {
     pub fn reduction(&self, crop: Rect, scale: &Scale) -> usize {
         let blends = scale.antialias && scale.filter != Interpolation::Nearest;
         let room = (crop.height / scale.to.0.max(1)).min(crop.width / scale.to.1.max(1));
-        // For a small picture, the tables of that decoder cost more than it saves.
+        // For a small image, the tables of that decoder cost more than it saves.
         let pays = self.may_reduce && blends && self.size.0 * self.size.1 >= 200 * 200;
         let factor = [8, 4, 2].into_iter().find(|&factor| factor <= room && pays);
         factor.filter(|&factor| jpeg::gains_by_reducing(&self.bytes, factor)).unwrap_or(1)
     }
 
-    /// Calls `each` with the rows of `rect` in the picture after a [`reduction`](Self::reduction), top to bottom. A row
+    /// Calls `each` with the rows of `rect` in the image after a [`reduction`](Self::reduction), top to bottom. A row
     /// may have more bytes after it.
     pub fn rows(&self, (rect, reduction): (Rect, usize), cx: &mut Context, each: &mut dyn FnMut(&[u8])) -> Result<()> {
         let mut line = Vec::new();
@@ -122,7 +122,7 @@ impl Encoded {
     }
 }
 
-/// The step that turns encoded bytes into a picture.
+/// The step that turns encoded bytes into an image.
 #[derive(Clone, Debug)]
 pub struct Decode {
     color: Color,
@@ -165,12 +165,12 @@ impl Decode {
     }
 
     fn decode(&self, bytes: Bytes, cx: &mut Context) -> Result<Value> {
-        // A picture file cannot tell one channel from no axis for channels.
+        // An image file cannot tell one channel from no axis for channels.
         if self.description.shape.get(2) == Some(&Some(1)) {
-            let picture =
+            let image =
                 cx.timed(Stage::Decode, |cx| decode_stored(codec_of(&bytes)?, &bytes, cx)?.into_array(self.color, cx))?;
-            let (dtype, shape) = (picture.dtype(), [picture.shape()[0], picture.shape()[1], 1]);
-            return Array::new(dtype, &shape, picture.into_bytes()).map(Value::Array);
+            let (dtype, shape) = (image.dtype(), [image.shape()[0], image.shape()[1], 1]);
+            return Array::new(dtype, &shape, image.into_bytes()).map(Value::Array);
         }
         let codec = codec_of(&bytes)?;
         let size = match (self.color, codec) {
@@ -182,7 +182,7 @@ impl Decode {
                     .map(Value::Array);
             }
         };
-        Ok(Value::Deferred(Picture::encoded(Encoded {
+        Ok(Value::Deferred(LazyImage::encoded(Encoded {
             size: check_size(codec, size)?,
             bytes,
             codec,
@@ -201,7 +201,7 @@ impl Step for Decode {
         Ok((0..schema.len()).filter(|&field| schema[field].kind == Kind::Bytes).collect())
     }
 
-    fn describe(&self, fields: &mut [Field]) -> Result<()> {
+    fn describe(&self, fields: &mut Vec<Field>) -> Result<()> {
         for field in fields {
             (field.kind, field.dtype, field.shape) =
                 (self.description.kind, self.description.dtype, self.description.shape.clone());
@@ -209,8 +209,8 @@ impl Step for Decode {
         Ok(())
     }
 
-    fn apply(&self, _: &[Field], values: &mut [Value], _: &mut Rng, cx: &mut Context) -> Result<()> {
-        for value in values {
+    fn apply(&self, _: &[Field], values: &mut Values, _: &mut Rng, cx: &mut Context) -> Result<()> {
+        for value in values.iter_mut() {
             *value = match std::mem::take(value) {
                 Value::Bytes(bytes) => self.decode(bytes, cx)?,
                 other => other,

@@ -1,4 +1,4 @@
-//! WebP, BMP, GIF and PNM. Of an animation, the first frame is the picture.
+//! WebP, BMP, GIF and PNM. Of an animation, the first frame is the image.
 
 use std::borrow::Cow;
 use std::io::Cursor;

@@ -5,7 +5,7 @@ use forebay_core::{Array, Color, Context, DType, Error, Result};
 use crate::geometry::Size;
 
 pub const DEEP_WARNING: &str =
-    "16-bit pictures keep only their high byte. Open them with color=\"keep\" for their full depth.";
+    "16-bit images keep only their high byte. Open them with color=\"keep\" for their full depth.";
 
 /// Brightness, by Pillow's weights.
 #[inline]
@@ -91,7 +91,7 @@ pub fn unpack(row: &[u8], bits: u8, count: usize) -> impl Iterator<Item = u8> {
     row.iter().flat_map(samples).take(count)
 }
 
-/// A whole decoded picture.
+/// A whole decoded image.
 pub struct Stored {
     pub size: Size,
     pub layout: Layout,
@@ -105,7 +105,7 @@ impl Stored {
             Model::Numbers(dtype) if color == Color::Keep || (color == Color::Mask && dtype.is_integer()) => dtype,
             Model::Numbers(dtype) => {
                 return Err(Error::format(format!(
-                    "a picture of {dtype} is not read as colours. Open it with color=\"keep\"."
+                    "an image of {dtype} is not read as colours. Open it with color=\"keep\"."
                 )));
             }
             _ if layout.bits == 16 => DType::U16,
@@ -113,7 +113,7 @@ impl Stored {
         };
         let shape = |channels| if channels == 1 { vec![height, width] } else { vec![height, width, channels] };
         if pixels.len() != height * width * layout.pixel_bytes() {
-            return Err(Error::damaged("the picture has other pixels than its header says"));
+            return Err(Error::damaged("the image has other pixels than its header says"));
         }
         match color {
             Color::Rgb | Color::Gray => {

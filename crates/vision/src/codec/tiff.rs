@@ -1,4 +1,4 @@
-//! TIFF. Of several pages, the first is the picture.
+//! TIFF. Of several pages, the first is the image.
 
 use std::io::Cursor;
 

@@ -1,4 +1,4 @@
-//! Resizes a picture while its rows stream by, so that a thread holds a few rows and never a whole picture.
+//! Resizes an image while its rows stream by, so that a thread holds a few rows and never a whole image.
 //!
 //! As in Pillow, one axis is resized and then the other, with rounding to bytes in between.
 
@@ -14,7 +14,7 @@ use crate::geometry::{Rect, Scale};
 /// Kernels may read and write this far past the end of a row.
 const SLACK: usize = 64;
 
-/// A resize in progress. It keeps its memory from picture to picture.
+/// A resize in progress. It keeps its memory from image to image.
 #[derive(Default)]
 pub struct Resizer {
     across: Across,

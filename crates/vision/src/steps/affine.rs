@@ -1,19 +1,19 @@
 //! Rotations, and other affine changes.
 
 use forebay_core::random::Rng;
-use forebay_core::{Context, Field, Result, Schema, Step, Value};
+use forebay_core::{Context, Field, Result, Schema, Step, Values};
 
 use super::{check_range, move_together, require};
 use crate::geometry::{Interpolation, Move};
 use crate::targets;
 use crate::warp::Affine;
 
-/// How a turned or sheared picture is sampled.
+/// How a turned or sheared image is sampled.
 #[derive(Clone, Debug)]
 pub struct Sampling {
     /// Nearest, bilinear or bicubic.
     pub interpolation: Interpolation,
-    /// For what lies outside the picture: one value, or one for each channel.
+    /// For what lies outside the image: one value, or one for each channel.
     pub fill: Vec<f64>,
 }
 
@@ -50,7 +50,7 @@ fn check_center(step: &str, center: Option<(f64, f64)>) -> Result<()> {
 pub struct RandomRotation {
     /// The range of the angle.
     pub degrees: (f64, f64),
-    /// Whether the result grows to hold the whole picture.
+    /// Whether the result grows to hold the whole image.
     pub expand: bool,
     /// The (x, y) that stays in place; by default the middle.
     pub center: Option<(f64, f64)>,
@@ -77,13 +77,13 @@ impl Step for RandomRotation {
         self.sampling.check("RandomRotation")
     }
 
-    fn describe(&self, fields: &mut [Field]) -> Result<()> {
+    fn describe(&self, fields: &mut Vec<Field>) -> Result<()> {
         targets::mark("RandomRotation", fields)?;
         fields.iter_mut().filter(|_| self.expand).for_each(|field| targets::set_size(field, (None, None)));
         Ok(())
     }
 
-    fn apply(&self, fields: &[Field], values: &mut [Value], rng: &mut Rng, cx: &mut Context) -> Result<()> {
+    fn apply(&self, fields: &[Field], values: &mut Values, rng: &mut Rng, cx: &mut Context) -> Result<()> {
         let turn = Affine { angle: -rng.between(self.degrees), center: self.center, ..Affine::default() };
         move_together((fields, values), cx, |size| {
             let warp = turn.warp(size, self.sampling.interpolation, &self.sampling.fill);
@@ -141,11 +141,11 @@ impl Step for RandomAffine {
         self.sampling.check("RandomAffine")
     }
 
-    fn describe(&self, fields: &mut [Field]) -> Result<()> {
+    fn describe(&self, fields: &mut Vec<Field>) -> Result<()> {
         targets::mark("RandomAffine", fields)
     }
 
-    fn apply(&self, fields: &[Field], values: &mut [Value], rng: &mut Rng, cx: &mut Context) -> Result<()> {
+    fn apply(&self, fields: &[Field], values: &mut Values, rng: &mut Rng, cx: &mut Context) -> Result<()> {
         move_together((fields, values), cx, |size| {
             let angle = rng.between(self.degrees);
             let mut shift = |share: f64, len: usize| (rng.between((-share, share)) * len as f64).round_ties_even();

@@ -1,13 +1,13 @@
 //! Policies that draw from fourteen operations. The arithmetic is Pillow's.
 
 use forebay_core::random::Rng;
-use forebay_core::{Context, Field, Result, Schema, Stage, Step, Value};
+use forebay_core::{Context, Field, Result, Schema, Stage, Step, Value, Values};
 
 use super::affine::Sampling;
 use super::color::{blend, brightness, check_bytes, contrast, pixels_of, saturation};
-use super::{each_picture, move_together, pictures, require};
+use super::{each_image, images, move_together, require};
 use crate::geometry::{Move, Size};
-use crate::picture::Subject;
+use crate::lazy_image::Subject;
 use crate::raster::Frame;
 use crate::targets;
 use crate::warp::Affine;
@@ -55,7 +55,7 @@ fn equalized(counts: &[usize; 256]) -> Option<[u8; 256]> {
     })
 }
 
-/// Moves each pixel but those at the edge away from a smoothed picture.
+/// Moves each pixel but those at the edge away from a smoothed image.
 fn sharpness(pixels: &mut [u8], Frame { size: (height, width), channels, .. }: Frame, factor: f32) {
     let (pitch, mut columns) = (width * channels, vec![0_u16; width * channels]);
     let (mut above, mut own) = (pixels[..pitch].to_vec(), vec![0; pitch]);
@@ -111,7 +111,7 @@ fn operate(
         1..=5 => move_together(sample, cx, |size| {
             Ok([Move::Warp(affine(size).warp(size, sampling.interpolation, &sampling.fill))])
         }),
-        _ => each_picture(sample, cx, |subject, cx| {
+        _ => each_image(sample, cx, |subject, cx| {
             let raster = pixels_of(subject, cx)?;
             let frame = raster.frame;
             cx.timed(Stage::Steps, |_| raster.edited(|pixels| edit(pixels, frame))).map(Subject::of)
@@ -162,11 +162,11 @@ macro_rules! policy {
                 self.sampling.check(stringify!($name))
             }
 
-            fn describe(&self, fields: &mut [Field]) -> Result<()> {
-                pictures(stringify!($name), fields)?.try_for_each(|field| check_bytes(stringify!($name), field))
+            fn describe(&self, fields: &mut Vec<Field>) -> Result<()> {
+                images(stringify!($name), fields)?.try_for_each(|field| check_bytes(stringify!($name), field))
             }
 
-            fn apply(&self, fields: &[Field], values: &mut [Value], rng: &mut Rng, cx: &mut Context) -> Result<()> {
+            fn apply(&self, fields: &[Field], values: &mut Values, rng: &mut Rng, cx: &mut Context) -> Result<()> {
                 let (count, magnitude) = $plan(self, &mut *rng);
                 let level = magnitude as f64 / (self.num_magnitude_bins - 1) as f64;
                 (0..count).try_for_each(|_| operate((&$reach, level, &self.sampling), (fields, values), rng, cx))

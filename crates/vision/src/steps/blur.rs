@@ -1,15 +1,15 @@
 //! Blurring.
 
 use forebay_core::random::Rng;
-use forebay_core::{Context, DType, Field, Result, Schema, Stage, Step, Value, limits};
+use forebay_core::{Context, DType, Field, Result, Schema, Stage, Step, Values, limits};
 
-use super::{check_range, each_picture, pictures, require};
+use super::{check_range, each_image, images, require};
 use crate::geometry::PaddingMode;
-use crate::picture::Subject;
+use crate::lazy_image::Subject;
 use crate::raster::Raster;
 use crate::targets;
 
-/// Blurs with a Gaussian of a random width. The picture is reflected at its edges.
+/// Blurs with a Gaussian of a random width. The image is reflected at its edges.
 #[derive(Clone, Debug)]
 pub struct GaussianBlur {
     /// The odd number of taps across and down.
@@ -82,14 +82,14 @@ impl Step for GaussianBlur {
         check_range("GaussianBlur", "sigma", self.sigma, f64::MIN_POSITIVE)
     }
 
-    fn describe(&self, fields: &mut [Field]) -> Result<()> {
-        pictures("GaussianBlur", fields).map(drop)
+    fn describe(&self, fields: &mut Vec<Field>) -> Result<()> {
+        images("GaussianBlur", fields).map(drop)
     }
 
-    fn apply(&self, fields: &[Field], values: &mut [Value], rng: &mut Rng, cx: &mut Context) -> Result<()> {
+    fn apply(&self, fields: &[Field], values: &mut Values, rng: &mut Rng, cx: &mut Context) -> Result<()> {
         let sigma = rng.between(self.sigma);
         let (across, down) = (taps(self.kernel_size.0, sigma), taps(self.kernel_size.1, sigma));
-        each_picture((fields, values), cx, |subject, cx| {
+        each_image((fields, values), cx, |subject, cx| {
             let raster = subject.into_raster(cx)?;
             cx.timed(Stage::Steps, |_| blurred(&raster, &across, &down)).map(Subject::of)
         })

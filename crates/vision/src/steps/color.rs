@@ -1,11 +1,11 @@
 //! Changes of colour. The arithmetic is Pillow's, except that hue is not cut to eight bits on the way.
 
 use forebay_core::random::Rng;
-use forebay_core::{Context, DType, Error, Field, Result, Schema, Stage, Step, Value};
+use forebay_core::{Context, DType, Error, Field, Result, Schema, Stage, Step, Values};
 
-use super::{check_probability, check_range, each_picture, pictures, require};
+use super::{check_probability, check_range, each_image, images, require};
 use crate::codec::luma;
-use crate::picture::Subject;
+use crate::lazy_image::Subject;
 use crate::raster::{Frame, Raster};
 use crate::targets;
 
@@ -14,12 +14,12 @@ pub(super) fn check_bytes(step: &str, field: &Field) -> Result<()> {
     require(fits, step, &format!("it needs uint8 (height, width, channels), not {field}; put it before ToTensor"))
 }
 
-/// The pixels of a grey or RGB picture.
+/// The pixels of a grey or RGB image.
 pub(super) fn pixels_of(subject: Subject, cx: &mut Context) -> Result<Raster> {
     match subject.frame() {
         Frame { dtype: DType::U8, channels: 1 | 3, .. } => subject.into_raster(cx),
         Frame { dtype, channels, .. } => Err(Error::format(format!(
-            "colour steps need 1 or 3 channels of uint8, not {channels} of {dtype}. Open the pictures with color=\"rgb\"."
+            "colour steps need 1 or 3 channels of uint8, not {channels} of {dtype}. Open the images with color=\"rgb\"."
         ))),
     }
 }
@@ -110,17 +110,17 @@ impl Step for ColorJitter {
         require(hue_fits, "ColorJitter", "hue must be within -0.5 and 0.5")
     }
 
-    fn describe(&self, fields: &mut [Field]) -> Result<()> {
-        pictures("ColorJitter", fields)?.try_for_each(|field| check_bytes("ColorJitter", field))
+    fn describe(&self, fields: &mut Vec<Field>) -> Result<()> {
+        images("ColorJitter", fields)?.try_for_each(|field| check_bytes("ColorJitter", field))
     }
 
-    fn apply(&self, fields: &[Field], values: &mut [Value], rng: &mut Rng, cx: &mut Context) -> Result<()> {
+    fn apply(&self, fields: &[Field], values: &mut Values, rng: &mut Rng, cx: &mut Context) -> Result<()> {
         type Change = fn(&mut [u8], usize, f32);
         let all: [(Change, _); 4] =
             [(brightness, self.brightness), (contrast, self.contrast), (saturation, self.saturation), (hue, self.hue)];
         let mut changes = all.map(|(change, range)| range.map(|range| (change, rng.between(range) as f32)));
         rng.shuffle(&mut changes);
-        each_picture((fields, values), cx, |subject, cx| {
+        each_image((fields, values), cx, |subject, cx| {
             let raster = pixels_of(subject, cx)?;
             let channels = raster.frame.channels;
             let jitter =
@@ -146,8 +146,8 @@ impl Step for Grayscale {
         require(matches!(self.num_output_channels, 1 | 3), "Grayscale", "num_output_channels must be 1 or 3")
     }
 
-    fn describe(&self, fields: &mut [Field]) -> Result<()> {
-        for field in pictures("Grayscale", fields)? {
+    fn describe(&self, fields: &mut Vec<Field>) -> Result<()> {
+        for field in images("Grayscale", fields)? {
             check_bytes("Grayscale", field)?;
             field.shape.resize(2, None);
             field.shape.push(Some(self.num_output_channels));
@@ -155,8 +155,8 @@ impl Step for Grayscale {
         Ok(())
     }
 
-    fn apply(&self, fields: &[Field], values: &mut [Value], _: &mut Rng, cx: &mut Context) -> Result<()> {
-        each_picture((fields, values), cx, |subject, cx| {
+    fn apply(&self, fields: &[Field], values: &mut Values, _: &mut Rng, cx: &mut Context) -> Result<()> {
+        each_image((fields, values), cx, |subject, cx| {
             let from = pixels_of(subject, cx)?;
             let frame = Frame { channels: self.num_output_channels, flat: false, ..from.frame };
             let convert = |to: &mut [u8]| {
@@ -191,15 +191,15 @@ impl Step for RandomGrayscale {
         check_probability("RandomGrayscale", self.p)
     }
 
-    fn describe(&self, fields: &mut [Field]) -> Result<()> {
-        pictures("RandomGrayscale", fields)?.try_for_each(|field| check_bytes("RandomGrayscale", field))
+    fn describe(&self, fields: &mut Vec<Field>) -> Result<()> {
+        images("RandomGrayscale", fields)?.try_for_each(|field| check_bytes("RandomGrayscale", field))
     }
 
-    fn apply(&self, fields: &[Field], values: &mut [Value], rng: &mut Rng, cx: &mut Context) -> Result<()> {
+    fn apply(&self, fields: &[Field], values: &mut Values, rng: &mut Rng, cx: &mut Context) -> Result<()> {
         if rng.unit() >= self.p {
             return Ok(());
         }
-        each_picture((fields, values), cx, |subject, cx| {
+        each_image((fields, values), cx, |subject, cx| {
             let raster = pixels_of(subject, cx)?;
             let channels = raster.frame.channels;
             cx.timed(Stage::Steps, |_| raster.edited(|pixels| saturation(pixels, channels, 0.0))).map(Subject::of)

@@ -1,13 +1,13 @@
 //! Crops and padding.
 
 use forebay_core::random::Rng;
-use forebay_core::{Context, Error, Field, Result, Schema, Step, Value};
+use forebay_core::{Context, Error, Field, Result, Schema, Step, Values};
 
 use super::{check_size, describe_size, move_together, require};
 use crate::geometry::{Move, PaddingMode};
 use crate::targets;
 
-/// Cuts out the middle. A smaller picture is padded with zeros.
+/// Cuts out the middle. A smaller image is padded with zeros.
 #[derive(Clone, Debug)]
 pub struct CenterCrop {
     /// Height and width.
@@ -27,11 +27,11 @@ impl Step for CenterCrop {
         check_size("CenterCrop", self.size)
     }
 
-    fn describe(&self, fields: &mut [Field]) -> Result<()> {
+    fn describe(&self, fields: &mut Vec<Field>) -> Result<()> {
         describe_size("CenterCrop", fields, self.size)
     }
 
-    fn apply(&self, fields: &[Field], values: &mut [Value], _: &mut Rng, cx: &mut Context) -> Result<()> {
+    fn apply(&self, fields: &[Field], values: &mut Values, _: &mut Rng, cx: &mut Context) -> Result<()> {
         let start = |len: usize, crop: usize| match len.checked_sub(crop) {
             Some(spare) => (spare as f64 / 2.0).round_ties_even() as isize,
             None => -(((crop - len) / 2) as isize),
@@ -68,7 +68,7 @@ impl Step for Pad {
         require(self.padding.iter().all(|&side| side < 1 << 31), "Pad", "padding is too large")
     }
 
-    fn describe(&self, fields: &mut [Field]) -> Result<()> {
+    fn describe(&self, fields: &mut Vec<Field>) -> Result<()> {
         targets::mark("Pad", fields)?;
         let [left, top, right, bottom] = self.padding;
         for field in fields {
@@ -78,7 +78,7 @@ impl Step for Pad {
         Ok(())
     }
 
-    fn apply(&self, fields: &[Field], values: &mut [Value], _: &mut Rng, cx: &mut Context) -> Result<()> {
+    fn apply(&self, fields: &[Field], values: &mut Values, _: &mut Rng, cx: &mut Context) -> Result<()> {
         let [left, top, right, bottom] = self.padding;
         move_together((fields, values), cx, |from| {
             let size = (top + from.0 + bottom, left + from.1 + right);
@@ -96,7 +96,7 @@ pub struct RandomCrop {
     pub size: (usize, usize),
     /// Left, top, right and bottom.
     pub padding: [usize; 4],
-    /// Whether a picture that is too small is padded further.
+    /// Whether an image that is too small is padded further.
     pub pad_if_needed: bool,
     /// The value of constant padding: one, or one for each channel.
     pub fill: Vec<f64>,
@@ -130,11 +130,11 @@ impl Step for RandomCrop {
         check_size("RandomCrop", self.size)
     }
 
-    fn describe(&self, fields: &mut [Field]) -> Result<()> {
+    fn describe(&self, fields: &mut Vec<Field>) -> Result<()> {
         describe_size("RandomCrop", fields, self.size)
     }
 
-    fn apply(&self, fields: &[Field], values: &mut [Value], rng: &mut Rng, cx: &mut Context) -> Result<()> {
+    fn apply(&self, fields: &[Field], values: &mut Values, rng: &mut Rng, cx: &mut Context) -> Result<()> {
         let [left, top, right, bottom] = self.padding;
         let mut start = |len: usize, crop: usize, before: usize, after: usize| {
             // As in torchvision, all that is lacking is added on both sides.
@@ -147,7 +147,7 @@ impl Step for RandomCrop {
             let too_small = || {
                 let size = self.size;
                 Error::format(format!(
-                    "the picture, {from:?}, is too small for RandomCrop{size:?}. Pass pad_if_needed=True."
+                    "the image, {from:?}, is too small for RandomCrop{size:?}. Pass pad_if_needed=True."
                 ))
             };
             Ok([Move::window(from, corner.ok_or_else(too_small)?, self.size, self.padding_mode, &self.fill)])

@@ -1,11 +1,11 @@
 //! Erasing.
 
 use forebay_core::random::{Key, Rng};
-use forebay_core::{Context, Field, Result, Schema, Stage, Step, Value};
+use forebay_core::{Context, Field, Result, Schema, Stage, Step, Values};
 
 use super::resize::{draw_place, draw_sides};
-use super::{check_probability, check_range, each_picture, pictures, require};
-use crate::picture::Subject;
+use super::{check_probability, check_range, each_image, images, require};
+use crate::lazy_image::Subject;
 use crate::raster::Erasure;
 use crate::targets;
 
@@ -46,15 +46,15 @@ impl Step for RandomErasing {
         require(self.value.as_ref().is_none_or(|value| !value.is_empty()), "RandomErasing", "value needs a number")
     }
 
-    fn describe(&self, fields: &mut [Field]) -> Result<()> {
-        pictures("RandomErasing", fields).map(drop)
+    fn describe(&self, fields: &mut Vec<Field>) -> Result<()> {
+        images("RandomErasing", fields).map(drop)
     }
 
-    fn apply(&self, fields: &[Field], values: &mut [Value], rng: &mut Rng, cx: &mut Context) -> Result<()> {
+    fn apply(&self, fields: &[Field], values: &mut Values, rng: &mut Rng, cx: &mut Context) -> Result<()> {
         if rng.unit() >= self.p {
             return Ok(());
         }
-        each_picture((fields, values), cx, |subject, cx| {
+        each_image((fields, values), cx, |subject, cx| {
             let (frame, mut rng) = (subject.frame(), rng.clone());
             let mut tries = (0..10).map(|_| draw_sides(frame.size.0 * frame.size.1, self.scale, self.ratio, &mut rng));
             let Some(size) = tries.find(|size| size.0 < frame.size.0 && size.1 < frame.size.1) else {
@@ -64,9 +64,9 @@ impl Step for RandomErasing {
             let rect = draw_place(frame.size, size, &mut rng);
             let erasure = Erasure { rect, paint: self.value.as_deref().map(Into::into).ok_or(Key::new(rng.bits())) };
             match subject {
-                Subject::Planned(mut picture) => {
-                    picture.erasures.push(erasure);
-                    Ok(Subject::Planned(picture))
+                Subject::Planned(mut image) => {
+                    image.erasures.push(erasure);
+                    Ok(Subject::Planned(image))
                 }
                 Subject::Raster(raster) => {
                     raster.check_numeric()?;

@@ -1,11 +1,11 @@
 //! Flips.
 
 use forebay_core::random::Rng;
-use forebay_core::{Context, Field, Result, Schema, Step, Value};
+use forebay_core::{Context, Field, Result, Schema, Step, Value, Values};
 
 use super::{check_probability, moved};
 use crate::geometry::Move;
-use crate::picture::Subject;
+use crate::lazy_image::Subject;
 use crate::targets;
 
 macro_rules! flip {
@@ -40,11 +40,11 @@ macro_rules! flip {
                 check_probability(stringify!($name), self.p)
             }
 
-            fn describe(&self, fields: &mut [Field]) -> Result<()> {
+            fn describe(&self, fields: &mut Vec<Field>) -> Result<()> {
                 targets::mark(stringify!($name), fields)
             }
 
-            fn apply(&self, fields: &[Field], values: &mut [Value], rng: &mut Rng, cx: &mut Context) -> Result<()> {
+            fn apply(&self, fields: &[Field], values: &mut Values, rng: &mut Rng, cx: &mut Context) -> Result<()> {
                 if rng.unit() < self.p { flip(fields, values, $horizontal, cx) } else { Ok(()) }
             }
         }

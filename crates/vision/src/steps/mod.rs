@@ -26,7 +26,7 @@ pub use sometimes::RandomApply;
 pub use tensor::{Normalize, ToTensor};
 
 use crate::geometry::{Interpolation, Move, PaddingMode, Scale, Size};
-use crate::picture::Subject;
+use crate::lazy_image::Subject;
 use crate::warp::Warp;
 
 /// Fails with `complaint` unless `holds`.
@@ -51,7 +51,7 @@ fn check_probability(step: &str, p: f64) -> Result<()> {
     require((0.0..=1.0).contains(&p), step, "p must be from 0 to 1")
 }
 
-/// Makes the same changes to pictures and masks. `choose` gets their size, which must be one and the same.
+/// Makes the same changes to images and masks. `choose` gets their size, which must be one and the same.
 fn move_together<'a, const N: usize>(
     (fields, values): (&[Field], &mut [Value]),
     cx: &mut Context,
@@ -92,8 +92,8 @@ fn moved(subject: Subject, field: &Field, change: Move, cx: &mut Context) -> Res
     subject.into_raster(cx)?.moved(change).map(Subject::Raster)
 }
 
-/// Replaces each picture by what `change` makes of it. Masks and missing values stay.
-fn each_picture(
+/// Replaces each image by what `change` makes of it. Masks and missing values stay.
+fn each_image(
     (fields, values): (&[Field], &mut [Value]),
     cx: &mut Context,
     mut change: impl FnMut(Subject, &mut Context) -> Result<Subject>,
@@ -106,8 +106,8 @@ fn each_picture(
     Ok(())
 }
 
-/// Marks `fields`, and gives those that are pictures.
-fn pictures<'f>(step: &str, fields: &'f mut [Field]) -> Result<impl Iterator<Item = &'f mut Field> + use<'f>> {
+/// Marks `fields`, and gives those that are images.
+fn images<'f>(step: &str, fields: &'f mut [Field]) -> Result<impl Iterator<Item = &'f mut Field> + use<'f>> {
     crate::targets::mark(step, fields)?;
     Ok(fields.iter_mut().filter(|field| field.kind != Kind::Mask))
 }

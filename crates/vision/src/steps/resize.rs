@@ -1,11 +1,11 @@
 //! Resizes.
 
 use forebay_core::random::Rng;
-use forebay_core::{Context, Field, Result, Schema, Step, Value};
+use forebay_core::{Context, Field, Result, Schema, Step, Values};
 
 use super::{check_range, check_size, describe_size, move_together, moved, require};
 use crate::geometry::{Interpolation, Move, Rect, Scale, Size};
-use crate::picture::Subject;
+use crate::lazy_image::Subject;
 use crate::targets;
 
 #[derive(Clone, Copy, Debug)]
@@ -66,7 +66,7 @@ impl Step for Resize {
         }
     }
 
-    fn describe(&self, fields: &mut [Field]) -> Result<()> {
+    fn describe(&self, fields: &mut Vec<Field>) -> Result<()> {
         if let Goal::Exactly(size) = self.goal {
             return describe_size("Resize", fields, size);
         }
@@ -77,8 +77,8 @@ impl Step for Resize {
         Ok(())
     }
 
-    fn apply(&self, fields: &[Field], values: &mut [Value], _: &mut Rng, cx: &mut Context) -> Result<()> {
-        for (field, value) in fields.iter().zip(values) {
+    fn apply(&self, fields: &[Field], values: &mut Values, _: &mut Rng, cx: &mut Context) -> Result<()> {
+        for (field, value) in fields.iter().zip(values.iter_mut()) {
             let Some(subject) = Subject::take(value, field, cx)? else { continue };
             let scale = Scale {
                 to: self.size_for(subject.frame().size),
@@ -166,11 +166,11 @@ impl Step for RandomResizedCrop {
         check_size("RandomResizedCrop", self.size)
     }
 
-    fn describe(&self, fields: &mut [Field]) -> Result<()> {
+    fn describe(&self, fields: &mut Vec<Field>) -> Result<()> {
         describe_size("RandomResizedCrop", fields, self.size)
     }
 
-    fn apply(&self, fields: &[Field], values: &mut [Value], rng: &mut Rng, cx: &mut Context) -> Result<()> {
+    fn apply(&self, fields: &[Field], values: &mut Values, rng: &mut Rng, cx: &mut Context) -> Result<()> {
         let scale = Scale { to: self.size, filter: self.interpolation, antialias: self.antialias };
         move_together((fields, values), cx, |from| Ok([Move::Crop(self.draw(from, rng)), Move::Resize(scale)]))
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use forebay_core::random::{Key, Rng};
-use forebay_core::{Context, Field, Result, Schema, Step, Value};
+use forebay_core::{Context, Field, Result, Schema, Step, Values};
 
 use super::{check_probability, require};
 use crate::targets;
@@ -53,7 +53,7 @@ impl Step for RandomApply {
         self.steps.iter().try_for_each(|step| step.check())
     }
 
-    fn describe(&self, fields: &mut [Field]) -> Result<()> {
+    fn describe(&self, fields: &mut Vec<Field>) -> Result<()> {
         targets::mark("RandomApply", fields)?;
         let mut changed = fields.to_vec();
         for step in &self.steps {
@@ -67,7 +67,7 @@ impl Step for RandomApply {
         Ok(())
     }
 
-    fn apply(&self, fields: &[Field], values: &mut [Value], rng: &mut Rng, cx: &mut Context) -> Result<()> {
+    fn apply(&self, fields: &[Field], values: &mut Values, rng: &mut Rng, cx: &mut Context) -> Result<()> {
         let steps = if rng.unit() < self.p { &self.steps[..] } else { &[] };
         // Each gets a stream of its own, since a step may draw from a copy of the one that it is given.
         steps.iter().try_for_each(|step| step.apply(fields, values, &mut Key::new(rng.bits()).rng(), cx))

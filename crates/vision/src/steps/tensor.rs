@@ -1,11 +1,11 @@
 //! From pixels to a network's input.
 
 use forebay_core::random::Rng;
-use forebay_core::{Context, DType, Error, Field, Kind, Result, Schema, Stage, Step, Value};
+use forebay_core::{Context, DType, Error, Field, Kind, Result, Schema, Stage, Step, Values};
 
-use super::{each_picture, pictures, require};
+use super::{each_image, images, require};
 use crate::finish::for_channel;
-use crate::picture::Subject;
+use crate::lazy_image::Subject;
 use crate::raster::Raster;
 use crate::targets;
 
@@ -32,8 +32,8 @@ impl Step for ToTensor {
         require(known, "ToTensor", "dtype must be float32, float16, bfloat16 or uint8")
     }
 
-    fn describe(&self, fields: &mut [Field]) -> Result<()> {
-        for field in pictures("ToTensor", fields)? {
+    fn describe(&self, fields: &mut Vec<Field>) -> Result<()> {
+        for field in images("ToTensor", fields)? {
             require(!field.channels_first, "ToTensor", &format!("{field} has its channels first already"))?;
             field.shape = [targets::channels(field)].into_iter().chain(field.shape.iter().copied().take(2)).collect();
             (field.dtype, field.channels_first) = (Some(self.dtype), true);
@@ -41,8 +41,8 @@ impl Step for ToTensor {
         Ok(())
     }
 
-    fn apply(&self, fields: &[Field], values: &mut [Value], _: &mut Rng, cx: &mut Context) -> Result<()> {
-        for (_, value) in fields.iter().zip(values).filter(|(field, _)| field.kind != Kind::Mask) {
+    fn apply(&self, fields: &[Field], values: &mut Values, _: &mut Rng, cx: &mut Context) -> Result<()> {
+        for (_, value) in fields.iter().zip(values.iter_mut()).filter(|(field, _)| field.kind != Kind::Mask) {
             // `fields` describes the results; what comes in has its channels last.
             if let Some(subject) = Subject::take(value, &Field::new("", Kind::Image), cx)? {
                 *value = subject.into_tensor(self.dtype, cx)?.into_value();
@@ -99,8 +99,8 @@ impl Step for Normalize {
         )
     }
 
-    fn describe(&self, fields: &mut [Field]) -> Result<()> {
-        for field in pictures("Normalize", fields)? {
+    fn describe(&self, fields: &mut Vec<Field>) -> Result<()> {
+        for field in images("Normalize", fields)? {
             require(
                 field.dtype.is_some_and(DType::is_float),
                 "Normalize",
@@ -118,13 +118,13 @@ impl Step for Normalize {
         Ok(())
     }
 
-    fn apply(&self, fields: &[Field], values: &mut [Value], _: &mut Rng, cx: &mut Context) -> Result<()> {
-        each_picture((fields, values), cx, |mut subject, cx| {
+    fn apply(&self, fields: &[Field], values: &mut Values, _: &mut Rng, cx: &mut Context) -> Result<()> {
+        each_image((fields, values), cx, |mut subject, cx| {
             subject.frame().check_per_channel("Normalize's mean", &self.mean)?;
             subject.frame().check_per_channel("Normalize's std", &self.std)?;
-            if let Subject::Planned(picture) = &mut subject
-                && picture.erasures.is_empty()
-                && let Some(tone) = &mut picture.tone
+            if let Subject::Planned(image) = &mut subject
+                && image.erasures.is_empty()
+                && let Some(tone) = &mut image.tone
             {
                 tone.norms.push((self.mean[..].into(), self.std[..].into()));
                 return Ok(subject);

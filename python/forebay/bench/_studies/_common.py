@@ -1,4 +1,4 @@
-"""What the studies share: the user's data, pictures to work on, and the form of the report."""
+"""What the studies share: the user's data, images to work on, and the form of the report."""
 
 from __future__ import annotations
 
@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ... import _native, _report
-from ..._dataset import Dataset
-from ..._errors import UsageError
-from ..._extras import needed
+from ... import _native
+from ..._common import _report
+from ..._common._errors import UsageError
+from ..._common._extras import needed
+from ..._data._dataset import Dataset
 from .._charts import Chart
 from .._document import Column, Report
 from .._harness import Harness, Row, missing, not_run
@@ -73,10 +74,10 @@ def in_threads(work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any
             yield from pool.map(work, items[start : start + run])
 
 
-def write_pictures(
+def write_images(
     folder: Path, data: Data | None, count: int, sizes: Sequence[tuple[int, int]], codec: str
 ) -> list[Path]:
-    """Picture files: some of the user's as they are stored, or made-up ones of `sizes` in turn."""
+    """Image files: some of the user's as they are stored, or made-up ones of `sizes` in turn."""
     folder.mkdir()
     if data is None:
 
@@ -91,7 +92,7 @@ def write_pictures(
         fields = [name for name, own in schema.items() if own.kind == "image"]
         fields += [name for name, own in schema.items() if own.dtype == np.uint8 and own.shape[2:] == (3,)]
         if not fields:
-            raise UsageError(f"this study needs pictures, and {data.paths[0]} has the fields {', '.join(schema)}.")
+            raise UsageError(f"this study needs images, and {data.paths[0]} has the fields {', '.join(schema)}.")
         ds = data.open(decode=False).select(fields[0])
 
         def content(index: int) -> bytes:

@@ -31,7 +31,7 @@ class Cells:
 
 
 class Container(NamedTuple):
-    """`write` gets the shape of the pictures, if they are raw and all have one."""
+    """`write` gets the shape of the images, if they are raw and all have one."""
 
     extension: str
     needs: tuple[str, ...]

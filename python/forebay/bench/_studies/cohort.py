@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import _native, cohort
-from ..._errors import UsageError
+from ..._common._errors import UsageError
 from ...cohort import Cohort
 from .. import _document, _plots, _watch
 from .._charts import Chart

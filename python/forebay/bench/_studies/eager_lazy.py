@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ... import _native, _open
-from ..._errors import UsageError
+from ... import _native
+from ..._common._errors import UsageError
+from ..._data import _open
 from .. import _document, _plots
 from .._charts import Chart
 from .._document import Report, number, words

@@ -1,4 +1,4 @@
-"""SURF's comparison of formats for pictures: size, write time, and the second epoch over worker counts."""
+"""SURF's comparison of formats for images: size, write time, and the second epoch over worker counts."""
 
 from __future__ import annotations
 
@@ -13,19 +13,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ... import _native, _open
-from ..._loader import DataLoader
+from ... import _native
+from ..._data import _open
+from ..._loading._loader import DataLoader
 from .. import _document, _pages, _plots
 from .._charts import Chart
 from .._document import Report, words
 from .._harness import Harness, Row, missing
 from .._measure import Plan, Run, load, sketch
-from ._common import Data, check_room, decoded, having, in_threads, ratio, report, require, write_pictures
+from ._common import Data, check_room, decoded, having, in_threads, ratio, report, require, write_images
 from ._containers import BATCH_SIZE, CONTAINERS, Cells, Read
 
 
 class Size(NamedTuple):
-    """`counts` has the pictures of each set. The user's data gets as many as "imagenet"."""
+    """`counts` has the images of each set. The user's data gets as many as "imagenet"."""
 
     counts: dict[str, int]
     workers: tuple[int, ...]
@@ -37,7 +38,7 @@ SIZES = {
     "default": Size({"cifar": 1024, "imagenet": 64, "ffhq": 16}, (0, min(8, _native.cores())), 1),
     "full": Size({"cifar": 50_000, "imagenet": 10_000, "ffhq": 70_000}, (0, 1, 2, 4, 8, 16), 3),
 }
-# The sizes of each set's pictures, and their codec.
+# The sizes of each set's images, and their codec.
 SETS = {
     "cifar": ([(32, 32)], "png"),
     "imagenet": ([(375, 500), (333, 500), (500, 375), (400, 400)], "jpeg"),
@@ -91,11 +92,11 @@ def _usual(job: Job, decode: Callable[[bytes], Any] = decoded) -> Iterable[Any]:
     from .._pytorch import Samples, loader
 
     def batch(indices: Sequence[int]) -> Any:
-        pictures = [_pixels(cell, decode, job.is_raw) for cell in _opened(job.format, job.path)(indices)]
+        images = [_pixels(cell, decode, job.is_raw) for cell in _opened(job.format, job.path)(indices)]
         return (
-            torch.from_numpy(np.stack(pictures))
+            torch.from_numpy(np.stack(images))
             if job.is_even
-            else [torch.from_numpy(np.require(own, requirements="W")) for own in pictures]
+            else [torch.from_numpy(np.require(own, requirements="W")) for own in images]
         )
 
     return loader(Samples(batch, job.samples), job.workers, sampler=_batches(job), batch_size=None)
@@ -107,8 +108,8 @@ def _petastorm(job: Job) -> Iterable[Any]:
     pool = {"workers_count": job.workers} if job.workers and job.shuffle else {"reader_pool_type": "dummy"}
     with make_batch_reader(job.path.as_uri(), num_epochs=None, shuffle_row_groups=job.shuffle, **pool) as reader:
         for group in reader:
-            pictures = [_pixels(cell, decoded, job.is_raw) for cell in group.image]
-            yield np.stack(pictures) if job.is_even else pictures
+            images = [_pixels(cell, decoded, job.is_raw) for cell in group.image]
+            yield np.stack(images) if job.is_even else images
 
 
 def _forebay(job: Job) -> Iterable[Any]:
@@ -192,7 +193,7 @@ def run(harness: Harness, data: Data | None, size: Size) -> Report:
     rows: list[Row] = []
     counts = {"yours": size.counts["imagenet"]} if data else size.counts
     for dataset, count in counts.items():
-        paths = write_pictures(harness.folder / "source", data, count, *SETS.get(dataset, SETS["imagenet"]))
+        paths = write_images(harness.folder / "source", data, count, *SETS.get(dataset, SETS["imagenet"]))
         counts = counts | {dataset: len(paths)}
         rows += (own := list(_rows(harness, dataset, paths, size.workers)))
         harness.in_turns(own, size.rounds, dataset)
@@ -237,7 +238,7 @@ def run(harness: Harness, data: Data | None, size: Size) -> Report:
     keys = ["dataset", "format", "encoding", *["place"] * (len(harness.places) > 1), "contender", "workers"]
     return report(
         "formats",
-        f"Pictures: {', '.join(f'{count:,} of {name}' for name, count in counts.items())}; after one epoch, "
+        f"Images: {', '.join(f'{count:,} of {name}' for name, count in counts.items())}; after one epoch, "
         f"shuffled, in batches of {BATCH_SIZE}.",
         rows,
         published=(

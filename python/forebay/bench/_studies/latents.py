@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ... import _open
-from ..._errors import UsageError
+from ..._common._errors import UsageError
+from ..._data import _open
 from .. import _document, _pages, _plots
 from .._charts import Chart
 from .._document import Report, number, words

@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ... import _native, _open, vision
-from ..._loader import DataLoader
+from ... import _native, vision
+from ..._data import _open
+from ..._loading._loader import DataLoader
 from .. import _document, _pages, _plots
 from .._charts import Chart
 from .._document import Report, words
 from .._harness import Harness, Row
 from .._measure import Plan, Run, load, sketch
-from ._common import Data, check_room, having, in_threads, report, require, write_pictures
+from ._common import Data, check_room, having, in_threads, report, require, write_images
 
 
 class Size(NamedTuple):
@@ -145,7 +146,7 @@ def run(harness: Harness, data: Data | None, size: Size) -> Report:
     harness.prepare(["torch", "dask.threaded", "PIL.Image"])
     check_room(harness.folder, size.frames * 1.5e6)
     frames, resized = harness.folder / "frames", harness.folder / "resized.npy"
-    paths = write_pictures(frames, data, size.frames, [(720, 1280)], "jpeg")
+    paths = write_images(frames, data, size.frames, [(720, 1280)], "jpeg")
     costs = _pages.disk(frames), harness.call(partial(_write_resized, paths, resized))
     rows = [
         Row(
@@ -167,7 +168,7 @@ def run(harness: Harness, data: Data | None, size: Size) -> Report:
     )
     return report(
         "strategies",
-        f"{len(paths)} pictures, each decoded and resized to 800x360 float32 CHW; {size.batches} batches "
+        f"{len(paths)} images, each decoded and resized to 800x360 float32 CHW; {size.batches} batches "
         f"of {size.batch_size}.",
         rows,
         published=(

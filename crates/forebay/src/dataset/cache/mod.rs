@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use forebay_core::storage::{Ahead, Region, Wanted, cache_folder, disk, is_local};
+use forebay_core::storage::{Ahead, Location, Region, Wanted, cache_folder};
 use forebay_core::{Context, Error, Field, Fingerprint, Output, Result, Schema, Source, limits, parallel};
 use record::Record;
 use store::Store;
@@ -84,9 +84,11 @@ impl Dataset {
         versions.iter_mut().for_each(|versions| versions.sort_unstable());
         // Only the processes of one host see each other's writes at once.
         let name = |fingerprint: &Fingerprint, folder: &Path| {
-            let (mut fingerprint, existing) = (fingerprint.clone(), disk::first(folder.ancestors(), disk::exists)?);
+            let (mut fingerprint, existing) =
+                (fingerprint.clone(), Location::first(folder.ancestors().map(Location::local), Location::exists)?);
             fingerprint.step(
-                (!is_local(existing.unwrap_or(".".as_ref()))).then(|| rustix::system::uname().nodename().to_owned()),
+                (!existing.unwrap_or(Location::local(".")).is_local())
+                    .then(|| rustix::system::uname().nodename().to_owned()),
             );
             Result::<_>::Ok(format!("{:016x}.forebay-cache", fingerprint.recipe() as u64))
         };
@@ -179,7 +181,7 @@ impl Source for Cached {
         if (0..self.schema.len()).all(|field| has(field) || !out.wants(field)) {
             return known.map_or(Ok(()), |record| self.deliver(record, out, cx));
         }
-        // Only what is asked for is worked out, so that a look at the labels decodes no picture.
+        // Only what is asked for is worked out, so that a look at the labels decodes no image.
         let (mut record, is_current) = self.build(index, &|field| has(field) || out.wants(field), cx)?;
         if !is_current {
             cx.warn(

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use forebay_core::fork::set_once;
-use forebay_core::storage::{FileLock, Region, SharedMapping, Watched, disk, nameless_file};
+use forebay_core::storage::{FileLock, Region, SharedMapping, Watched, local, nameless_file};
 use forebay_core::{Error, ErrorKind, Result, guarded, limits};
 
 use super::record::{self, ALIGN, MARK, Record};
@@ -211,7 +211,7 @@ impl Watched for Store {
 
 fn ends_in_mark(file: &File, end: u64) -> bool {
     let mut found = [0; 8];
-    disk::retried(|| file.read_exact_at(&mut found, end - 8)).is_ok() && found == MARK
+    local::retried(|| file.read_exact_at(&mut found, end - 8)).is_ok() && found == MARK
 }
 
 fn open_current(path: &Path, digest: u128, count: u64) -> Option<File> {

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use forebay_core::signal::{Axes, InMemory, Rows, Signal, Timeline};
 use forebay_core::storage::Blocks;
 use forebay_core::{
-    Array, Collector, CompressedSize, Context, Error, Fingerprint, Output, Renumbered, Result, Schema, Source, Value,
-    show_shape,
+    Array, Collector, CompressedSize, Context, Error, Fingerprint, Output, Renumbered, Result, Schema, Slots, Source,
+    Value, show_shape,
 };
 
 use super::{Dataset, Signals, signal_field};
@@ -34,6 +34,10 @@ impl Source for Computing {
 
     fn read(&self, index: u64, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
         self.0.read(index, out, cx)
+    }
+
+    fn read_many(&self, indices: &[u64], field: usize, out: &mut dyn Slots, cx: &mut Context) -> Result<bool> {
+        self.0.read_many(indices, field, out, cx)
     }
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {

@@ -1,17 +1,17 @@
 //! Steps on signals.
 
+use forebay_core::random::Rng;
 use std::any::Any;
 use std::sync::Arc;
 
 use forebay_core::signal::{Axes, Channel, ChannelKind, InMemory, Signal, Timeline, Trace};
 use forebay_core::{
-    Array, CompressedSize, Context, DType, Error, ErrorKind, Field, Fingerprint, Output, Result, Schema, Source, Value,
-    listed,
+    Array, CompressedSize, Context, DType, Error, ErrorKind, Field, Result, Schema, Value, Values, listed,
 };
 use forebay_signal::{Prepared, Step};
 
 use super::{Dataset, Signals, signal_field};
-use crate::dataset::map::{positions, read_changed};
+use crate::dataset::map::{Mapped, positions};
 
 impl Dataset {
     /// Applies `step` to the signal: of whole recordings, of which it then reads only what a window needs, or of
@@ -29,8 +29,7 @@ impl Dataset {
     }
 
     fn treat(&self, step: &Arc<Prepared>, field: usize) -> Result<Self> {
-        let mut fields = self.schema()?.to_vec();
-        let (before, cx) = (fields[field].clone(), &mut Context::default());
+        let (before, cx) = (self.schema()?[field].clone(), &mut Context::default());
         if !holds_signals(&before) {
             return Err(Error::usage(format!(
                 "{:?} takes real (channels, times), not {before}. Name another field with on=.",
@@ -65,13 +64,9 @@ impl Dataset {
                 .for_each(|axis| after.shape[axis] = None);
         }
         after.is_signal = before.is_signal;
-        fields[field] = after;
-        let mut treated = self.with(SignalMap {
-            source: self.source.clone(),
-            step: step.clone(),
-            field,
-            schema: Schema::new(fields)?,
-        });
+
+        let mut treated =
+            self.with(Mapped::new(self, Arc::new(SignalMap { step: step.clone(), result: after }), vec![field])?);
         if are_recordings {
             treated.lineage.compressed = compressed;
         }
@@ -116,67 +111,46 @@ fn in_memory(
 }
 
 struct SignalMap {
-    source: Arc<dyn Source>,
     step: Arc<Prepared>,
-    field: usize,
-    schema: Schema,
+    result: Field,
 }
 
-impl SignalMap {
-    /// The signal that `value` of sample `index` is.
-    fn given(&self, value: Value, index: u64, cx: &mut Context) -> Result<Arc<dyn Signal>> {
-        if let Value::Deferred(deferred) = &value
-            && let Some(Trace(signal)) = (&**deferred as &dyn Any).downcast_ref()
-        {
-            return Ok(signal.clone());
-        }
-        match value.resolve(cx)? {
-            Value::Array(values) if values.shape().len() == 2 && values.dtype().is_real() => {
-                let known = self.schema[self.field].is_signal.then(|| self.source.signal(index, cx)).transpose()?;
-                let shape = [values.shape()[0], values.shape()[1]];
-                in_memory(values, shape, known.flatten(), cx)
-            }
-            other => Err(Error::shape(format!("{:?} takes real (channels, times), not {other:?}.", self.step.step))),
-        }
+impl std::fmt::Debug for SignalMap {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.step.step.fmt(f)
     }
 }
 
-impl Source for SignalMap {
-    fn count(&self) -> u64 {
-        self.source.count()
+impl forebay_core::Step for SignalMap {
+    fn targets(&self, schema: &Schema) -> Result<Vec<usize>> {
+        usual_field(schema).map(|field| vec![field])
     }
 
-    fn schema(&self) -> Result<&Schema> {
-        Ok(&self.schema)
+    fn describe(&self, fields: &mut Vec<Field>) -> Result<()> {
+        fields[0] = self.result.clone();
+        Ok(())
     }
 
-    fn read(&self, index: u64, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
-        read_changed((&*self.source, index), &[self.field], out, cx, |values, cx| {
-            if !matches!(values[0], Value::Missing) {
-                let given = self.given(std::mem::take(&mut values[0]), index, cx)?;
-                values[0] = Trace(self.step.apply(given, cx)?).into();
+    fn apply(&self, _: &[Field], values: &mut Values, _: &mut Rng, cx: &mut Context) -> Result<()> {
+        let given = match std::mem::take(&mut values[0]) {
+            Value::Missing => return Ok(()),
+            Value::Deferred(ref deferred) if let Some(Trace(signal)) = (&**deferred as &dyn Any).downcast_ref() => {
+                signal.clone()
             }
-            Ok(())
-        })
+            value => match value.resolve(cx)? {
+                Value::Array(array) if array.shape().len() == 2 && array.dtype().is_real() => {
+                    let known = self.result.is_signal.then(|| values.source.signal(values.index, cx)).transpose()?;
+                    let shape = [array.shape()[0], array.shape()[1]];
+                    in_memory(array, shape, known.flatten(), cx)?
+                }
+                other => return Err(Error::shape(format!("{self:?} takes real (channels, times), not {other:?}."))),
+            },
+        };
+        values[0] = Trace(self.step.apply(given, cx)?).into();
+        Ok(())
     }
 
-    fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
-        fingerprint.step((format!("{:?}", self.step.step), self.field));
-        self.source.fingerprint(fingerprint)
-    }
-
-    fn below(&self, index: u64) -> Option<(&dyn Source, u64)> {
-        Some((&*self.source, index))
-    }
-
-    fn column(&self, field: usize, cx: &mut Context) -> Result<Option<Array>> {
-        if field == self.field { Ok(None) } else { self.source.column(field, cx) }
-    }
-
-    fn signal(&self, index: u64, cx: &mut Context) -> Result<Option<Arc<dyn Signal>>> {
-        match self.source.signal(index, cx)? {
-            Some(signal) if self.schema[self.field].is_signal => self.step.apply(signal, cx).map(Some),
-            signal => Ok(signal),
-        }
+    fn over_signal(&self, signal: &Arc<dyn Signal>, cx: &mut Context) -> Result<Option<Arc<dyn Signal>>> {
+        self.step.apply(signal.clone(), cx).map(Some)
     }
 }

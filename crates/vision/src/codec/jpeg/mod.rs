@@ -32,7 +32,7 @@ pub fn gains_by_reducing(file: &[u8], factor: usize) -> bool {
     reduced::Header::parse(file).is_some() || (factor == 8 && is_progressive())
 }
 
-/// A rectangle of a picture that is reduced by 1, 2, 4 or 8.
+/// A rectangle of an image that is reduced by 1, 2, 4 or 8.
 struct Request<'a> {
     file: &'a [u8],
     /// Where its coded pixels start.
@@ -63,7 +63,7 @@ impl<'a> Request<'a> {
 }
 
 /// Calls `each` with the rows of a rectangle, and decodes little else. A row may have more bytes after it. The
-/// rectangle is one of the picture reduced by 1, or by a factor that [`gains_by_reducing`].
+/// rectangle is one of the image reduced by 1, or by a factor that [`gains_by_reducing`].
 pub fn rows(file: &[u8], rect: (Rect, usize), cx: &mut Context, each: &mut dyn FnMut(&Layout, &[u8])) -> Result<()> {
     let request = Request::new(file, rect)?;
     match (request.reduction > 1).then(|| reduced::Header::parse(file)).flatten() {

@@ -47,7 +47,7 @@ fn append(row: &[u8], layout: &Layout, width: usize, to: &mut Vec<u8>) {
     }
 }
 
-/// Calls `each` with the rows of `rect`. Returns false, having done nothing, if the picture is interlaced.
+/// Calls `each` with the rows of `rect`. Returns false, having done nothing, if the image is interlaced.
 ///
 /// All rows are decoded, because only the checksum at their end vouches for those before it.
 pub fn rows(bytes: &[u8], rect: Rect, cx: &mut Context, each: &mut dyn FnMut(&Layout, &[u8])) -> Result<bool> {

@@ -10,7 +10,7 @@ use crate::geometry::Rect;
 /// The most bytes of pixels.
 const SMALL: usize = 64 << 10;
 
-/// Keeps its tables and buffers from picture to picture.
+/// Keeps its tables and buffers from image to image.
 #[derive(Default)]
 pub struct Decoder {
     inflater: Decompressor,

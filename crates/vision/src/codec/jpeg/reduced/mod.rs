@@ -15,7 +15,7 @@ use super::{Request, cut_short};
 use crate::codec::damaged;
 use crate::codec::stored::Layout;
 
-/// What is kept from one picture to the next.
+/// What is kept from one image to the next.
 #[derive(Default)]
 pub struct Room {
     planes: [Plane; 3],

@@ -45,7 +45,7 @@ pub struct Plane {
 }
 
 impl Plane {
-    /// Starts on a picture that is `columns` units wide. In each, these `blocks` make the pixels of a `unit`.
+    /// Starts on an image that is `columns` units wide. In each, these `blocks` make the pixels of a `unit`.
     pub fn start(&mut self, component: &Component, blocks: Size, unit: Size, columns: usize) {
         let block = (unit.0 / blocks.0, unit.1 / blocks.1);
         (self.blocks, self.block, self.stride) = (blocks, block, columns * unit.1);

@@ -1,0 +1,174 @@
+//! A module for each format, and their table. None uses another.
+
+mod bin;
+mod brainvision;
+pub mod edf;
+mod fif;
+mod hdf5;
+mod lmdb;
+mod npy;
+pub mod npz;
+mod parquet;
+mod pickle;
+mod pt;
+mod safetensors;
+mod tar;
+mod tfrecord;
+pub mod write;
+mod zip;
+
+use std::fmt;
+use std::str::FromStr;
+
+use forebay_core::storage::Region;
+use forebay_core::{Codec, Error, Result, Spans, listed};
+
+use crate::parts::opened::Opened;
+use crate::parts::options::{ReadOptions, Unit};
+use crate::parts::shards::Shards;
+use crate::parts::spec::{FormatSpec, Reader};
+use crate::parts::tensor::{TensorFormat, open_rows};
+use crate::wire::gzip::inflated_head;
+
+macro_rules! table {
+    ($($(#[$doc:meta])* $variant:ident => $spec:expr,)*) => {
+        /// A way to store samples.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
+        pub enum Format { $($(#[$doc])* $variant,)* }
+
+        static TABLE: &[(Format, FormatSpec)] = &[$((Format::$variant, $spec),)*];
+    };
+}
+
+// Content is tried in this order. Formats that a checksum proves come first, since their first bytes can be anything.
+table! {
+    /// Files in TAR archives.
+    Tar => tar::SPEC,
+    /// TFRecord.
+    TfRecord => tfrecord::SPEC,
+    /// MNE's raw data and epochs.
+    Fif => fif::SPEC,
+    /// EDF and BDF recordings, with their "+" variants.
+    Edf => edf::SPEC,
+    /// BrainVision recordings.
+    BrainVision => brainvision::SPEC,
+    /// Image files.
+    Folder => FormatSpec::new(("folder", &[]), |head, _| Codec::sniff(head).is_some(), Reader::Encoded),
+    /// NumPy's `.npy`.
+    Npy => npy::SPEC,
+    /// What `torch.save` writes.
+    Pt => pt::SPEC,
+    /// NumPy's `.npz`.
+    Npz => npz::SPEC,
+    /// Files in ZIP archives.
+    Zip => zip::SPEC,
+    /// Safetensors.
+    Safetensors => safetensors::SPEC,
+    /// Parquet.
+    Parquet => parquet::SPEC,
+    /// LMDB.
+    Lmdb => lmdb::SPEC,
+    /// HDF5.
+    Hdf5 => hdf5::SPEC,
+    /// A pickle of arrays and lists.
+    Pickle => pickle::SPEC,
+    /// Headerless numbers.
+    Bin => bin::SPEC,
+    /// Files that share a key, in a TAR, a ZIP or a folder.
+    WebDataset => layout("webdataset"),
+    /// TuSimple's lane labels and their frames.
+    TuSimple => layout("tusimple"),
+    /// The EDF files of the Temple University Hospital corpora.
+    Tuh => layout("tuh"),
+    /// The rows of a CSV, TSV, JSON or JSON Lines file, and the files that they name.
+    Table => layout("table"),
+}
+
+const fn layout(name: &'static str) -> FormatSpec {
+    FormatSpec::new((name, &[]), |_, _| false, Reader::Layout)
+}
+
+/// The bytes that a file is recognised by.
+const HEAD: u64 = 512;
+
+impl Format {
+    /// The name that `format=` takes.
+    pub fn name(self) -> &'static str {
+        self.spec().name
+    }
+
+    pub(crate) fn spec(self) -> &'static FormatSpec {
+        &TABLE[self as usize].1
+    }
+
+    pub(crate) fn is_archive(self) -> bool {
+        matches!(self.spec().reader, Reader::Archive(_))
+    }
+
+    /// Whether one of its files always holds many samples.
+    pub(crate) fn is_packed(self) -> bool {
+        matches!(self.spec().reader, Reader::Archive(_) | Reader::Records(_))
+    }
+
+    pub(crate) fn is_recording(self) -> bool {
+        matches!(self.spec().reader, Reader::Recording(_))
+    }
+
+    pub(crate) fn is_tensors(self) -> bool {
+        matches!(self.spec().reader, Reader::Tensors { .. })
+    }
+
+    /// For files that are named as this format's. Headerless numbers can begin like anything.
+    pub(crate) fn as_tensors(self) -> TensorFormat {
+        let sniff = |file: &Region| Ok(Self::of_content(file)?.map(Self::spec));
+        TensorFormat { spec: self.spec(), sniff: if self == Self::Bin { |_| Ok(None) } else { sniff } }
+    }
+
+    /// The rows of `shards`, and how many each has.
+    pub(crate) fn rows(self, shards: &Shards, options: &ReadOptions) -> Result<(Opened, Spans)> {
+        let parts = match self.spec().reader {
+            Reader::Records(_) if options.unit == Some(Unit::File) => {
+                return Err(Error::usage(format!("a sample of {self} files is always a row. Leave out rows=.")));
+            }
+            Reader::Records(open) => open(shards, options)?,
+            _ => shards.each(|path| open_rows(path, self.as_tensors(), options))?,
+        };
+        shards.combine(parts, options)
+    }
+
+    /// The format that a file's content shows.
+    pub(crate) fn of_content(file: &Region) -> Result<Option<Self>> {
+        let head = file.head(HEAD)?;
+        let plain = TABLE.iter().find(|(_, spec)| (spec.recognises)(&head, file));
+        let within_gzip = || {
+            let head = inflated_head(file, HEAD as usize)?;
+            TABLE.iter().find(|(_, spec)| spec.may_be_gzipped && (spec.recognises)(&head, file))
+        };
+        Ok(plain.or_else(within_gzip).map(|(format, _)| *format))
+    }
+
+    /// The format that an extension suggests. As for `ImageFolder`, a GIF is no sample by its name.
+    pub(crate) fn of_extension(extension: &[u8]) -> Option<Self> {
+        let fits = |spec: &FormatSpec| spec.extensions.iter().any(|own| own.as_bytes().eq_ignore_ascii_case(extension));
+        let encoded = Codec::of_extension(extension).filter(|&codec| codec != Codec::Gif).map(|_| Self::Folder);
+        encoded.or_else(|| TABLE.iter().find(|(_, spec)| fits(spec)).map(|(format, _)| *format))
+    }
+}
+
+impl FromStr for Format {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        TABLE.iter().find(|(_, spec)| spec.name == name).map(|(format, _)| *format).ok_or_else(|| {
+            let names = listed(TABLE.iter().map(|(_, spec)| spec.name), usize::MAX);
+            Error::usage(format!("format={name:?} is unknown. The formats are {names}."))
+        })
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}

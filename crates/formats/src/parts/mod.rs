@@ -1,0 +1,18 @@
+//! What formats are made of.
+
+pub mod account;
+pub mod archive;
+pub mod cells;
+pub mod column;
+pub mod index_cache;
+pub mod manifest;
+pub mod members;
+pub mod opened;
+pub mod options;
+pub mod recording;
+pub mod shards;
+pub mod sink;
+pub mod spec;
+pub mod stream;
+pub mod table;
+pub mod tensor;

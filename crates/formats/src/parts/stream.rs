@@ -1,0 +1,110 @@
+//! Files that are one run of bytes with no index, such as TAR and TFRecord. Each may be compressed as a whole.
+
+use std::borrow::Cow;
+
+use forebay_core::storage::{Ahead, BlockCache, Blocks, Region, StoredFile};
+use forebay_core::{Block, CompressedSize, Context, Result, limits};
+
+use crate::parts::index_cache::{self, IndexCache};
+use crate::wire::gzip::{self, Checkpoints, Scanner};
+
+/// What reading one sample of a compressed stream takes.
+pub const INFLATING: &str = "the megabyte or more of the gzip stream around a sample is inflated into the block cache";
+
+/// The bytes of a file, as they are once inflated.
+pub struct Stream {
+    pub file: StoredFile,
+    checkpoints: Option<Checkpoints>,
+    blocks: Blocks<Region>,
+}
+
+impl Stream {
+    /// Opens `file` with the sections of its index, which `scan` makes in one pass unless they are kept.
+    /// `is_plain` recognises the format's uncompressed files, whose first bytes can be anything.
+    pub fn open(
+        (name, file): (&str, StoredFile),
+        is_plain: fn(&[u8]) -> bool,
+        scan: impl FnOnce(&mut Scanner) -> Result<Vec<Vec<u8>>>,
+    ) -> Result<(Self, Vec<Region>)> {
+        let mut sections = IndexCache::of(name, [&file])?.get_or_build(|| {
+            let bytes = file.for_scanning()?;
+            let is_compressed = !is_plain(&bytes.head(512)?) && gzip::recognises(&bytes.head(3)?);
+            let mut scanner = Scanner::new(bytes, is_compressed)?;
+            let mut sections = scan(&mut scanner)?;
+            sections.extend(scanner.finish()?);
+            Ok(sections)
+        })?;
+        let (windows, points) = sections.pop().zip(sections.pop()).ok_or_else(index_cache::unsound)?;
+        Ok((Self { file, checkpoints: Checkpoints::new(points, windows), blocks: Blocks::default() }, sections))
+    }
+
+    /// A file that is known not to be compressed as a whole.
+    pub fn plain(file: StoredFile) -> Self {
+        Self { file, checkpoints: None, blocks: Blocks::default() }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.checkpoints.as_ref().map_or(self.file.size(), |checkpoints| checkpoints.spans.total())
+    }
+
+    pub fn compressed(&self) -> CompressedSize {
+        let Some(Checkpoints { spans, .. }) = &self.checkpoints else { return CompressedSize::default() };
+        let widest = (0..spans.parts()).map(|span| spans.length(span)).max();
+        CompressedSize { bytes: spans.total(), widest: widest.unwrap_or(0) }
+    }
+
+    /// The block of a sample that starts at `offset`.
+    pub fn block(&self, offset: u64) -> Block {
+        match &self.checkpoints {
+            Some(Checkpoints { spans, .. }) if offset < spans.total() => {
+                let (span, _) = spans.locate(offset);
+                Block { id: span as u64, run: 1, bytes: spans.length(span) }
+            }
+            _ => Block::at(offset),
+        }
+    }
+
+    #[inline]
+    pub fn byte_ranges<'a>(&'a self, offset: u64, len: u64, ahead: &mut Ahead<'a>) {
+        if self.checkpoints.is_none() {
+            ahead.file(&self.file, offset, len);
+        }
+    }
+
+    /// Gives `work` a region that holds the `len` bytes at `offset`, and where in it they start.
+    #[inline]
+    pub fn with<T>(
+        &self,
+        (offset, len): (u64, u64),
+        cx: &mut Context,
+        work: impl FnOnce(&Region, u64, &mut Context) -> Result<T>,
+    ) -> Result<T> {
+        let Some(checkpoints) = self.checkpoints.as_ref().filter(|_| len > 0) else {
+            return self.file.with(cx, |file, cx| work(file, if len > 0 { offset } else { 0 }, cx));
+        };
+        self.file.note(cx)?;
+        let mut joined = Vec::new();
+        while (joined.len() as u64) < len {
+            let position = offset + joined.len() as u64;
+            if position >= checkpoints.spans.total() {
+                return Err(index_cache::unsound());
+            }
+            let (span, within) = checkpoints.spans.locate(position);
+            let next = |span: u64| Some(span + 1).filter(|&next| next < checkpoints.spans.parts() as u64);
+            let block = self.blocks.get_in_turn(span as u64, next, cx, |span, cx| {
+                let span = span as usize;
+                let len = checkpoints.spans.length(span);
+                let mut bytes = BlockCache::buffer(cx, len as usize)?;
+                checkpoints.inflate(span, &self.file.region()?, &mut bytes)?;
+                Ok((Region::passing(bytes), len))
+            })?;
+            if joined.is_empty() && within + len <= block.size() {
+                return work(&block, within, cx);
+            }
+            let part: Cow<[u8]> = block.get(within, (block.size() - within).min(len - joined.len() as u64))?;
+            limits::make_room(&mut joined, (position - offset) as usize + part.len())?;
+            joined.extend_from_slice(&part);
+        }
+        work(&Region::passing(joined), 0, cx)
+    }
+}

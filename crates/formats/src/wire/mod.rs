@@ -1,0 +1,12 @@
+//! Small parsers that know no format.
+
+pub mod gzip;
+pub mod literal;
+pub mod names;
+pub mod nesting;
+pub mod pickle;
+pub mod protobuf;
+pub mod text;
+pub mod thrift;
+pub mod u64s;
+pub mod zip;

@@ -1,0 +1,1 @@
+"""Datasets: opening them, and their views and steps."""

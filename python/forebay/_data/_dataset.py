@@ -1,0 +1,375 @@
+"""`Dataset`: samples by index."""
+
+from __future__ import annotations
+
+import copy
+import operator
+import os
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, overload
+from unicodedata import normalize
+
+from .. import _native
+from .._common import _arguments, _report
+from .._common._errors import AbsentError, FormatError, UsageError
+from .._common._steps import Call, Step
+from . import _torchvision, _windows
+from ._recordings import Recording, Recordings
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+# A function and its arguments, which make the same dataset again in another process.
+Recipe = tuple[Callable[..., "Dataset"], tuple[Any, ...]]
+
+
+class Field(NamedTuple):
+    """What one field holds.
+
+    Attributes:
+        kind: "array", "image", "mask", "text", "bytes", "json", or "object" for other lists and dicts.
+        dtype: The type of its numbers, if it holds numbers.
+        shape: Its axes, with `None` for one that varies.
+    """
+
+    kind: str
+    dtype: np.dtype[Any] | None
+    shape: tuple[int | None, ...]
+
+
+class Dataset:
+    """Samples by index. Made by `open`, `from_arrays`, `from_mne` and `concat`.
+
+    A dataset never changes. Its methods return views, and copy no stored data. It can be pickled, is safe across
+    `fork`, and works as a map-style dataset of PyTorch.
+    """
+
+    __module__ = "forebay"
+
+    def __init__(self, native: _native.Dataset, recipe: Recipe, layout: tuple[str, ...] | None = None) -> None:
+        self._native, self._recipe, self._layout = native, recipe, layout
+        self._call: Call | None = None
+        self._known_names: list[str] | None = None
+        self._known_data_id: str | None = None
+
+    def _derive(self, native: _native.Dataset, method: Callable[..., Dataset], *arguments: Any) -> Dataset:
+        return Dataset(native, (method, (self, *arguments)), self._layout)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _remake, (self._recipe, len(self))
+
+    def __copy__(self) -> Dataset:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Dataset:
+        return self
+
+    def __len__(self) -> int:
+        return self._native.count()
+
+    def __repr__(self) -> str:
+        names = _report.printable(", ".join(self._layout or self._names), lines=False)
+        return f"<forebay.Dataset of {len(self)} samples: {names}>"
+
+    @property
+    def _names(self) -> list[str]:
+        # Not a `cached_property`, whose lock a forked child can inherit.
+        if self._known_names is None:
+            self._known_names = self._native.names()
+        return self._known_names
+
+    def _data_id(self) -> str:
+        """What tells its samples from others of the same number."""
+        if self._known_data_id is None or self._native.is_borrowed():
+            self._known_data_id = self._native.data_id()
+        return self._known_data_id
+
+    @property
+    def schema(self) -> dict[str, Field]:
+        """Each field's kind, type and shape. For a file per sample, and after a callable, a few samples decide."""
+        return {name: Field(kind, dtype, tuple(shape)) for name, kind, dtype, shape in self._native.fields()}
+
+    @property
+    def classes(self) -> list[str] | None:
+        """The names that the numbers in `label` stand for, if they have names."""
+        return self._native.classes()
+
+    @property
+    def recordings(self) -> Sequence[Recording]:
+        """What describes each recording. For windows, these are the recordings that the field `recording` numbers."""
+        try:
+            return Recordings(self._native.recordings())
+        except UsageError as error:
+            raise AbsentError(*error.args) from None
+
+    def _present(self, fields: dict[str, Any]) -> Any:
+        """A sample or batch as users get it. In a tuple, fields that a callable or a loader added come last."""
+        if self._layout is None:
+            return fields
+        named = [fields[name] for name in self._layout if name in fields]
+        return (*named, *[value for name, value in fields.items() if name not in self._layout])
+
+    @overload
+    def __getitem__(self, index: slice) -> Dataset: ...
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> Any: ...
+    def __getitem__(self, index: SupportsIndex | slice) -> Any:
+        """One sample, with fresh random draws; or, for a slice, those samples as a dataset."""
+        if isinstance(index, slice):
+            picked = range(len(self))[index]
+            native = self._native.slice(max(picked.start, 0), picked.step if len(picked) > 1 else 1, len(picked))
+            return self._derive(native, Dataset.__getitem__, index)
+        try:
+            position = max(-(2**64), min(operator.index(index), 2**64))
+        except TypeError:
+            raise TypeError(
+                f"a dataset takes an integer or a slice, not {type(index).__name__}. "
+                "Use take() for several samples, and select() or array() for a field."
+            ) from None
+        values = self._native.get(position)
+        return self._present(dict(zip(self._names, values, strict=True)))
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(len(self)))
+
+    def take(self, indices: Iterable[SupportsIndex]) -> Dataset:
+        """The samples at `indices`, in that order; or, given a truth value for each sample, the true ones."""
+        from .._common import _arrays
+
+        chosen = _arrays.indices(indices, len(self))
+        return self._derive(self._native.take(chosen), Dataset.take, chosen)
+
+    def select(self, *fields: str) -> Dataset:
+        """Only these fields. The others are not read."""
+        native = self._native.select(list(dict.fromkeys(fields)))
+        return Dataset(native, (Dataset.select, (self, *fields)), self._layout and fields)
+
+    def tuples(self, *fields: str) -> Dataset:
+        """Only these fields, and samples and batches as tuples in this order. Without names, all fields."""
+        fields = fields or tuple(self._names)
+        return Dataset(self.select(*fields)._native, (Dataset.tuples, (self, *fields)), fields)
+
+    def with_index(self, name: str = "index") -> Dataset:
+        """Adds each sample's index in this dataset as a field."""
+        layout = self._layout and (*self._layout, name)
+        return Dataset(self._native.with_index(name), (Dataset.with_index, (self, name)), layout)
+
+    def with_path(self, name: str = "path") -> Dataset:
+        """Adds each sample's file as a field: its path, `archive::member`, or `None` if it is in no file."""
+        layout = self._layout and (*self._layout, name)
+        return Dataset(self._native.with_path(name), (Dataset.with_path, (self, name)), layout)
+
+    def explain(self) -> str:
+        """What the files were taken for and why, where the labels are from, and what was left out."""
+        return self._native.explain()
+
+    def filter(self, function: Callable[..., Any], on: str | Sequence[str] | None = None) -> Dataset:
+        """The samples for which `function` is true. It is called now, once for each.
+
+        Args:
+            function: Gets the sample; with `on`, the value of each of those fields.
+            on: A field, or several. The others are then not read.
+        """
+        fields = self._names if on is None else [on] if isinstance(on, str) else list(on)
+        kept = bytearray()
+
+        def test(columns: list[list[Any]]) -> None:
+            for row in zip(*columns, strict=True):
+                arguments = [self._present(dict(zip(fields, row, strict=True)))] if on is None else row
+                kept.append(bool(function(*arguments)))
+
+        self._native.scan(fields, test)
+        return self.take(memoryview(kept).cast("?"))
+
+    def where(self, /, **conditions: Any) -> Dataset:
+        """The samples whose fields have these values, by one pass over those fields.
+
+        A list means any of its items, and a label may be a class name. A function is a test of the value, which a
+        sample without one does not pass.
+        """
+        equals = [(name, self._cells(name, _listed(own))) for name, own in conditions.items() if not callable(own)]
+        subset, tests = self._where(equals), {name: own for name, own in conditions.items() if callable(own)}
+
+        def passes(*values: Any) -> bool:
+            return all(value is not None and test(value) for test, value in zip(tests.values(), values, strict=True))
+
+        return subset.filter(passes, list(tests)) if tests else subset
+
+    def _cells(self, name: str, values: list[Any]) -> list[Any]:
+        values = [value.item() if hasattr(value, "item") else value for value in values]
+        classes = self.classes if name == "label" and any(isinstance(value, str) for value in values) else None
+        if classes is None or self.schema[name].dtype is None:
+            return values
+        numbers = {normalize("NFC", name): number for number, name in reversed(list(enumerate(classes)))}
+        try:
+            return [numbers[normalize("NFC", value)] if isinstance(value, str) else value for value in values]
+        except KeyError as error:
+            raise UsageError(f"there is no class {error}. The classes begin with {classes[:10]}.") from None
+
+    def _where(self, conditions: list[tuple[str, list[Any]]]) -> Dataset:
+        return self._derive(self._native.filter(conditions), Dataset._where, conditions) if conditions else self
+
+    def split(
+        self, fractions: Sequence[float], *, by: str | None = None, stratify: str | None = None, seed: int = 0
+    ) -> list[Dataset]:
+        """Deals the samples out at random.
+
+        Args:
+            fractions: The parts' shares, which add up to 1; or their sizes, which add up to `len(self)`.
+            by: A field whose values are groups, such as subjects. Each group lands whole in one part.
+            stratify: A field whose values are classes. Each keeps its share in each part, as far as groups allow.
+            seed: Decides the split.
+        """
+        split = _Split(self, list(fractions), by, stratify, _arguments.seed(seed))
+        return [self._part(split, number) for number in range(len(split.parts))]
+
+    def _part(self, split: _Split, number: int) -> Dataset:
+        split = split if split.whole is self else _Split(self, *split.arguments)
+        return self._derive(split.parts[number], Dataset._part, split, number)
+
+    def array(self, field: str) -> NDArray[Any]:
+        """All of a field: a read-only view where it is one mapped or loaded array, and else a copy."""
+        from .._common import _arrays
+
+        values = self._native.array(field)
+        return _arrays.objects(values) if isinstance(values, list) else values
+
+    def map(self, *steps: Step | Callable[..., Any], on: str | Sequence[str] | None = None) -> Dataset:
+        """Applies steps to each sample as it is read.
+
+        Args:
+            steps: Native steps or callables. A callable gets the sample as a dict and returns one; with `on` it gets
+                and returns that value. If it has a parameter `rng`, that is a `numpy.random.Generator`, which is
+                reproducible under a loader. Callables hold the GIL, and are called a few extra times to learn the
+                fields. Of torchvision's `Compose`, each transform that has a native step runs as that.
+            on: A field, or several that share their random draws. By default a native step takes the one field that
+                it fits, and that field's masks.
+        """
+        fields = None if on is None else [on] if isinstance(on, str) else list(on)
+        mapped = self
+        for step in steps:
+            is_known = _torchvision.is_known(step)
+            mapped = _torchvision.apply(mapped, step, fields) if is_known else mapped._map(step, fields)
+        return mapped
+
+    def _map(self, step: Step | Callable[..., Any], on: list[str] | None) -> Dataset:
+        if isinstance(step, Step):
+            return self._derive(self._native.map_step(step._build(), on), Dataset._map, copy.deepcopy(step), on)
+        if not callable(step) or (isinstance(step, type) and issubclass(step, Step)):
+            raise TypeError(f"{step!r} is not a step. Pass steps such as ToTensor(), or functions, one by one.")
+        call = Call(step, whole_sample=on is None)
+        # The engine refers to it weakly, so that a callable which holds its own loader can still be collected.
+        mapped = self._derive(
+            self._native.map_callable(weakref.proxy(call), on, call.takes_rng), Dataset._map, step, on
+        )
+        mapped._call = call
+        return mapped
+
+    def windows(
+        self,
+        size: float,
+        stride: float | None = None,
+        *,
+        unit: str = "seconds",
+        start: float = 0,
+        stop: float | None = None,
+        last: str = "drop",
+        reject: float | None = None,
+        skip_bad: bool = False,
+    ) -> Dataset:
+        """Cuts recordings into windows, none of which crosses a gap.
+
+        Each has `signal`, `recording`, `start` and `stop` (in samples), and the fields of its recording.
+
+        Args:
+            size: The length of a window.
+            stride: From the start of one to that of the next; by default `size`.
+            unit: "seconds" or "samples", for all lengths and positions.
+            start: Where the first window of each recording starts.
+            stop: Where the last ends at the latest, counted from the start of the recording.
+            last: "drop" leaves the samples after the last whole stride; "overlap" gives them one more window.
+            reject: Drops windows in which an EEG channel spans more than this from peak to peak. It reads them all.
+            skip_bad: Drops windows that touch an annotation whose text begins with "bad".
+        """
+        return self._cut(
+            _windows.arguments(size, stride, unit, last, reject, skip_bad) | {"start": start, "stop": stop}
+        )
+
+    def event_windows(
+        self,
+        events: Mapping[str, int] | Iterable[str] | None = None,
+        *,
+        size: float | None = None,
+        stride: float | None = None,
+        start_offset: float = 0,
+        stop_offset: float = 0,
+        unit: str = "seconds",
+        last: str = "overlap",
+        overlapping: str = "raise",
+        reject: float | None = None,
+        skip_bad: bool = False,
+    ) -> Dataset:
+        """Cuts the trials that annotations mark into windows, which also have a `label`. See `windows`.
+
+        Args:
+            events: The label of each annotation text, or the texts in the order of their labels. By default all texts
+                but "bad" and "edge" ones, numbered as they first occur; `classes` then has them.
+            size: The length of a window. By default a window is a trial.
+            start_offset: From the start of an annotation to that of its trial; negative for earlier.
+            stop_offset: From the end of an annotation to that of its trial.
+            overlapping: "keep" allows a window to start no later than one of an earlier trial.
+        """
+        trials = _windows.events(events, start_offset, stop_offset, overlapping)
+        return self._cut(_windows.arguments(size, stride, unit, last, reject, skip_bad) | {"events": trials})
+
+    def _cut(self, arguments: dict[str, Any]) -> Dataset:
+        native, layout = _native.windows(self._native, arguments), self._layout
+        if layout is not None:
+            # A tuple keeps its length, but for the label of an event.
+            layout = (*layout, "label") if arguments["events"] and "label" not in layout else layout
+            native = native.select(list(dict.fromkeys(layout)))
+        return Dataset(native, (Dataset._cut, (self, arguments)), layout)
+
+    def cache(
+        self, path: str | os.PathLike[str] | None = None, *, max_bytes: int | str | None = None, key: str | None = None
+    ) -> Dataset:
+        """Keeps each sample when it is first read, so that the steps so far are done once. None may be random.
+
+        Args:
+            path: A folder for a mapped file, which the processes of a host share, and which is rebuilt when the source
+                or the steps change. Without one the cache is in RAM, where the ranks of a host share it too.
+            max_bytes: The most to keep, as in "8GB". The other samples are worked out each time.
+            key: Names what the callables so far do. It must change when they do. After one, a cache needs it to
+                be on disk or to be shared.
+        """
+        folder = None if path is None else _arguments.absolute(path)
+        most = None if max_bytes is None else _arguments.byte_size("max_bytes", max_bytes)
+        return self._cache(folder, most, None if key is None else str(key))
+
+    def _cache(self, folder: str | None, max_bytes: int | None, key: str | None) -> Dataset:
+        return self._derive(self._native.cache(folder, max_bytes, key), Dataset._cache, folder, max_bytes, key)
+
+
+class _Split:
+    """The parts of one split. They share it, so that a pickle of all of them deals the samples out once."""
+
+    def __init__(self, whole: Dataset, shares: list[float], by: str | None, stratify: str | None, seed: int) -> None:
+        self.whole, self.arguments = whole, (shares, by, stratify, seed)
+        self.parts = whole._native.split(shares, by, stratify, seed)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Split, (self.whole, *self.arguments)
+
+
+def _listed(value: Any) -> list[Any]:
+    several = isinstance(value, list | tuple | set | frozenset | range) or getattr(value, "ndim", 0) > 0
+    return list(value) if several else [value]
+
+
+def _remake(recipe: Recipe, length: int) -> Dataset:
+    dataset = recipe[0](*recipe[1])
+    if len(dataset) != length:
+        raise FormatError(f"the data had {length} samples when it was pickled, and has {len(dataset)}. Open it again.")
+    return dataset

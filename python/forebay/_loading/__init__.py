@@ -1,0 +1,1 @@
+"""Loaders, their states, and the way of a batch to its device."""
