@@ -1,5 +1,6 @@
 """A small sound file of every kind, to be damaged. `python tests/specimens.py FOLDER` writes the fuzzers' seeds."""
 
+import gzip
 import json
 import pickle
 import struct
@@ -105,6 +106,11 @@ def labels(text, encoding="utf-8"):
     return write
 
 
+def idx(path):
+    data = struct.pack(">4B3I", 0, 0, 0x0B, 3, 4, 3, 2) + np.arange(24, dtype=">i2").tobytes()
+    path.write_bytes(gzip.compress(data) if path.suffix == ".gz" else data)
+
+
 def image(**options):
     return lambda path: save(path, photo(33, 40), **options)
 
@@ -123,6 +129,7 @@ SPECIMENS = {
         "a-epo.fif": lambda path: mne.make_fixed_length_epochs(recording(), 0.2).save(path),
     },
     "hdf5": {"a.h5": converted, "earliest.h5": by_h5py, "latest.h5": by_h5py, "links.h5": with_types_and_links},
+    "idx": {"a-idx3-ubyte": idx, "a-idx3-ubyte.gz": idx},
     "labels": {
         "labels.csv": labels('# a title\nfile;label;weight\n1.npy;cat;0,5\n"2.npy";dog;1,5\n10.npy;cat;\n'),
         "labels.tsv": labels("1\t3\r\n2\t4\r\n10\t3\r\n", "utf-16"),

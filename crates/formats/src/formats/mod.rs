@@ -5,6 +5,7 @@ mod brainvision;
 pub mod edf;
 mod fif;
 mod hdf5;
+mod idx;
 mod lmdb;
 mod npy;
 pub mod npz;
@@ -73,6 +74,8 @@ table! {
     Hdf5 => hdf5::SPEC,
     /// A pickle of arrays and lists.
     Pickle => pickle::SPEC,
+    /// IDX, as MNIST has it.
+    Idx => idx::SPEC,
     /// Headerless numbers.
     Bin => bin::SPEC,
     /// Files that share a key, in a TAR, a ZIP or a folder.

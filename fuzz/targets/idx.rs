@@ -1,0 +1,4 @@
+//! IDX files.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| forebay_fuzz::read_as("a.idx3-ubyte", bytes));
