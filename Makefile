@@ -14,6 +14,7 @@ demo: install
 
 test: lint
 	cargo test
+	cargo test --package forebay --lib --features shuttle
 	maturin develop --uv
 	python -W ignore -m mypy.stubtest forebay._native
 	pytest --numprocesses 2 --dist loadfile

@@ -4,11 +4,13 @@ import sys
 import tarfile
 import textwrap
 import zipfile
+from pathlib import Path
 
 import forebay as fb
 import numpy as np
 from PIL import Image
 
+TESTS = Path(__file__).parent
 MODES = ["auto", "lazy", "mmap", "eager"]
 
 

@@ -148,7 +148,12 @@ SPECIMENS = {
         "2.0.parquet": by_pyarrow,
         "arrow.parquet": with_metadata,
     },
-    "pickle": {"zip.pt": by_torch, "legacy.pt": by_torch, "lists.pt": with_lists},
+    "pickle": {
+        "zip.pt": by_torch,
+        "legacy.pt": by_torch,
+        "lists.pt": with_lists,
+        "a.pkl": lambda path: path.write_bytes(pickle.dumps({"x": PIXELS, "y": [1] * 6})),
+    },
     "image": {
         **{f"a.{suffix}": image() for suffix in ("jpg", "png", "webp", "tif", "bmp")},
         "progressive.jpg": image(progressive=True),

@@ -107,7 +107,10 @@ pub fn labels(bytes: &[u8]) {
     });
     let is_json = bytes.trim_ascii_start().first().is_some_and(|first| b"[{".contains(first));
     let mut options = Options::default();
-    options.labels = Labels::File(write(if is_json { "labels.json" } else { "labels.csv" }, bytes));
+    let path = write(if is_json { "tables/labels.json" } else { "tables/labels.csv" }, bytes);
+    read(&path, options.clone(), 0);
+    options.labels = Labels::File(path);
+    options.label_separator = bytes.len().is_multiple_of(3).then(|| " ".to_owned());
     read(&SAMPLES, options, 0);
 }
 

@@ -58,7 +58,7 @@ fn isolated<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
         (outcome, guard.replace(outer))
     });
     match outcome {
-        Ok(result) if happened == Guard::Clear => result,
+        Ok(result) if !matches!(happened, Guard::Failed | Guard::Faulted) => result,
         outcome => Err(explain(happened, outcome.map(Result::err))),
     }
 }

@@ -44,9 +44,9 @@ const WORDS: [(Word, &str); 16] = [
     (
         Word::Group,
         "fold kfold split set subset partition group batch part shard chunk session site study series video clip seq \
-         sequence scene case run trial day user speaker",
+         sequence scene case run trial day user speaker folds splits groups partitions",
     ),
-    (Word::Subject, "participant subject sub patient"),
+    (Word::Subject, "participant subject sub patient subjects patients"),
     (Word::Split, "train training val valid validation dev eval test testing t10k unlabeled"),
     (Word::Image, "image images img imgs jpegimages rgb input inputs frames"),
     (Word::Mask, "mask masks seg segmentation"),

@@ -28,6 +28,8 @@ pub use convert::{ConvertOptions, Encoding, ShardSize, convert};
 pub use dataset::{CacheOptions, Cell, Dataset, Sample, Shares, Summary, concat, open, open_with};
 #[doc(hidden)]
 pub use dataset::{DataId, Interrupt, open_origin};
+pub use forebay_core::Context;
+pub use forebay_core::random::Rng;
 pub use forebay_core::storage::Mode;
 pub use forebay_core::{
     Array, BatchStep, Color, DType, Error, ErrorKind, Field, Kind, Nested, Result, Schema, Stage, Step, Value, Values,

@@ -43,7 +43,8 @@ class Link(NamedTuple):
             return f".where(**{dict(first)!r})"
         if self.method is Dataset._part:
             shares, by, stratify, seed = first.arguments
-            return f".split({shares!r}{_keywords({'by': by, 'stratify': stratify, 'seed': seed}, ', ')})[{self.arguments[1]}]"
+            keywords = _keywords({"by": by, "stratify": stratify, "seed": seed}, ", ")
+            return f".split({shares!r}{keywords})[{self.arguments[1]}]"
         if self.method is Dataset.__getitem__:
             return f"[{first!r}]"
         if self.method is Dataset._cache:

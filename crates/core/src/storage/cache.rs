@@ -145,4 +145,26 @@ mod tests {
         }
         assert_eq!(loads, [1, 2, 3, 2, 9]);
     }
+
+    #[test]
+    fn threads_that_need_one_value_wait_for_one_load() {
+        let (cache, loads) = (Cache::new(100), AtomicU64::new(0));
+        let load = |key| {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+            Ok((key + loads.fetch_add(1, Relaxed) * 100, 1))
+        };
+        let read = || (0..20).for_each(|key| assert_eq!(cache.get_or_load((0, key), || load(key)).unwrap() % 100, key));
+        std::thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(read))));
+        assert_eq!((loads.into_inner(), cache.weight.load(Relaxed)), (20, 20));
+    }
+
+    #[test]
+    fn neither_a_failure_nor_an_owner_that_is_gone_is_kept() {
+        let cache = Cache::new(100);
+        assert!(cache.get_or_load((0, 0), || Err(crate::Error::format("no"))).is_err());
+        assert_eq!(cache.is_ready((0, 0)), None);
+        (0..2).for_each(|owner| assert_eq!(cache.get_or_load((owner, 0), || Ok((owner, 3))).unwrap(), owner));
+        cache.forget(|owner| owner == 0);
+        assert_eq!((cache.get((0, 0)), cache.get((1, 0)), cache.weight.load(Relaxed)), (None, Some(1), 3));
+    }
 }

@@ -181,4 +181,25 @@ mod tests {
             }
         }
     }
+
+    #[test]
+    fn a_run_of_positions_is_each_by_itself() {
+        let order = Order::Shuffled(Permutation::new(1_000_000_007, Key::new(1)));
+        let mut indices = [0; 11];
+        order.fill(999_999_990, &mut indices);
+        assert!(indices.into_iter().eq((999_999_990..1_000_000_001).map(|position| order.at(position))));
+    }
+
+    #[test]
+    fn weights_are_shares_and_zero_is_never_drawn() {
+        let (order, mut counts) =
+            (Order::Weighted(running_sums(vec![0.0, 1.0, 0.0, 3.0, 0.0], 5).unwrap(), Key::new(0)), [0u32; 5]);
+        (0..40_000).for_each(|position| counts[order.at(position) as usize] += 1);
+        assert!(matches!(counts, [0, 9600..10_400, 0, _, 0]), "{counts:?}");
+        assert!(
+            [vec![0.0], vec![-1.0], vec![f64::NAN], vec![]]
+                .into_iter()
+                .all(|weights| running_sums(weights, 1).is_err())
+        );
+    }
 }

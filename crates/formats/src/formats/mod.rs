@@ -48,10 +48,10 @@ table! {
     Tar => tar::SPEC,
     /// TFRecord.
     TfRecord => tfrecord::SPEC,
-    /// MNE's raw data and epochs.
-    Fif => fif::SPEC,
     /// EDF and BDF recordings, with their "+" variants.
     Edf => edf::SPEC,
+    /// MNE's raw data and epochs.
+    Fif => fif::SPEC,
     /// BrainVision recordings.
     BrainVision => brainvision::SPEC,
     /// Image files.

@@ -49,7 +49,8 @@ impl<'a> Inventory<'a> {
         let archives =
             this.by_format.iter().filter(|(format, _)| format.is_archive()).max_by_key(|(_, files)| files.len());
         let archives = archives.filter(|(_, files)| folder.is_some() && files.len() >= this.most(false));
-        let has_loose = this.most(false) > 0 || (folder.is_some() && this.most(true) > 0);
+        let has_loose = this.most(false) > 0
+            || (folder.is_some() && !this.by_format.keys().all(|format| format.spec().is_secondary));
         this.told = match request.format {
             // What the user said of the archives says nothing of their members.
             Some(format) if folder.is_none() && format.is_archive() => None,
@@ -168,7 +169,7 @@ impl<'a> Inventory<'a> {
 
     /// Some words on `files`.
     pub fn describe(&self, files: &[usize]) -> String {
-        format!("{} files, such as {}", files.len(), text_of(self.tree.name(files[0])))
+        format!("{} of them, such as {}", files.len(), text_of(self.tree.name(files[0])))
     }
 
     /// Says what is left out, once the samples are known.

@@ -109,7 +109,9 @@ pub fn unknown(file: &Region) -> Error {
         [0xFD, b'7', b'z', b'X', b'Z', ..] => "xz",
         [0x28, 0xB5, 0x2F, 0xFD, ..] => "zstd",
         [0x1F, 0x8B, 8, ..] => {
-            return Error::format("this gzip file holds no TAR, TFRecord or FIF, or is damaged. Decompress it first.");
+            return Error::format(
+                "this gzip file holds no TAR, TFRecord, FIF or IDX, or is damaged. Decompress it first.",
+            );
         }
         _ => {
             let known = "an image, an archive, a tensor file, an EDF, FIF or BrainVision recording, or an HDF5, LMDB, Parquet or TFRecord file";

@@ -5,7 +5,7 @@ use forebay_core::{Error, Result};
 
 use super::fields::{self, Rows};
 use super::matching::{self, Matched};
-use super::search::{self, is_named_so};
+use super::search::{self, is_named_as_table};
 use super::sheet::{self, Sheet};
 use super::table::{self, Table};
 use super::{Labelled, Samples, how, or_without, read};
@@ -137,7 +137,7 @@ fn of_found(
         (all, Matched { rows, spare })
     };
     // Without a header, only the file's name says what a column is.
-    let is_bare = sheet.table.header.is_none() && !is_named_so(&path);
+    let is_bare = sheet.table.header.is_none() && !is_named_as_table(&path);
     let is_about_else = is_bare
         && [Word::Group, Word::Subject, Word::Geometry, Word::Id, Word::Prose]
             .iter()

@@ -42,7 +42,7 @@ pub fn is_named_so(path: &Path) -> bool {
     is_called(path, Word::Label) && !is_called(path, Word::Template)
 }
 
-fn is_named_as_table(path: &Path) -> bool {
+pub fn is_named_as_table(path: &Path) -> bool {
     is_named_so(path) || is_called(path, Word::Table)
 }
 
@@ -134,7 +134,8 @@ fn weigh(
 /// Whether most of the first lines of a file that cannot be parsed name a sample.
 fn mentions_samples(bytes: &[u8], samples: &Samples) -> bool {
     let text = String::from_utf8_lossy(&bytes[..bytes.len().min(16 << 10)]).replace('\0', "");
-    let names_one = |line: &&str| line.split([',', ';', '\t', '|', ' ', '"']).any(|word| samples.names.knows(word));
+    let names_one =
+        |line: &&str| line.split([',', ';', '\t', '|', ' ', '"', '\u{FFFD}']).any(|word| samples.names.knows(word));
     text.lines().filter(names_one).count() * 2 > text.lines().count()
 }
 

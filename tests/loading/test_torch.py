@@ -1,6 +1,5 @@
 import runpy
 import sys
-from pathlib import Path
 
 import forebay as fb
 import numpy as np
@@ -8,7 +7,7 @@ import pytest
 import torch
 from forebay import vision as V
 from forebay.torch import DataLoader
-from helpers import counting, numbered, order, run_python
+from helpers import TESTS, counting, numbered, order, run_python
 
 
 def test_batches_are_tensors_over_the_engines_memory():
@@ -56,5 +55,5 @@ def test_rank_world_size_and_seed_come_from_torch_distributed(tmp_path):
 @pytest.mark.parametrize("name", ["classifier.py", "eeg.py"])
 def test_the_example_learns(monkeypatch, capsys, name):
     monkeypatch.setattr(sys, "argv", [name])
-    runpy.run_path(str(Path(__file__).parents[1] / "examples" / name), run_name="__main__")
+    runpy.run_path(str(TESTS.parent / "examples" / name), run_name="__main__")
     assert float(capsys.readouterr().out.split("accuracy ")[-1].split("%")[0]) > 85

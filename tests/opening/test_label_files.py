@@ -28,7 +28,7 @@ def folder(tmp_path):
     return numbered(tmp_path / "data", NAMES)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("separator", [",", ";", "\t", "|", " ", ", "])
 @pytest.mark.parametrize(
     "top", ["", "File{0}Label\r\n", "Labels of my images, second try\r\n\r\nFILE_NAME{0}CLASS\r\n"]
@@ -69,14 +69,20 @@ def test_other_layouts(folder, text):
 
 
 @pytest.mark.parametrize("top", ["", "label\n", "A title\n\nLabel\n", "Klasse\n"])
-@pytest.mark.parametrize("pattern", ["{}\n", "{} 0.5\r\n", "{}.000e+00\n\n"])
+@pytest.mark.parametrize("pattern", ["{}\n", "{} \r\n", "{}.000e+00\n\n"])
 def test_without_names_lines_follow_natural_order(tmp_path, top, pattern):
     numbered(tmp_path, [f"{i}.png" for i in range(12)])
     labels = [(5 * i) % 12 for i in range(12)]  # each of these is also the stem of a file
-    if " " in pattern:
-        labels[:3] = [7, 7, 7]  # beside another column, each stem once would be names
-    (tmp_path / "y.csv").write_text(top * (" " not in pattern) + lines(pattern, [[label] for label in labels]))
+    (tmp_path / "y.csv").write_text(top + lines(pattern, [[label] for label in labels]))
     assert labels_of(tmp_path) == labels
+
+
+@pytest.mark.parametrize("name", ["labels.csv", "anything.csv"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-32", "cp1252"])
+def test_other_encodings_are_refused_with_the_remedy(folder, name, encoding):
+    (folder / name).write_bytes(lines("{},é{}\n", ROWS[2:]).encode(encoding))
+    with pytest.raises(fb.FormatError, match=rf"{name}.*Save it as UTF-8"):
+        fb.open(folder)
 
 
 def test_a_lone_column_is_labels_even_if_it_could_be_names(tmp_path):

@@ -10,7 +10,6 @@ import sys
 import textwrap
 import zipfile
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from pathlib import Path
 
 import forebay as fb
 import h5py
@@ -23,7 +22,7 @@ import safetensors.numpy
 import tfrecord
 import webdataset
 from forebay import vision
-from helpers import assert_close, assert_same, cut, everything, photo, run_python, save
+from helpers import TESTS, assert_close, assert_same, cut, everything, photo, run_python, save
 from PIL import Image
 
 FORMATS = ["zip", "tar", "h5", "lmdb", "parquet", "tfrecord", "safetensors"]
@@ -381,7 +380,7 @@ def fixture_samples():
 
 @pytest.mark.parametrize("extension", FORMATS)
 def test_files_of_version_1_still_open(extension):
-    ds = fb.open(Path(__file__).parent / "fixtures" / "converted_v1" / f"data.{extension}")
+    ds = fb.open(TESTS / "fixtures" / "converted_v1" / f"data.{extension}")
     assert (everything(ds), ds.classes) == (everything(fixture_samples()), ["a", "b", "c"])
 
 

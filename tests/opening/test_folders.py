@@ -70,11 +70,10 @@ def test_splits_are_not_classes_but_a_train_can_be(tmp_path):
 
 def test_images_beside_class_folders_are_never_dropped_in_silence(tmp_path):
     numbered(tmp_path, ["a/0.png", "b/0.png", "cover.png"])
-    with pytest.warns(UserWarning, match=r"cover\.png"):
-        assert numbers(fb.open(tmp_path)) == [0, 1]
-    numbered(tmp_path, ["x.png", "y.png"])
-    with pytest.raises(fb.FormatError, match="classes=False"):
+    with pytest.raises(fb.FormatError, match=r"(?s)cover\.png.*classes=False.*classes=True"):
         fb.open(tmp_path)
+    with pytest.warns(UserWarning, match=r"cover\.png"):
+        assert numbers(fb.open(tmp_path, classes=True)) == [0, 1]
 
 
 def test_globs_braces_and_lists(tmp_path):

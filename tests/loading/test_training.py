@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 
 import forebay as fb
 import numpy as np
@@ -17,9 +16,9 @@ from eeg import write_edf
 from forebay import cohort
 from forebay import vision as V
 from forebay.cli import main
-from helpers import photo, save
+from helpers import TESTS, photo, save
 
-HERE = Path(__file__).parent
+HERE = TESTS
 
 
 def torchrun(ranks, job, *arguments, fails=False):

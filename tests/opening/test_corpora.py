@@ -209,8 +209,9 @@ def test_all_bad_files_are_named_and_a_warning_comes_once(tmp_path):
 
 def test_images_and_archives_with_recordings_among_them_open_as_images_and_bytes(tmp_path):
     path = write_edf(numbered(tmp_path / "images", ["a.png", "b.png"]) / "c.edf")
-    with pytest.warns(UserWarning, match='format="edf" opens them'):
-        assert list(fb.open(tmp_path / "images").schema) == ["image"]
+    with pytest.raises(fb.FormatError, match='format="edf"'):
+        fb.open(tmp_path / "images")
+    assert list(fb.open(tmp_path / "images", format="folder").schema) == ["image"]
     archive = pack(tmp_path / "a.tar", {"0.edf": path.read_bytes(), "1.edf": path.read_bytes()})
     assert fb.open(archive)[1] == {"edf": path.read_bytes()}
 

@@ -111,12 +111,6 @@ def test_classes_whose_names_differ_only_in_bytes_that_are_not_utf8(tmp_path, co
     assert numbers(pickle.loads(pickle.dumps(ds)).cache(tmp_path / ODD / "cache")) == [0, 1]
 
 
-def test_a_label_file_names_files_by_their_bytes(tmp_path):
-    other = os.fsdecode(b"caf\xe8")
-    pack(tmp_path, {f"{other}.png": flat(0), f"{ODD}.png": flat(1), "labels.csv": b"caf\xe9.png,7\ncaf\xe8.png,5\n"})
-    assert fb.open(tmp_path).array("label").tolist() == [5, 7]
-
-
 def test_patterns_match_names_that_are_not_utf8(tmp_path):
     folder = numbered(tmp_path / ODD, ["a.png", f"{ODD}1.png", f"{ODD}2.png"])
     assert numbers(fb.open(tmp_path / "*/*.png", classes=False)) == [0, 1, 2]

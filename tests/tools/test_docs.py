@@ -2,15 +2,14 @@
 
 import datetime
 import re
-from pathlib import Path
 
 import edfio
 import numpy as np
 import pytest
 from eeg import NAMES, write_edf
-from helpers import photo, save
+from helpers import TESTS, photo, save
 
-ROOT = Path(__file__).parents[1]
+ROOT = TESTS.parent
 EXAMPLES = [
     pytest.param(code, id=page.name)
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -22,6 +21,8 @@ EXAMPLES = [
 def data(tmp_path, monkeypatch):
     for name in ("cat", "dog"):
         save(tmp_path / "imagenet/train" / name / "0.jpg", photo(60, 80))
+        save(tmp_path / f"aptos/train_images/{name}.png", photo(60, 80))
+    (tmp_path / "aptos/train.csv").write_text("id_code,age,diagnosis\ncat,61,0\ndog,47,2\n")
     for seed, folder in enumerate(["train/normal", "train/abnormal", "eval/normal"]):
         path = tmp_path / "data/tuh/tuab/v3.0.1/edf" / folder / f"01_tcp_ar/aaaaaaa{'abc'[seed]}_s001_t000.edf"
         names, start = ["EEG C3-REF", "EEG C4-REF", "EEG CZ-REF"], datetime.date(2013, 1, 1)

@@ -5,7 +5,6 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 
 import forebay as fb
 import mne
@@ -14,6 +13,7 @@ import pytest
 from eeg import NAMES, gapped_edf, quietly, raw, read_raw, write_edf
 from forebay import cohort
 from forebay import signal as S
+from helpers import TESTS
 from scipy import signal
 
 BANDS = {"low": (0, 4), "alpha": (8, 13), "odd": (13.3, 29.9)}
@@ -193,7 +193,7 @@ def test_the_reference_numbers(samples):
 
 
 def test_the_example_prints_the_table(folder):
-    script = Path(__file__).parents[1] / "examples/cohort.py"
+    script = TESTS.parent / "examples/cohort.py"
     command = [sys.executable, script, folder, "--seconds", "10", "--channels", "C3", "Fp1"]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     c = cohort.compute(fb.open(folder).windows(10), "log_power").select(band="alpha", channel="C3")

@@ -3,14 +3,13 @@
 import json
 import random
 import shutil
-from pathlib import Path
 
 import forebay as fb
 import pytest
-from helpers import counting, order, run_python
+from helpers import TESTS, counting, order, run_python
 from specimens import SPECIMENS, write
 
-JOB = (Path(__file__).parent / "jobs/damage.py").read_text()
+JOB = (TESTS / "jobs/damage.py").read_text()
 
 
 @pytest.mark.parametrize(("target", "name"), [(target, name) for target in SPECIMENS for name in SPECIMENS[target]])

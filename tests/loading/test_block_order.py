@@ -2,13 +2,12 @@
 
 import json
 import warnings
-from pathlib import Path
 
 import forebay as fb
 import h5py
 import numpy as np
 import pytest
-from helpers import order, run_python
+from helpers import TESTS, order, run_python
 
 COUNT, CHUNK = 20_000, 100
 
@@ -57,7 +56,7 @@ def test_threads_that_unpack_ahead_deliver_in_order(folder, name):
 def test_the_order_depends_on_no_setting_of_the_machine(folder):
     ds = fb.open(folder / "a.h5").select("x")
     expected = order(blocks(ds))
-    assert expected[::2500] == json.loads((Path(__file__).parent / "fixtures/blocks_order.json").read_text())
+    assert expected[::2500] == json.loads((TESTS / "fixtures/blocks_order.json").read_text())
     assert order(blocks(fb.open(folder / "a.h5", mode="lazy").select("x"), 77, num_workers=0, memory="1GB")) == expected
     assert order(blocks(ds, seed=1)) != expected
     ranks = [blocks(ds, 250, rank=rank, world_size=2, num_workers=3) for rank in range(2)]

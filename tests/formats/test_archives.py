@@ -302,10 +302,11 @@ def test_compressions_without_random_access_are_named(tmp_path):
         fb.open(tmp_path / "a.tar.xz")
 
 
-def test_an_archive_among_images_is_no_shard(tmp_path):
+def test_an_archive_among_images_needs_a_choice(tmp_path):
     pack(tmp_path / "old.zip", CLASSES)
-    with pytest.warns(UserWarning, match=r'old\.zip.*format="zip"'):
-        assert numbers(fb.open(pack(tmp_path, {"1.png": flat(1), "2.png": flat(2)}))) == [1, 2]
+    with pytest.raises(fb.FormatError, match=r'format="zip".*old\.zip'):
+        fb.open(pack(tmp_path, {"1.png": flat(1), "2.png": flat(2)}))
+    assert numbers(fb.open(tmp_path, format="folder")) == [1, 2]
 
 
 def test_shards_of_two_splits_are_two_datasets(tmp_path):

@@ -13,7 +13,7 @@ from pathlib import Path
 import forebay as fb
 import numpy as np
 import pytest
-from helpers import counting, flat, npy, order, pack, run_python, save
+from helpers import TESTS, counting, flat, npy, order, pack, run_python, save
 from PIL import Image
 
 
@@ -223,6 +223,6 @@ def test_a_state_resumes_on_its_data_in_any_form_and_on_no_other(tmp_path, forma
 
 
 def test_a_saved_state_with_the_fingerprint_of_its_data_resumes():
-    state = json.loads((Path(__file__).parent / "fixtures/loader_state_with_data.json").read_text())
+    state = json.loads((TESTS / "fixtures/loader_state_with_data.json").read_text())
     ds = fb.from_arrays(x=np.arange(50), name=list(map(str, range(50))), v=np.ones((50, 2), "f4"))[10:]
     assert state == state_of(ds) and len(resumed(state, ds)) == 36

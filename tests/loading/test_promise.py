@@ -2,18 +2,17 @@
 
 import hashlib
 import json
-from pathlib import Path
 
 import forebay as fb
 import numpy as np
 import pytest
 import safetensors.numpy
 from forebay import vision as V
-from helpers import MODES, assert_same, counting, order, photo, save
+from helpers import MODES, TESTS, assert_same, counting, order, photo, save
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-FIXTURES = Path(__file__).with_name("fixtures")
+FIXTURES = TESTS / "fixtures"
 PIXELS = np.stack([photo(12, 14, seed) for seed in range(23)])
 
 

@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-from pathlib import Path
 
 import forebay as fb
 import numpy as np
@@ -11,9 +10,9 @@ import pytest
 import torch
 from deltalake import write_deltalake
 from eeg import quietly, raw, write_edf
-from helpers import flat, npy, pack, run_python
+from helpers import TESTS, flat, npy, pack, run_python
 
-JOBS = Path(__file__).parent / "jobs"
+JOBS = TESTS / "jobs"
 WRITTEN = ["zip", "tar", "hdf5", "lmdb", "parquet", "tfrecord", "safetensors"]
 X = np.arange(12).reshape(4, 3)
 

@@ -13,7 +13,7 @@ import pytest
 from eeg import quietly
 from forebay import cohort
 from forebay.cohort import Cohort
-from helpers import cut
+from helpers import TESTS, cut
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.numpy import load_file, save_file
@@ -25,7 +25,7 @@ AXES = {
     "channel": ["Fz", "Cz", "Pz", "O1", "O2"],
 }
 SUBJECTS = {"group": ["patient", "control"] * 3 + ["patient"], "age": [30, 41, None, 25, 60, 33, 47]}
-FIXTURE = Path(__file__).parent / "fixtures/cohort-v1.safetensors"
+FIXTURE = TESTS / "fixtures/cohort-v1.safetensors"
 same = np.testing.assert_array_equal
 
 

@@ -102,7 +102,8 @@ def test_a_large_folder_is_remembered_until_a_name_or_a_label_changes(tmp_path, 
     assert not kept(cache_folder), "a folder that has only just changed may change again, unseen"
     changes = [
         (lambda: (tmp_path / "labels.txt").write_text("".join(f"{name} 7\n" for name in names)), (50_000, 7)),
-        (lambda: (tmp_path / names[5]).unlink(), (49_999, 7)),
+        (lambda: (tmp_path / "labels.txt").write_text(""), (50_000, 0)),
+        (lambda: (tmp_path / names[5]).unlink(), (49_999, 0)),
     ]
     for change, expected in changes:
         time.sleep(4)

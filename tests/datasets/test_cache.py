@@ -11,7 +11,7 @@ import forebay as fb
 import numpy as np
 import pytest
 from forebay import vision
-from helpers import assert_same, everything, flip_byte, numbered, numbers, photo, run_python, save
+from helpers import TESTS, assert_same, everything, flip_byte, numbered, numbers, photo, run_python, save
 
 
 class Counted:
@@ -209,7 +209,7 @@ def test_ranks_share_the_memory_if_they_can_tell_that_it_is_theirs(monkeypatch, 
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
     other_rank = f"""
         import sys
-        sys.path.insert(0, {os.path.dirname(__file__)!r})
+        sys.path.extend({[str(TESTS), os.path.dirname(__file__)]!r})
         from test_cache import Counted, read
         counted = Counted()
         assert read(counted.ds.cache(key={key!r})) == list(range(40))
