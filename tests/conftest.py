@@ -1,6 +1,10 @@
+import os
 from pathlib import Path
 
 import pytest
+
+# These libraries would otherwise call their makers' servers.
+os.environ |= {"NO_ALBUMENTATIONS_UPDATE": "1", "HF_HUB_OFFLINE": "1"}
 
 
 @pytest.fixture(autouse=True)

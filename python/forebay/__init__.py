@@ -9,7 +9,15 @@ import warnings as _warnings
 from types import ModuleType as _ModuleType
 
 from . import _native, signal, vision
-from ._common._errors import ForebayError, FormatError, LimitError, SampleError, ShapeError, UnavailableError
+from ._common._errors import (
+    ForebayError,
+    FormatError,
+    LimitError,
+    SampleError,
+    ShapeError,
+    UnavailableError,
+    WorkerError,
+)
 from ._data._dataset import Dataset, Field
 from ._data._mne import from_mne
 from ._data._open import concat, from_arrays, open
@@ -27,6 +35,7 @@ __all__ = [
     "SampleError",
     "ShapeError",
     "UnavailableError",
+    "WorkerError",
     "concat",
     "convert",
     "from_arrays",

@@ -2,153 +2,246 @@
 
 from __future__ import annotations
 
-import sys
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from typing import Any, SupportsIndex
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from types import GenericAlias
+from typing import Any, Literal
 
-import numpy as np
 import torch
-import torch.distributed as dist
+from torch.utils import data
 
-from . import _native
-from ._common import _arrays
-from ._common._errors import UsageError, warn
+from ._common import _arguments
+from ._common._errors import SampleError, UsageError
 from ._data._dataset import Dataset
-from ._loading import _loader, _transport
+from ._loading import _workers
+from ._torch import _ranks, _samplers
+from ._torch._core import Attributes, Core
+from ._torch._engine import Collate, Engine
 
 __all__ = ["DataLoader"]
 
-# How many loaders of each length have joined a process group that began after they were made.
-_joined = Counter[int]()
+
+def _forebays(dataset: Any) -> Dataset | None:
+    """The first of Forebay's datasets, if it is made of nothing else."""
+    if type(dataset) is data.ConcatDataset:
+        parts = list(map(_forebays, dataset.datasets))
+        return None if None in parts else parts[0]
+    return (
+        _forebays(dataset.dataset)
+        if type(dataset) is data.Subset
+        else dataset
+        if isinstance(dataset, Dataset)
+        else None
+    )
 
 
-def _is_distributed() -> bool:
-    return dist.is_available() and dist.is_initialized()
+class _Iterator:
+    def __init__(self, batches: Iterator[Any], length: Callable[[], int]) -> None:
+        self._batches, self._length = batches, length
+
+    def __iter__(self) -> _Iterator:
+        return self
+
+    def __next__(self) -> Any:
+        return next(self._batches)
+
+    def __len__(self) -> int:
+        return self._length()
 
 
-class _Epochs:
-    """Stands where scripts and Lightning look for a `DistributedSampler`."""
+class DataLoader(data.DataLoader[Any]):
+    """PyTorch's `DataLoader`, for Forebay's datasets and for any other.
 
-    def __init__(self, loader: DataLoader) -> None:
-        self.set_epoch = loader.set_epoch
+    Forebay's datasets, `ImageFolder` and `TensorDataset` run on the native engine, and Python code in worker processes.
+    The batches do not depend on the number of workers, nor on a resume. `explain()` says what runs where.
 
-
-class DataLoader(_loader.DataLoader):
-    """As `forebay.DataLoader`, but it yields tensors, without a copy.
+    The arguments up to `in_order` are PyTorch's, and the others those of `forebay.DataLoader`.
 
     Args:
-        seed: By default that of rank 0's `torch.manual_seed`. Under `torch.distributed` it is then broadcast, so every
-            rank must make the loader, unless nothing in it is random.
-        rank: By default that of `torch.distributed`, also if that is initialised after the loader is made.
+        num_workers: By default this rank's share of the cores; for an `IterableDataset`, 0.
+        pin_memory: By default whether `device` is a GPU.
+        in_order: Has no effect: batches always come in order.
+        seed: By default drawn from `generator` or PyTorch's own, and shared by rank 0 when the loader is first used.
+        rank: For one of Forebay's datasets, by default that of `torch.distributed`, also if that is initialised later.
         world_size: Likewise.
+        group: The process group over which the data is sharded, where other ranks share the model.
         device: Where the tensors are to be. For a GPU they are copied on a side stream, ahead of need.
-        pin_memory: Whether batches are made in pinned memory. By default they are if `device` is a GPU.
-        persistent_workers: Has no effect: the threads always last as long as the loader.
-        options: Those of `forebay.DataLoader`. `collate_fn` gets the samples as `ds[i]` gives them.
     """
+
+    # As for PyTorch's, which annotations write as `DataLoader[Tensor]`.
+    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
 
     def __init__(
         self,
-        ds: Dataset,
-        batch_size: int = 1,
+        dataset: Any,
+        batch_size: int | None = 1,
+        shuffle: bool | Literal["blocks"] | None = None,
+        sampler: Iterable[Any] | None = None,
+        batch_sampler: Iterable[Any] | None = None,
+        num_workers: int | None = None,
+        collate_fn: Callable[[Any], Any] | None = None,
+        pin_memory: bool | None = None,
+        drop_last: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], None] | None = None,
+        multiprocessing_context: Any = None,
+        generator: torch.Generator | None = None,
         *,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
+        pin_memory_device: str = "",
+        in_order: bool = True,
         seed: int | None = None,
         rank: int | None = None,
         world_size: int | None = None,
+        group: Any = None,
         device: torch.device | str | int | None = None,
-        pin_memory: bool | None = None,
-        persistent_workers: bool = True,
-        **options: Any,
+        memory: int | str | None = None,
+        collate: Mapping[str, str] | None = None,
+        weights: Any = None,
+        even: bool = True,
+        on_error: str = "raise",
+        error_budget: int | None = None,
     ) -> None:
-        self._gpu: tuple[_transport.Cuda, _transport.Pinned] | None = None
-        self._follows_seed = self._has_whole_length = False
-        distributed = _is_distributed()
-        self._follows_group = not distributed and rank is None and world_size is None
-        if world_size is None:
-            world_size = dist.get_world_size() if distributed else 1
-        if rank is None:
-            if world_size > 1 and not distributed:
-                raise UsageError("torch.distributed is not initialised, so world_size= needs rank= too.")
-            rank = dist.get_rank() if world_size > 1 else 0
-        if seed is None:
-            draws = options.get("shuffle") or options.get("weights") is not None or options.get("on_error") == "skip"
-            seeds = [torch.initial_seed() if draws or (isinstance(ds, Dataset) and ds._native.is_random()) else None]
-            if seeds[0] is not None and distributed and world_size > 1:
-                dist.broadcast_object_list(seeds, src=0)
-            seed, self._follows_seed = seeds[0] or 0, seeds[0] is not None
-        super().__init__(ds, batch_size, seed=seed, rank=rank, world_size=world_size, **options)
-        self._device = None if device is None else torch.device(device)
-        self._pins = self._is_for_gpu if pin_memory is None else bool(pin_memory)
-        if self._is_for_gpu and not torch.cuda.is_available():
-            raise UsageError(f"device={device!r} needs a GPU, and PyTorch finds none. Leave out device=.")
-        if self._pins and not torch.cuda.is_available():
-            warn("pin_memory=True has no effect, since PyTorch finds no GPU.")
-            self._pins = False
-
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_gpu": None}
+        is_stream, is_sampled = (
+            isinstance(dataset, data.IterableDataset),
+            sampler is not None or batch_sampler is not None,
+        )
+        if is_sampled and (shuffle or weights is not None):
+            raise UsageError("a sampler decides the order by itself. Leave out shuffle= and weights=.")
+        if is_stream and (weights is not None or on_error != "raise"):
+            raise UsageError(
+                "an IterableDataset has no indices to draw or to substitute. Leave out weights= and on_error=."
+            )
+        batch_size = None if batch_size is None else _arguments.count("batch_size", batch_size, 1)
+        # Frameworks that rebuild a loader look for its arguments among its attributes.
+        self.seed, self.rank, self.world_size, self.group, self.memory = seed, rank, world_size, group, memory
+        self.collate, self.weights, self.even, self.on_error = collate, weights, even, on_error
+        self.device, self.error_budget = None if device is None else torch.device(device), error_budget
+        options = {name: own for name, own in vars(self).items() if not name.startswith("_")}
+        size = batch_size if batch_sampler is None else getattr(batch_sampler, "batch_size", None) or 1
+        self._core = Core(
+            dataset, options | {"batch_size": size, "shuffle": shuffle, "drop_last": bool(drop_last)}, generator
+        )
+        if (
+            collate_fn is None
+            and (batch_size is not None or batch_sampler is not None)
+            and (own := _forebays(dataset)) is not None
+        ):
+            collate_fn = Collate(collate, own._layout)
+        order = None if is_sampled or is_stream else _samplers.of(self._core)
+        super().__init__(
+            dataset,
+            batch_size,
+            bool(shuffle) if is_stream and shuffle is not None else None,
+            sampler if order is None else order,
+            batch_sampler,
+            collate_fn=collate_fn,
+            drop_last=bool(drop_last),
+            timeout=timeout,
+            worker_init_fn=worker_init_fn,
+            generator=generator,
+        )
+        self.pin_memory = bool(self.device and self.device.type == "cuda" if pin_memory is None else pin_memory)
+        self.num_workers, self.prefetch_factor = num_workers, prefetch_factor
+        self.multiprocessing_context, self.pin_memory_device, self.in_order = (
+            multiprocessing_context,
+            pin_memory_device,
+            in_order,
+        )
+        vars(self)["persistent_workers"] = bool(persistent_workers)
+        if batch_sampler is None and batch_size is not None and self._core.shards and not is_stream:
+            vars(self)["batch_sampler"] = batches = _samplers.Batches(self.sampler, batch_size, self.drop_last)
+            batches.core = self._core
+        self._own: tuple[Any, Any] = order, self.batch_sampler if batch_sampler is None else None
+        self._is_resuming = self._was_iterated = False
+        self._engine()
 
     @property
-    def _is_for_gpu(self) -> bool:
-        return self._device is not None and self._device.type == "cuda"
+    def num_workers(self) -> int:
+        """As given, or else the processes that Python code would get."""
+        given: int | None = vars(self).get("num_workers")
+        if given is not None:
+            return given
+        has_none = isinstance(self.dataset, data.IterableDataset) or _workers.obstacle(_workers.Launch(), self.dataset)
+        return 0 if has_none else _workers.default_count()
 
-    @property
-    def sampler(self) -> Any:
-        """The sampler that was given, or else something whose `set_epoch` is the loader's."""
-        return _Epochs(self) if self._sampler is None else self._sampler
+    @num_workers.setter
+    def num_workers(self, count: int | None) -> None:
+        vars(self)["num_workers"] = None if count is None else _arguments.count("num_workers", count)
 
-    def _engine(self) -> _native.Loader:
-        if self._follows_group and _is_distributed():
-            self._follows_group, self._gpu = False, None
-            seed = self._arguments["seed"]
-            if self._follows_seed and dist.get_world_size() > 1:
-                # Through the store, since a broadcast would hang a loader that only rank 0 uses.
-                _joined[length := len(self.dataset)] += 1
-                store, key = dist.distributed_c10d._get_default_store(), f"forebay/seed/{length}/{_joined[length]}"
-                if dist.get_rank() == 0:
-                    store.set(key, str(seed))
-                seed = int(store.get(key))
-            self._remake(seed=seed, rank=dist.get_rank(), world_size=dist.get_world_size())
-        return self._native
+    def _engine(self, purpose: str | None = None) -> Engine:
+        """With a `purpose`, batches are about to be made."""
+        order, batches = self._own
+        is_batched = self.batch_sampler is not batches
+        sampler = self.batch_sampler if is_batched else self.sampler if batches is None else batches.sampler
+        sampler = None if sampler is order or isinstance(self.dataset, data.IterableDataset) else sampler
+        launch = _workers.Launch(
+            self.multiprocessing_context, self.worker_init_fn, self.timeout, self.persistent_workers, self.dataset
+        )
+        workers = vars(self)["num_workers"], self.prefetch_factor, self.pin_memory, launch
+        if purpose is not None:
+            self._core.agree(purpose)
+        return self._core.refresh(
+            Attributes(sampler, is_batched, self.collate_fn, *workers), looks_again=purpose is not None
+        )
+
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+        """The batches of the next epoch, which is claimed when the first of them is delivered."""
+        if isinstance(self._core.dataset, data.IterDataPipe):
+            return super().__iter__()
+        engine, self._is_resuming, self._was_iterated = self._engine("epochs"), False, True
+        self._core.compare_samplers()
+        done = len(self) - engine._batch_count(whole=False) if engine._native.upcoming()[1] and self._is_sized() else 0
+        return _Iterator(engine._epoch(preview=False), lambda: engine._batch_count(whole=True) - done)
+
+    def _is_sized(self) -> bool:
+        sampling = self._core.engine._sampling
+        return hasattr(self.dataset if sampling is None else sampling.sampler, "__len__")
 
     def __len__(self) -> int:
-        return self._batch_count(whole=self._has_whole_length)
+        """The batches of an epoch. From `load_state_dict` until the next `iter()`, those that are left."""
+        engine = self._engine()
+        # A script sizes its schedule by a loader that Accelerate has yet to shard.
+        if (
+            _ranks.is_under_accelerate()
+            and not self._was_iterated
+            and not self._is_resuming
+            and self._own[0] is not None
+        ):
+            return len(self._own[0] if self.batch_sampler is None else self.batch_sampler)  # type: ignore[arg-type]
+        return engine._batch_count(whole=not self._is_resuming)
+
+    def __bool__(self) -> bool:
+        return not self._is_sized() or isinstance(self.dataset, Dataset) or len(self) > 0
+
+    @property
+    def errors(self) -> list[SampleError]:
+        """Why each sample that this rank skipped is bad, by index."""
+        return self._core.engine.errors
+
+    def peek(self) -> Any:
+        """The batch that comes next, without claiming an epoch."""
+        return self._engine("looks").peek()
+
+    def set_epoch(self, epoch: int) -> None:
+        """Makes `epoch` the next, here and in a sampler that has `set_epoch`. A restored position in it is kept."""
+        self._engine().set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Where the loader is: small, and safe for JSON."""
+        self._core.agree("looks")
+        return self._engine().state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        super().load_state_dict(state)
-        # Lightning subtracts the batches that are done by itself, and takes this length for all later epochs.
-        caller = sys._getframe(1).f_globals.get("__name__", "")
-        self._has_whole_length = caller.partition(".")[0] in ("lightning", "pytorch_lightning")
+        """Goes on from `state`, and with its seed unless `seed=` was given."""
+        self._core.adopt(state)
+        self._engine().load_state_dict(state)
+        self._is_resuming = True
 
-    def _transport(self) -> tuple[_transport.Cuda, _transport.Pinned]:
-        if self._gpu is None:
-            cuda = _transport.Cuda(self._device if self._is_for_gpu else None)
-            self._gpu = cuda, _transport.Pinned(self._native, cuda)
-        return self._gpu
+    def stats(self) -> dict[str, Any]:
+        """How long the loop has waited, on which stage, and what to change."""
+        return self._core.engine.stats()
 
-    def _epoch(self, indices: Iterator[SupportsIndex] | None, *, preview: bool) -> Iterator[Any]:
-        if not self._is_for_gpu:
-            return super()._epoch(indices, preview=preview)
-        return _transport.Ahead(self._engine().batches(indices, preview), self._finish, self._transport()[0])
-
-    def _finish(self, fields: dict[str, Any]) -> Any:
-        batch = super()._finish(fields)
-        if self._pins:
-            stacked = {name: own for name, own in fields.items() if name not in self._arguments["padded"]}
-            batch = self._transport()[1].take(stacked, batch, min(self.batch_size, len(self.dataset)))
-        if self._device is None or self._is_for_gpu:
-            return batch
-        return _transport.each_tensor(lambda tensor: tensor.to(self._device), batch)
-
-    def _convert(self, fields: dict[str, Any]) -> dict[str, Any]:
-        return {name: list(map(_tensor, v)) if isinstance(v, list) else _tensor(v) for name, v in fields.items()}
-
-
-def _tensor(value: Any) -> Any:
-    if not isinstance(value, np.ndarray | np.number | np.bool_):
-        return value
-    array = np.asarray(value)
-    if array.dtype.isbuiltin != 1 and _arrays.is_extension(array.dtype.name):
-        return torch.from_numpy(array.view(f"int{8 * array.itemsize}")).view(getattr(torch, array.dtype.name))
-    return torch.from_numpy(array)
+    def explain(self) -> str:
+        """What runs where and why, and what would be faster."""
+        return self._engine().explain()

@@ -88,19 +88,29 @@ class Resize(Step):
     """Resizes to (height, width), or so that the shorter side is `size` and the longer at most `max_size`.
 
     `interpolation` is "nearest", "bilinear", "bicubic", "box", "hamming" or "lanczos". With `antialias` the pixels
-    are Pillow's, and without it those of torchvision's tensors.
+    are Pillow's, and without it those of torchvision's tensors. With `mask_corners`, masks take the pixel at each new
+    one's corner, as in torchvision's v2, and not that at its centre.
     """
 
     def __init__(
-        self, size: _Size, interpolation: Any = "bilinear", max_size: int | None = None, antialias: bool | None = True
+        self,
+        size: _Size,
+        interpolation: Any = "bilinear",
+        max_size: int | None = None,
+        antialias: bool | None = True,
+        *,
+        mask_corners: bool = False,
     ) -> None:
         self.size, self.interpolation, self.max_size, self.antialias = size, interpolation, max_size, antialias
+        self.mask_corners = mask_corners
         self._build()
 
     def _build(self) -> _native.Step:
         most = None if self.max_size is None else _arguments.count("max_size", self.max_size, 1)
         size = _counts("size", self.size, (1, 2), 1)
-        return _native.Step.resize(size, most, _filter(self.interpolation), self.antialias is not False)
+        return _native.Step.resize(
+            size, most, _filter(self.interpolation), self.antialias is not False, bool(self.mask_corners)
+        )
 
 
 class CenterCrop(Step):
@@ -150,14 +160,18 @@ class RandomResizedCrop(Step):
         ratio: Sequence[float] = (3 / 4, 4 / 3),
         interpolation: Any = "bilinear",
         antialias: bool | None = True,
+        *,
+        mask_corners: bool = False,
     ) -> None:
         self.size, self.scale, self.ratio = size, scale, ratio
-        self.interpolation, self.antialias = interpolation, antialias
+        self.interpolation, self.antialias, self.mask_corners = interpolation, antialias, mask_corners
         self._build()
 
     def _build(self) -> _native.Step:
         scale, ratio, antialias = _range("scale", self.scale), _range("ratio", self.ratio), self.antialias is not False
-        return _native.Step.random_resized_crop(_size(self.size), scale, ratio, _filter(self.interpolation), antialias)
+        return _native.Step.random_resized_crop(
+            _size(self.size), scale, ratio, _filter(self.interpolation), antialias, bool(self.mask_corners)
+        )
 
 
 class RandomHorizontalFlip(Step):

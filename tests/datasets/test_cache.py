@@ -19,9 +19,13 @@ class Counted:
 
     def __init__(self, length=40):
         self.calls = []
-        self.ds = fb.from_arrays(x=np.arange(length), label=np.arange(length) % 3).map(self, on="x")
-        assert self.ds.schema
-        self.calls.clear()
+        self.ds = fb.from_arrays(x=np.arange(length), label=np.arange(length) % 3).map(self, on="x", run="thread")
+
+    def cache(self, *arguments, **options):
+        """Without the calls that learn the fields and look for randomness."""
+        before, cached = len(self.calls), self.ds.cache(*arguments, **options)
+        del self.calls[before:]
+        return cached
 
     def __call__(self, x):
         self.calls.append(int(x))
@@ -39,14 +43,14 @@ def read(ds):
 
 def test_each_sample_is_worked_out_once_and_only_when_read(place):
     counted = Counted()
-    cached = counted.ds.cache(**place)
+    cached = counted.cache(**place)
     assert (cached.array("label").sum(), cached[3]["x"][0], counted.calls) == (39, 3, [3])
     assert read(cached) == read(cached) == sorted(counted.calls) == list(range(40))
 
 
 def test_a_partial_cache_keeps_what_fits(place, tmp_path):
     counted = Counted()
-    cached = counted.ds.cache(max_bytes="12kB", **place)
+    cached = counted.cache(max_bytes="12kB", **place)
     assert read(cached) == read(cached) == list(range(40))
     assert len(counted.calls) == 80 - 10
     assert all(file.stat().st_size < 13_000 for file in tmp_path.glob("cache/*"))
@@ -92,7 +96,7 @@ def test_refusals(tmp_path):
 def test_a_file_is_reused_until_its_key_changes(tmp_path):
     counted = Counted()
     for key, calls in [("v1", 40), ("v1", 40), ("v2", 80), ("v1", 80)]:
-        assert (read(counted.ds.cache(tmp_path, key=key)), len(counted.calls)) == (list(range(40)), calls)
+        assert (read(counted.cache(tmp_path, key=key)), len(counted.calls)) == (list(range(40)), calls)
 
 
 def test_a_change_of_the_source_or_the_steps_rebuilds_it(tmp_path):
@@ -138,7 +142,7 @@ def test_a_damaged_file_gives_no_wrong_value(tmp_path, harm, where):
 FILL = """
     import sys, numpy as np, forebay as fb
     calls = []
-    ds = fb.from_arrays(x=np.arange(3000)).map(lambda x: calls.append(x) or np.full(3000, x), on="x")
+    ds = fb.from_arrays(x=np.arange(3000)).map(lambda x: calls.append(x) or np.full(3000, x), on="x", run="thread")
     rank, world_size = map(int, sys.argv[2:])
     loader = fb.DataLoader(ds.cache(sys.argv[1], key="k"), 10, shuffle=True, rank=rank, world_size=world_size)
     calls.clear()
@@ -174,7 +178,7 @@ def test_a_kill_loses_little_and_spoils_nothing(tmp_path):
 
 def test_forked_workers_share_the_cache_in_memory():
     counted = Counted()
-    cached = counted.ds.cache()
+    cached = counted.cache()
     if (child := os.fork()) == 0:
         os._exit(read(cached) != list(range(40)))
     assert os.waitpid(child, 0)[1] == 0
@@ -212,7 +216,7 @@ def test_ranks_share_the_memory_if_they_can_tell_that_it_is_theirs(monkeypatch, 
         sys.path.extend({[str(TESTS), os.path.dirname(__file__)]!r})
         from test_cache import Counted, read
         counted = Counted()
-        assert read(counted.ds.cache(key={key!r})) == list(range(40))
+        assert read(counted.cache(key={key!r})) == list(range(40))
         print(len(counted.calls))
     """
     cached = Counted().ds.cache(key=key)

@@ -117,19 +117,19 @@ def test_an_error_comes_when_its_batch_is_due(cuda):
     def check(y):
         return y if y != 55 else 1 / 0
 
-    batches = iter(DataLoader(DS.map(check, on="y"), 10, device="cuda"))
+    batches = iter(DataLoader(DS.map(check, on="y", run="thread"), 10, device="cuda"))
     for _ in range(5):
         time.sleep(0.02)
         next(batches)
     with pytest.raises(ZeroDivisionError):
         next(batches)
-    batches.close()  # the collector would clear the stand-in's weak references first
+    batches._batches.close()  # the collector would clear the stand-in's weak references first
 
 
 def test_without_a_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(ValueError, match="needs a GPU"):
-        DataLoader(DS, device="cuda")
+        iter(DataLoader(DS, device="cuda"))
     with pytest.warns(UserWarning, match="no effect"):
         assert DataLoader(DS, 2, pin_memory=True, device="cpu").peek()["y"].tolist() == [0, 1]
     assert DataLoader(DS.tuples("x"), device="meta").peek()[0].is_meta

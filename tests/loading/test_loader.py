@@ -248,7 +248,7 @@ def test_a_callables_exception_stays_itself_or_is_skipped():
 )
 def test_fetching_ahead_is_bounded(options, ahead):
     seen = set()
-    ds = counting(100).map(lambda x: seen.add(int(x)) or np.zeros(1250), on="x")
+    ds = counting(100).map(lambda x: seen.add(int(x)) or np.zeros(1250), on="x", run="thread")
     epoch = iter(fb.DataLoader(ds, **{"num_workers": 4, **options}))
     next(epoch)
     deadline = time.monotonic() + 30
@@ -259,11 +259,11 @@ def test_fetching_ahead_is_bounded(options, ahead):
 
 
 def test_workers_are_threads_and_zero_is_the_callers_own():
-    ds = counting(8).map(lambda x: threading.get_ident(), on="x")
+    ds = counting(8).map(lambda x: threading.get_ident(), on="x", run="thread")
     assert set(order(fb.DataLoader(ds, 2, num_workers=0))) == {threading.get_ident()}
     meeting = threading.Barrier(3, timeout=30)
     met = counting(3).map(
-        lambda x: x if threading.current_thread() is threading.main_thread() else meeting.wait(), on="x"
+        lambda x: x if threading.current_thread() is threading.main_thread() else meeting.wait(), on="x", run="thread"
     )
     assert sorted(order(fb.DataLoader(met, 3, num_workers=3))) == [0, 1, 2]
 
@@ -273,7 +273,7 @@ def test_stats_name_a_slow_callable():
     list(loader)
     stats = json.loads(json.dumps(loader.stats()))
     assert (stats["batches"], stats["samples"], stats["bottleneck"]) == (4, 20, "callable")
-    assert "GIL" in stats["advice"] and stats["stage_seconds"]["callable"] >= 0.2
+    assert "callables" in stats["advice"] and stats["stage_seconds"]["callable"] >= 0.2
 
 
 @pytest.mark.parametrize(

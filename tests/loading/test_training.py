@@ -56,14 +56,28 @@ def test_a_killed_ddp_job_resumes_on_more_ranks_with_the_same_global_batches(tmp
 
 
 @pytest.mark.parametrize("ranks", [0, 2], ids=["one process", "two"])
-def test_lightning_and_accelerate_shard_once_shuffle_anew_and_resume(tmp_path, ranks):
+def test_frameworks_shard_once_shuffle_anew_and_resume(tmp_path, ranks):
     torchrun(ranks, "frameworks.py", tmp_path)
     logs = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(ranks or 1)]
-    alone = fb.DataLoader(fb.from_arrays(x=np.arange(22)), 4, shuffle=True, seed=3)
+    seen = {
+        name: [
+            [step[0][0], [x for _, own in step for x in own]] for step in zip(*(log[name] for log in logs), strict=True)
+        ]
+        for name in logs[0]
+    }
+    alone = fb.DataLoader(fb.from_arrays(x=np.arange(24)), 4, shuffle=True, seed=3)
     expected = [[epoch, batch["x"].tolist()] for epoch in range(3) for batch in alone]
-    for name, start in {"whole": 0, "from 2": 2, "from 6": 6, "from 8": 8, "accelerate": 0}.items():
-        steps = zip(*(log[name] for log in logs), strict=True)
-        assert [[step[0][0], [x for _, own in step for x in own]] for step in steps] == expected[start:], name
+    assert seen["forebay whole"] == seen["forebay accelerate"] == expected
+    for kind in ("forebay", "own"):
+        for job in ("whole", "accelerate", "fabric", "trainer"):
+            epochs = [[x for _, own in seen[f"{kind} {job}"][start : start + 6] for x in own] for start in (0, 6, 12)]
+            assert [sorted(own) for own in epochs] == [list(range(24))] * 3 and epochs[0] != epochs[1], (kind, job)
+        for step in (2, 6, 8):
+            assert seen[f"{kind} from {step}"] == seen[f"{kind} whole"][step:], (kind, step)
+        for job in ("accelerate", "trainer"):
+            assert seen[f"{kind} {job} from 8"] == seen[f"{kind} {job}"][8:], (kind, job)
+        for job in ("validated", "predicted", "gathered"):
+            assert sorted(x for _, own in seen[f"{kind} {job}"] for x in own) == list(range(14)), (kind, job)
 
 
 def test_the_jax_example_learns():
@@ -104,7 +118,9 @@ def test_threads_are_added_while_reads_are_slow_unless_their_number_is_given():
         return value
 
     def threads(workers):
-        loader = fb.DataLoader(fb.from_arrays(x=np.arange(512)).map(slowly, on="x"), 64, num_workers=workers)
+        loader = fb.DataLoader(
+            fb.from_arrays(x=np.arange(512)).map(slowly, on="x", run="thread"), 64, num_workers=workers
+        )
         assert [x for batch in loader for x in batch["x"]] == list(range(512))
         return loader.stats()["threads"]
 
@@ -114,7 +130,9 @@ def test_threads_are_added_while_reads_are_slow_unless_their_number_is_given():
 
 def test_added_threads_end_when_reads_are_quick_again():
     pause = [0.004]
-    loader = fb.DataLoader(fb.from_arrays(x=np.arange(512)).map(lambda x: time.sleep(pause[0]) or x, on="x"), 64)
+    loader = fb.DataLoader(
+        fb.from_arrays(x=np.arange(512)).map(lambda x: time.sleep(pause[0]) or x, on="x", run="thread"), 64
+    )
     usual = loader.stats()["threads"]
     assert len(list(loader)) == 8 and loader.stats()["threads"] > usual
     most, pause[0] = len(os.listdir("/proc/self/task")), 0

@@ -7,7 +7,6 @@ import forebay as fb
 import numpy as np
 import pytest
 import torch
-from eeg import quietly
 from forebay import vision as V
 from helpers import photo
 from PIL import Image
@@ -214,31 +213,29 @@ def mirrored(image):
         ([v1.FiveCrop(9), v1.Lambda(lambda crops: torch.stack(list(map(v1.ToTensor(), crops))))], "FiveCrop, Lambda"),
     ],
 )
-def test_the_rest_runs_as_callables_with_one_note(steps, slow):
-    with pytest.warns(UserWarning, match=f"seed: {slow}\\. These run natively") as caught:
-        result = ours(v1.Compose(steps))
-    assert len(caught) == 1 and result.dtype == theirs(v1.Compose(steps)).dtype
+def test_the_rest_runs_as_it_is(steps, slow):
+    explanation = fb.DataLoader(fb.from_arrays(image=IMAGE[None]).map(v1.Compose(steps))).explain()
+    result = ours(v1.Compose(steps))
+    assert f"Python: {slow}\n" in explanation and result.dtype == theirs(v1.Compose(steps)).dtype
     np.testing.assert_allclose(result, theirs(v1.Compose(steps)), atol=1e-6)
 
 
 def test_a_compose_that_took_arrays_still_does_and_all_can_be_pickled():
     ds = fb.from_arrays(image=IMAGE[None])
     for steps in ([np.flipud, np.copy, v1.ToTensor()], [v1.ToPILImage(), mirrored, v1.PILToTensor()], [np.flipud]):
-        mapped = pickle.loads(pickle.dumps(quietly(ds.map, v1.Compose(steps), on="image")))
+        mapped = pickle.loads(pickle.dumps(ds.map(v1.Compose(steps), on="image")))
         np.testing.assert_allclose(mapped[0]["image"], v1.Compose(steps)(IMAGE.copy()), atol=1e-7)
     assert list(ds.map(v1.Compose([lambda sample: {"x": sample["image"].sum()}])).schema) == ["x"]
 
 
-def test_a_first_function_gets_what_it_was_written_for():
-    ds, crop = fb.from_arrays(image=IMAGE[None]), v2.CenterCrop(9)
-    for first, on in ((lambda image: image.convert("RGB"), "image"), (Image.fromarray, "image")):
-        np.testing.assert_array_equal(quietly(ds.map, v2.Compose([first, crop]), on=on)[0]["image"], theirs(crop))
-    whole = v2.Compose([lambda sample: {"x": torch.tensor(sample["image"][..., 0])}, crop])
-    np.testing.assert_array_equal(ds.map(whole)[0]["x"], theirs(crop)[..., 0])
+def test_a_first_function_gets_an_image_unless_a_field_of_arrays_is_named(tmp_path):
+    Image.fromarray(IMAGE).save(tmp_path / "0.png")
+    arrays, crop = fb.from_arrays(image=IMAGE[None]), v2.CenterCrop(9)
+    for ds, on in ((arrays, None), (fb.open(tmp_path), "image")):
+        np.testing.assert_array_equal(ds.map(v2.Compose([Image.Image.copy, crop]), on=on)[0]["image"], theirs(crop))
+    np.testing.assert_array_equal(arrays.map(v2.Compose([Image.fromarray, crop]), on="image")[0]["image"], theirs(crop))
     deep = np.random.default_rng(0).random((3, 6, 7))
-    np.testing.assert_array_equal(
-        quietly(fb.from_arrays(x=deep[None]).map, v1.ToTensor(), on="x")[0]["x"], v1.ToTensor()(deep)
-    )
+    np.testing.assert_array_equal(fb.from_arrays(x=deep[None]).map(v1.ToTensor(), on="x")[0]["x"], v1.ToTensor()(deep))
 
 
 def test_a_mask_is_never_left_behind_and_no_cache_keeps_a_draw():
@@ -246,4 +243,4 @@ def test_a_mask_is_never_left_behind_and_no_cache_keeps_a_draw():
     with pytest.raises(ValueError, match="'mask' would not follow"):
         ds.map(v1.Compose([v1.RandomPerspective()]))
     with pytest.raises(ValueError, match="random"):
-        quietly(ds.map, v1.Compose([v1.RandomInvert()])).cache()
+        ds.map(v1.Compose([v1.RandomInvert()])).cache()

@@ -18,6 +18,7 @@ PACKAGES = [
     "_data",
     "_loading",
     "_writing",
+    "_torch",
     "torch",
     "cohort",
     "bench",
@@ -61,6 +62,7 @@ def test_only_a_store_touches_the_data():
     assert {own for own in users if not own.startswith("core/src/storage")} == {
         "cohort/src/values/mod.rs",
         "core/src/limits.rs",
+        "core/src/pages.rs",
         "forebay/src/convert/staging.rs",
         "forebay/src/dataset/cache/ranks.rs",
         "forebay/src/dataset/cache/store.rs",

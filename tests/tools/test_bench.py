@@ -19,11 +19,11 @@ from eeg import write_edf
 from forebay import bench
 from forebay import signal as S
 from forebay import vision as V
-from forebay.bench import _pages
-from forebay.bench._harness import Harness, Row, is_tie
+from forebay.bench import _example, _pages
+from forebay.bench._harness import Harness, Row, compare
 from forebay.bench._measure import Run
 from forebay.cli import main
-from helpers import photo, save
+from helpers import everything, photo, save
 
 NAMES = ["=1+1", "<img src=x onerror=document.title=1>"]
 
@@ -153,7 +153,7 @@ def test_windows_callables_and_uneven_shapes(tmp_path, no_torch):
         write_edf(tmp_path / f"eeg/{seed}.edf", seconds=10 + seed, seed=seed)
     recordings = fb.open(tmp_path / "eeg").map(S.Filter(1, 30))
     noisy = recordings.windows(2, 1).map(lambda signal: signal + np.random.default_rng().random(1, "f4"), on="signal")
-    for ds, note in ((noisy.cache()[::2], "draws numbers of its own"), (recordings, "batches are lists")):
+    for ds, note in ((noisy[::2], "draws numbers of its own"), (recordings, "batches are lists")):
         report = bench.run(ds, seconds=0.2, batch_size=2)
         assert note in str(report) and any(row["stored"] == "converted" for row in report.rows)
         assert "other data" not in str(report.data["not_run"])
@@ -211,8 +211,63 @@ def test_ties():
     def row(*rates):
         return Row({}, Run, runs=[Run({"samples_per_second": rate}) for rate in rates])
 
-    assert is_tie(row(100, 101), row(108, 109)) and is_tie(row(70, 100, 140), row(125, 130))
-    assert not is_tie(row(95, 100, 105), row(115, 120, 125))
+    assert compare(row(100, 101), row(108, 109)) == "tie"
+    assert compare(row(95, 100, 105), row(115, 120, 125)) == compare(row(50, 90), row(140, 300)) == "apart"
+    assert compare(row(70, 100, 140), row(125, 130)) == compare(row(70, 100, 140), row(80, 101, 130)) == "open"
+    assert compare(row(*[70, 100, 140] * 20), row(*[80, 101, 130] * 20)) == "tie"
+
+
+def test_the_verdict_comes_first_and_the_long_table_stays_in_the_report(no_torch, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(_example, "write", partial(_example.write, count=16, size=(40, 50)))
+    assert main(["bench", "--seconds=1", "--batch-size=4", "--out=out"]) == 0
+    report, printed = json.loads(Path("out/bench.json").read_text()), capsys.readouterr().out
+    assert " ".join(printed.split()).startswith(report["verdict"]) and printed.count("\nforebay ") <= 6 < len(
+        report["rows"]
+    )
+    exec(report["advice"]["code"], names := {})
+    assert len(names["loader"].peek()["image"]) == 4
+
+
+def test_the_code_keeps_a_subset_its_tuples_its_function_and_its_loaders_options(tmp_path, monkeypatch, no_torch):
+    monkeypatch.chdir(tmp_path)
+    np.savez("a.npz", x=np.arange(40).reshape(20, 2), y=np.arange(20))
+    ds = fb.open("a.npz").take([17, 3, 4, 11, 8]).map(np.negative, on="y").tuples("y", "x")
+    loader = fb.DataLoader(ds, 2, shuffle=True, drop_last=True, collate={"x": "pad"})
+    exec(bench.run(loader, seconds=0.1).data["advice"]["code"], names := {})
+    assert everything(names["loader"]) == everything(loader)
+
+
+OWN = """
+import time, torch
+
+class Slow(torch.utils.data.Dataset):
+    def __init__(self):
+        self.file = open(__file__)
+    def __len__(self):
+        return 4000
+    def __getitem__(self, index):
+        time.sleep(0.002)
+        return torch.full((3,), index), index
+
+loader = torch.utils.data.DataLoader(Slow(), 4, collate_fn=lambda samples: torch.stack([x for x, _ in samples]))
+"""
+
+
+def test_a_users_own_loader_by_its_name(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    Path("my_data.py").write_text(OWN)
+    assert main(["bench", "my_data:loader", "--seconds=4", "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert {row["loader"] for row in report["rows"]} == {"pytorch", "forebay"} and not report["not_run"]
+    assert report["rows"][0]["workers"] == 0 and report["rows"][0]["samples_per_second"] < 500
+    exec(report["advice"]["code"], names := {})
+    theirs = sys.modules.pop("my_data").loader
+    assert next(iter(names["loader"])).tolist() == next(iter(theirs)).tolist()
+    with pytest.raises(fb.ForebayError, match="module:name"):
+        bench.run([open(os.devnull, "w")])  # noqa: SIM115
+    assert main(["bench", "my_data:nothing"]) == main(["bench", "os:sep", "--mode=lazy"]) == 2
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])

@@ -284,7 +284,7 @@ def test_a_rerun_after_a_kill_carries_on(out):
     np.save(out.parent / "x.npy", np.arange(4000))
     script = """
         import sys, time, forebay as fb
-        ds = fb.open(sys.argv[1]).map(lambda x: time.sleep(100 * (x == 3001)) or x, on="data")
+        ds = fb.open(sys.argv[1]).map(lambda x: time.sleep(100 * (x == 3001)) or x, on="data", run="thread")
         fb.convert(ds, sys.argv[2], shard_size=500)
     """
     with subprocess.Popen(

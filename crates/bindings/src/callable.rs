@@ -3,9 +3,8 @@
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use forebay::{Dataset, Error, ErrorKind, Result, Sample};
+use forebay::{Dataset, Draws, Error, ErrorKind, Result, Sample};
 use forebay_core::fork::PerProcess;
-use forebay_core::random::Key;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -28,7 +27,7 @@ pub fn stop_callables(py: Python<'_>) {
     });
 }
 
-fn in_python<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
+pub fn in_python<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
     let running = RUNNING.get();
     running.fetch_add(1, SeqCst);
     let result = match EXITING.load(SeqCst) {
@@ -39,20 +38,20 @@ fn in_python<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
     result
 }
 
-/// The seed of the callable's generator.
-fn seed(key: Key) -> (u64, u64) {
-    let mut rng = key.rng();
-    (rng.bits(), rng.bits())
+/// The seed of the callable's own generator, that of the global ones, and what the sample is read for.
+fn seeds(draws: Draws) -> (u64, u64, u64, u8) {
+    let mut rng = draws.key.rng();
+    (rng.bits(), rng.bits(), draws.seed, draws.reason as u8)
 }
 
-/// Adds `function(value, seed)` as a step. Without `on` its value is the sample, and it must return a dict.
+/// Adds `function(value, seeds)` as a step. Without `on` its value is the sample, and it must return a dict.
 pub fn map(dataset: &Dataset, function: Py<PyAny>, on: Option<Vec<String>>, is_random: bool) -> Result<Dataset> {
     let Some(on) = on else {
-        return Ok(dataset.map_samples(is_random, move |sample, key| {
+        return Ok(dataset.map_samples(is_random, move |sample, draws| {
             in_python(|py| {
                 let given = PyDict::new(py);
                 sample.into_iter().try_for_each(|(name, value)| given.set_item(name, to_python(py, value)?))?;
-                let returned = function.bind(py).call1((given, seed(key)))?.cast_into::<PyDict>()?;
+                let returned = function.bind(py).call1((given, seeds(draws)))?.cast_into::<PyDict>()?;
                 returned
                     .iter()
                     .map(|(name, value)| Ok((name.extract()?, from_python(&value)?)))
@@ -60,7 +59,7 @@ pub fn map(dataset: &Dataset, function: Py<PyAny>, on: Option<Vec<String>>, is_r
             })
         }));
     };
-    dataset.map_values(&on, is_random, move |value, key| {
-        in_python(|py| from_python(&function.bind(py).call1((to_python(py, value)?, seed(key)))?))
+    dataset.map_values(&on, is_random, move |value, draws| {
+        in_python(|py| from_python(&function.bind(py).call1((to_python(py, value)?, seeds(draws)))?))
     })
 }

@@ -84,8 +84,12 @@ impl Dataset {
         Ok(self.0.path(index).or_raise(py)?.map(Into::into))
     }
 
-    fn get<'py>(&self, py: Python<'py>, index: i128) -> PyResult<Bound<'py, PyList>> {
-        values::list(py, detached(py, |cx| self.0.values(index, cx))?)
+    fn get<'py>(&self, py: Python<'py>, index: i128, seed: Option<u64>) -> PyResult<Bound<'py, PyList>> {
+        let read = |cx: &mut _| match seed {
+            Some(seed) => self.0.values_drawn((index, seed), cx),
+            None => self.0.values(index, cx),
+        };
+        values::list(py, detached(py, read)?)
     }
 
     fn recordings(&self, py: Python<'_>) -> PyResult<Self> {
@@ -165,6 +169,26 @@ impl Dataset {
         Ok(fields.into_iter().map(|field| schema[field].name.as_str()).collect())
     }
 
+    /// The image's layout: "interleaved", "planar" or "plane". `None` if the field is no image.
+    fn image_layout(&self, py: Python<'_>, name: &str) -> PyResult<Option<&'static str>> {
+        use forebay_core::kinds::{Likeness, likeness};
+        let schema = py.detach(|| self.0.schema()).or_raise(py)?;
+        let field = &schema[schema.position(name).or_raise(py)?];
+        Ok(likeness(field).map(|own| match own {
+            _ if field.channels_first || own == Likeness::Planar => "planar",
+            _ if field.shape.len() == 2 => "plane",
+            _ => "interleaved",
+        }))
+    }
+
+    fn after_moving_pixels(&self, py: Python<'_>, guards: bool) -> PyResult<Self> {
+        self.derive(py, |dataset| dataset.after_moving_pixels(guards))
+    }
+
+    fn or_else(&self, other: &Self) -> Self {
+        Self(self.0.or_else(&other.0))
+    }
+
     fn map_step(&self, py: Python<'_>, step: &Step, on: Option<Vec<String>>) -> PyResult<Self> {
         self.derive(py, |dataset| match &step.0 {
             Native::Vision(step) => dataset.map_step(step.clone(), on.as_deref()),
@@ -203,6 +227,15 @@ impl Dataset {
 pub fn concat(py: Python<'_>, datasets: Vec<PyRef<'_, Dataset>>) -> PyResult<Dataset> {
     let datasets: Vec<_> = datasets.iter().map(|dataset| dataset.0.clone()).collect();
     py.detach(|| forebay::concat(&datasets)).map(Dataset).or_raise(py)
+}
+
+/// The images and labels of `samples`: from their files, and from the bytes that `recode` gives for each path.
+#[pyfunction]
+pub fn image_files(py: Python<'_>, samples: Vec<(PathBuf, i64)>, recode: Py<PyAny>) -> PyResult<(Dataset, Dataset)> {
+    let recode =
+        move |path: &std::path::Path| callable::in_python(|py| recode.call1(py, (path.as_os_str(),))?.extract(py));
+    let (own, recoded) = forebay::Dataset::image_files(samples, Box::new(recode)).or_raise(py)?;
+    Ok((Dataset(own), Dataset(recoded)))
 }
 
 /// Whether two fingerprints stand for the same samples. `None` if one is no fingerprint.

@@ -1,14 +1,23 @@
 //! Errors and warnings on their way between Rust and Python.
 
-use forebay::{Error, ErrorKind};
+use forebay::{Error, ErrorKind, Pickled};
 use forebay_core::{Context, is_store_failure};
 use pyo3::exceptions::{PyException, PyMemoryError, PyOSError};
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+
+use crate::nested::transfer;
 
 /// The exception for `error`. Unless `as_record`, an exception that the user's own code raised stays itself.
 pub fn exception<'py>(py: Python<'py>, error: &Error, as_record: bool) -> PyResult<Bound<'py, PyAny>> {
-    let raised =
-        error.cause().and_then(|cause| cause.downcast_ref::<PyErr>()).map(|raised| raised.clone_ref(py).into_value(py));
+    let raised = match error.cause() {
+        Some(cause) if let Some(Pickled(bytes)) = cause.downcast_ref() => {
+            Some(transfer(py, "load_error", PyBytes::new(py, bytes))?)
+        }
+        cause => cause
+            .and_then(|cause| cause.downcast_ref::<PyErr>())
+            .map(|raised| raised.clone_ref(py).into_value(py).into_bound(py).into_any()),
+    };
     let kind = if as_record { "Sample".to_owned() } else { format!("{:?}", error.kind()) };
     let code = error.cause().and_then(|cause| cause.downcast_ref::<std::io::Error>()?.raw_os_error());
     let arguments = (

@@ -13,6 +13,7 @@ mod loader;
 mod nested;
 mod open;
 mod paths;
+mod processes;
 mod signal;
 mod steps;
 mod values;
@@ -30,15 +31,17 @@ mod _native {
     #[pymodule_export]
     use crate::convert::{Conversion, write_shard};
     #[pymodule_export]
-    use crate::dataset::{Dataset, concat, data_ids_agree};
+    use crate::dataset::{Dataset, concat, data_ids_agree, image_files};
     #[pymodule_export]
     use crate::images::{contact_sheet, example_jpeg, trace_sheet};
     #[pymodule_export]
-    use crate::loader::{Batches, Loader};
+    use crate::loader::{Batches, Loader, Plan};
     #[pymodule_export]
     use crate::open::{from_arrays, open};
     #[pymodule_export]
     use crate::paths::{check_local, copy_permissions};
+    #[pymodule_export]
+    use crate::processes::{Processes, SharedMemory, attach, become_worker, serve};
     #[pymodule_export]
     use crate::signal::{Recording, from_signals, windows};
     #[pymodule_export]
@@ -46,6 +49,8 @@ mod _native {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+    #[pymodule_export]
+    const BATCH_STRIDE: u64 = forebay::BATCH_STRIDE;
     #[pymodule_export]
     const IS_DEBUG_BUILD: bool = cfg!(debug_assertions);
 
@@ -65,6 +70,18 @@ mod _native {
     #[pyfunction]
     fn memory_share() -> u64 {
         forebay_core::limits::memory_share()
+    }
+
+    /// Where indexes and the like are kept.
+    #[pyfunction]
+    fn cache_folder() -> Option<std::ffi::OsString> {
+        forebay_core::storage::cache_folder().map(Into::into)
+    }
+
+    /// Says how many ranks the job has, so that those of a host share it.
+    #[pyfunction]
+    fn set_world_size(ranks: usize) {
+        forebay_core::parallel::set_world_size(ranks);
     }
 
     /// The threads that a loader uses unless told.

@@ -11,6 +11,7 @@ use pyo3::types::{PyDict, PyIterator};
 
 use crate::dataset::Dataset;
 use crate::errors::{OrRaise, carried, exception, interrupt, warn};
+use crate::processes::Processes;
 use crate::values::column_to_python;
 
 /// The arguments of `forebay.DataLoader`, in plain form.
@@ -40,14 +41,48 @@ struct Arguments<'py> {
 #[pyclass(frozen, module = "forebay._native")]
 pub struct Loader(forebay::Loader);
 
-struct Sampler(Py<PyIterator>);
+/// Gives indices, or, if the flag is set, lists of them.
+struct Sampler(Py<PyIterator>, bool);
 
 impl forebay::Sampler for Sampler {
     fn take(&mut self, count: usize) -> forebay::Result<Vec<i64>> {
         Python::attach(|py| {
-            let indices = self.0.bind(py).clone().take(count).map(|index| index?.extract::<i64>());
-            indices.collect::<PyResult<_>>().map_err(|raised| carried(py, raised))
+            let mut items = self.0.bind(py).clone();
+            let indices = match self.1 {
+                true => items.next().map_or(Ok(Vec::new()), |batch| batch?.extract()),
+                false => items.take(count).map(|index| index?.extract::<i64>()).collect(),
+            };
+            indices.map_err(|raised| carried(py, raised))
         })
+    }
+
+    fn is_batched(&self) -> bool {
+        self.1
+    }
+}
+
+type Position = (u64, u64, bool);
+
+fn position(State { epoch, position, finished }: State) -> Position {
+    (epoch, position, finished)
+}
+
+fn state((epoch, position, finished): Position) -> State {
+    State { epoch, position, finished }
+}
+
+/// For each batch: the position of its first sample, its indices, and the state after it.
+#[pyclass(module = "forebay._native")]
+pub struct Plan(Box<dyn Iterator<Item = forebay::Planned> + Send + Sync>);
+
+#[pymethods]
+impl Plan {
+    fn __iter__(this: PyRef<'_, Self>) -> PyRef<'_, Self> {
+        this
+    }
+
+    fn __next__(&mut self) -> Option<(u64, Vec<u64>, Position)> {
+        self.0.next().map(|batch| (batch.position, batch.indices, position(batch.after)))
     }
 }
 
@@ -79,13 +114,47 @@ impl Loader {
         self.0.layout()
     }
 
-    fn batches(&self, sampler: Option<Py<PyIterator>>, preview: bool) -> Batches {
-        let batches = Mutex::new(match sampler.map(|sampler| Box::new(Sampler(sampler)) as _) {
+    fn batches(&self, sampler: Option<(Py<PyIterator>, bool)>, preview: bool, by: Option<&Processes>) -> Batches {
+        let mut batches = match sampler.map(|(items, is_batched)| Box::new(Sampler(items, is_batched)) as _) {
             sampler if preview => self.0.preview(sampler),
             Some(sampler) => self.0.iter_sampled(sampler),
             None => self.0.iter(),
-        });
-        Batches { batches, is_abandoned: PerProcess::new() }
+        };
+        if let Some(processes) = by {
+            batches = batches.by(processes.0.clone());
+        }
+        Batches { batches: Mutex::new(batches), is_abandoned: PerProcess::new() }
+    }
+
+    fn batch_at<'py>(
+        &self,
+        py: Python<'py>,
+        epoch: u64,
+        position: u64,
+        indices: Vec<i64>,
+    ) -> PyResult<Option<Bound<'py, PyDict>>> {
+        fields(py, py.detach(|| self.0.batch_at(epoch, position, &indices)))
+    }
+
+    fn plan(&self, start: Position) -> (Plan, u64) {
+        let (batches, end) = self.0.plan(state(start));
+        (Plan(Box::new(batches)), end)
+    }
+
+    fn seeds(&self, epoch: u64, position: u64, count: u64) -> Vec<u64> {
+        self.0.seeds(epoch, position, count)
+    }
+
+    fn upcoming(&self) -> Position {
+        position(self.0.upcoming())
+    }
+
+    fn claim(&self, epoch: u64) -> u64 {
+        self.0.claim(epoch)
+    }
+
+    fn advance(&self, claim: u64, to: Position) {
+        self.0.advance(claim, state(to));
     }
 
     fn batch_count(&self, sampled: Option<u64>, whole: bool) -> u64 {
@@ -108,13 +177,12 @@ impl Loader {
         self.0.set_epoch(epoch);
     }
 
-    fn state(&self) -> (u64, u64, bool) {
-        let State { epoch, position, finished } = self.0.state();
-        (epoch, position, finished)
+    fn state(&self) -> Position {
+        position(self.0.state())
     }
 
-    fn restore(&self, epoch: u64, position: u64, finished: bool) {
-        self.0.restore(State { epoch, position, finished });
+    fn restore(&self, to: Position) {
+        self.0.restore(state(to));
     }
 
     fn errors<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {

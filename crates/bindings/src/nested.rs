@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use forebay::{Nested, Value};
+use forebay::{Nested, Pickled, Value};
 use forebay_core::Foreign;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -40,10 +40,18 @@ fn from_python(object: &Bound<'_, PyAny>, depth: usize) -> Option<Nested> {
     })
 }
 
-/// What a [`Value::Object`] holds, if it is one of the two things that it can be.
+/// Calls one of the functions that get Python's objects from one process to another.
+pub fn transfer<'py>(py: Python<'py>, name: &str, value: impl IntoPyObject<'py>) -> PyResult<Bound<'py, PyAny>> {
+    py.import("forebay._common._transfer")?.call_method1(name, (value,))
+}
+
+/// What a [`Value::Object`] holds, if it is one of the things that it can be.
 pub fn to_python<'py>(py: Python<'py>, object: &(dyn Any + Send + Sync)) -> Option<PyResult<Bound<'py, PyAny>>> {
     match object.downcast_ref::<Foreign>() {
         Some(foreign) => Some(Ok(foreign.object.downcast_ref::<Py<PyAny>>()?.bind(py).clone())),
+        None if let Some(Pickled(bytes)) = object.downcast_ref() => {
+            Some(transfer(py, "loads", PyBytes::new(py, bytes)))
+        }
         None => Some(plain(py, object.downcast_ref()?)),
     }
 }

@@ -130,6 +130,7 @@ impl Step {
         max_size: Option<usize>,
         filter: &str,
         antialias: bool,
+        mask_corners: bool,
     ) -> PyResult<Self> {
         let mut resize = match (&size[..], max_size) {
             (&[side], _) => vision::Resize::shorter_side(side, max_size),
@@ -138,7 +139,8 @@ impl Step {
                 return Err(Error::usage("Resize takes (height, width), or one size and maybe max_size.")).or_raise(py);
             }
         };
-        (resize.interpolation, resize.antialias) = (interpolation(py, filter)?, antialias);
+        (resize.interpolation, resize.antialias, resize.mask_corners) =
+            (interpolation(py, filter)?, antialias, mask_corners);
         step(py, resize)
     }
 
@@ -170,10 +172,12 @@ impl Step {
         ratio: Range,
         filter: &str,
         antialias: bool,
+        mask_corners: bool,
     ) -> PyResult<Self> {
         let mut crop = vision::RandomResizedCrop::new(size);
         (crop.scale, crop.ratio, crop.interpolation, crop.antialias) =
             (scale, ratio, interpolation(py, filter)?, antialias);
+        crop.mask_corners = mask_corners;
         step(py, crop)
     }
 

@@ -5,13 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use memmap2::MmapMut;
-
 use crate::fork::{PerProcess, lock};
+use crate::pages::{Address, HUGE, Pages};
 use crate::{Result, limits};
 
-/// From this size on, huge pages save more in faults than they waste.
-const HUGE: usize = 4 << 20;
 /// Below this size the allocator reuses memory as well as a pool would.
 const POOLED: usize = 64 << 10;
 /// Fresh memory of this size takes many milliseconds to fault in, so one that is about to come back is worth a wait.
@@ -20,7 +17,7 @@ const AWAITED: usize = 32 << 20;
 enum Block {
     /// Counted in `u128`s, which aligns it for every element type.
     Heap(Vec<u128>),
-    Pages(MmapMut),
+    Pages(Pages),
     Lent(Lent),
 }
 
@@ -37,8 +34,18 @@ pub struct Buffer {
 impl Buffer {
     /// `len` zeros.
     pub fn zeroed(len: usize) -> Result<Self> {
-        let block = if len < HUGE { Block::Heap(small(len)?) } else { Block::Pages(pages(len)?) };
+        let block = if len < HUGE { Block::Heap(small(len)?) } else { Block::Pages(Pages::private(len)?) };
         Ok(Self { block, len, home: Weak::new() })
+    }
+
+    /// The buffer that another process has at `address`, if it can be reached.
+    pub fn attach(address: Address) -> Option<Self> {
+        Pages::attach(address).map(|pages| Self { len: pages.len(), block: Block::Pages(pages), home: Weak::new() })
+    }
+
+    /// Where other processes find it, if it is from a pool that is [shared](BufferPool::share).
+    pub fn address(&self) -> Option<Address> {
+        if let Block::Pages(pages) = &self.block { pages.address() } else { None }
     }
 
     /// Keeps only the first `len` bytes in use.
@@ -56,16 +63,6 @@ impl Buffer {
 
 fn small(len: usize) -> Result<Vec<u128>> {
     bytemuck::try_zeroed_vec(len.div_ceil(16)).map_err(|()| limits::no_memory(len as u64))
-}
-
-fn pages(len: usize) -> Result<MmapMut> {
-    limits::BUFFER_BYTES.check(len as u64)?;
-    let pages = MmapMut::map_anon(len).map_err(|_| limits::no_memory(len as u64))?;
-    #[cfg(target_os = "linux")]
-    if len >= HUGE {
-        let _ = pages.advise(memmap2::Advice::HugePage);
-    }
-    Ok(pages)
 }
 
 impl Deref for Buffer {
@@ -94,6 +91,7 @@ impl Drop for Buffer {
     fn drop(&mut self) {
         if let Some(pool) = self.home.upgrade()
             && let Block::Pages(pages) = std::mem::replace(&mut self.block, Block::Heap(Vec::new()))
+            && pages.is_reusable()
         {
             pool.take_back(pages);
         }
@@ -103,16 +101,16 @@ impl Drop for Buffer {
 #[derive(Default)]
 struct Stock {
     /// The most recently returned is last, and is reused first, while the processor still caches it.
-    idle: Vec<MmapMut>,
+    idle: Vec<Pages>,
     most_bytes: usize,
     lent: Vec<Lent>,
 }
 
 impl Stock {
     /// Removes the oldest blocks that exceed the bound, for the caller to unmap once it has let go of the lock.
-    fn excess(&mut self) -> Vec<MmapMut> {
+    fn excess(&mut self) -> Vec<Pages> {
         let mut bytes = 0;
-        let fits = |pages: &&MmapMut| {
+        let fits = |pages: &&Pages| {
             bytes += pages.len();
             bytes <= self.most_bytes
         };
@@ -121,15 +119,19 @@ impl Stock {
     }
 }
 
-/// Reuses large buffers, which saves a page fault for every page of every batch. The flag says that some were lent.
+/// Reuses large buffers, which saves a page fault for every page of every batch.
 #[derive(Default)]
-pub struct BufferPool(PerProcess<Mutex<Stock>>, AtomicBool);
+pub struct BufferPool {
+    stock: PerProcess<Mutex<Stock>>,
+    has_lent: AtomicBool,
+    is_shared: AtomicBool,
+}
 
 impl BufferPool {
     /// `len` bytes that hold whatever their last user left in them.
     pub fn take(self: &Arc<Self>, len: usize) -> Result<Buffer> {
-        if self.1.load(Ordering::Relaxed) {
-            let lent = &mut lock(self.0.get()).lent;
+        if self.has_lent.load(Ordering::Relaxed) {
+            let lent = &mut lock(self.stock.get()).lent;
             if let Some(fitting) = lent.iter().position(|bytes| bytes.len() == len) {
                 return Ok(Buffer { block: Block::Lent(lent.remove(fitting)), len, home: Weak::new() });
             }
@@ -138,7 +140,7 @@ impl BufferPool {
             return Buffer::zeroed(len);
         }
         let reuse = || {
-            let idle = &mut lock(self.0.get()).idle;
+            let idle = &mut lock(self.stock.get()).idle;
             idle.iter().rposition(|pages| (len..=len.saturating_mul(2)).contains(&pages.len())).map(|i| idle.remove(i))
         };
         // A loop lets go of its last batch just after it takes the next, which is also when a new one is begun.
@@ -146,14 +148,23 @@ impl BufferPool {
             std::thread::sleep(Duration::from_millis(1));
             reuse()
         };
-        let pages = reuse().or_else(|| (len >= AWAITED).then(after_a_wait)?).map_or_else(|| pages(len), Ok)?;
+        let fresh = || if self.is_shared.load(Ordering::Relaxed) { Pages::shared(len) } else { Pages::private(len) };
+        let mut pages = reuse().or_else(|| (len >= AWAITED).then(after_a_wait)?).map_or_else(fresh, Ok)?;
+        pages.renew();
         Ok(Buffer { block: Block::Pages(pages), len, home: Arc::downgrade(self) })
     }
 
     /// Has the next buffer of that length be `bytes`, such as memory that a GPU can copy from. It is used once.
     pub fn lend(&self, bytes: Lent) {
-        self.1.store(true, Ordering::Relaxed);
-        lock(self.0.get()).lent.push(bytes);
+        self.has_lent.store(true, Ordering::Relaxed);
+        lock(self.stock.get()).lent.push(bytes);
+    }
+
+    /// Has large buffers lie in shared memory from now on.
+    pub fn share(&self) {
+        if !self.is_shared.swap(true, Ordering::Relaxed) {
+            self.update(|stock| stock.idle.clear());
+        }
     }
 
     /// Sets how many bytes of idle buffers may be kept.
@@ -161,12 +172,12 @@ impl BufferPool {
         self.update(|stock| stock.most_bytes = bytes);
     }
 
-    fn take_back(&self, pages: MmapMut) {
+    fn take_back(&self, pages: Pages) {
         self.update(|stock| stock.idle.push(pages));
     }
 
     fn update(&self, change: impl FnOnce(&mut Stock)) {
-        let mut stock = lock(self.0.get());
+        let mut stock = lock(self.stock.get());
         change(&mut stock);
         let excess = stock.excess();
         drop(stock);
@@ -188,5 +199,16 @@ mod tests {
         drop((first, second));
         let (kept, fresh) = (pool.take(POOLED).unwrap(), pool.take(POOLED).unwrap());
         assert_eq!((kept[0], fresh[0]), (2, 0));
+    }
+
+    #[test]
+    fn a_shared_buffer_is_found_by_its_address_and_by_no_other() {
+        let pool = Arc::new(BufferPool::default());
+        pool.share();
+        let buffer = pool.take(POOLED).unwrap();
+        let [process, descriptor, inode, len] = buffer.address().unwrap();
+        Buffer::attach([process, descriptor, inode, len]).unwrap()[5] = 7;
+        assert_eq!(buffer[5], 7);
+        assert!(Buffer::attach([process, descriptor, inode + 1, len]).is_none());
     }
 }

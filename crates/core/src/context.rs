@@ -45,6 +45,18 @@ impl Stage {
 /// The time spent in each of [`Stage::ALL`].
 pub type StageTimes = [Duration; Stage::ALL.len()];
 
+/// What a sample is read for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Reason {
+    /// For the caller.
+    #[default]
+    Delivery,
+    /// To learn the fields.
+    Example,
+    /// To be kept for later epochs.
+    Cache,
+}
+
 type Scratch = Vec<Box<dyn Any + Send>>;
 
 /// A few sets of scratch memory that many threads take turns at. Threads beyond the cores help with waiting for
@@ -61,7 +73,7 @@ impl ScratchPool {
     }
 }
 
-/// Gives a desk back, also after a panic.
+/// Gives scratch memory back, also after a panic.
 struct Seated<'a>(&'a mut Context, Arc<ScratchPool>);
 
 impl Drop for Seated<'_> {
@@ -77,6 +89,8 @@ impl Drop for Seated<'_> {
 pub struct Context {
     /// Names the random draws of the sample at hand.
     pub draws: Key,
+    /// What the sample at hand is read for.
+    pub reason: Reason,
     /// Time spent since it was last collected.
     pub times: StageTimes,
     /// What the user should hear of, since it was last collected.
@@ -137,7 +151,7 @@ impl Context {
     }
 
     /// Lends `work` this thread's `T`, which keeps its allocations from sample to sample. It may first wait for
-    /// a desk, so `work` must only compute.
+    /// its turn at the pool, so `work` must only compute.
     pub fn with_scratch<T: Any + Send + Default, U>(&mut self, work: impl FnOnce(&mut T, &mut Self) -> U) -> U {
         let Some(scratch_pool) = self.scratch_pool.take() else { return self.with_own_scratch(work) };
         let free = scratch_pool.freed.wait_while(lock(&scratch_pool.free), |free| free.is_empty());
@@ -145,7 +159,7 @@ impl Context {
         Seated(self, scratch_pool).0.with_own_scratch(work)
     }
 
-    /// As [`with_scratch`](Self::with_scratch), for work that also reads, and so must not hold a desk.
+    /// As [`with_scratch`](Self::with_scratch), for work that also reads, and so must not hold the pool's.
     pub fn with_own_scratch<T: Any + Send + Default, U>(&mut self, work: impl FnOnce(&mut T, &mut Self) -> U) -> U {
         let found = self.scratch.iter().position(|kept| kept.is::<T>());
         let mut scratch: Box<T> = found.and_then(|i| self.scratch.swap_remove(i).downcast().ok()).unwrap_or_default();

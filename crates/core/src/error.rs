@@ -42,6 +42,32 @@ pub enum ErrorKind {
     Callable,
     /// The caller asked to stop; [`Error::cause`] may say how.
     Interrupted,
+    /// A worker process ended or took too long.
+    Worker,
+}
+
+impl ErrorKind {
+    /// Every kind, in the order of their discriminants.
+    pub const ALL: [Self; 15] = {
+        use ErrorKind::*;
+        [
+            Format,
+            Sample,
+            Shape,
+            Limit,
+            NotFound,
+            Exists,
+            Io,
+            Unavailable,
+            Bug,
+            Index,
+            Field,
+            Usage,
+            Callable,
+            Interrupted,
+            Worker,
+        ]
+    };
 }
 
 #[derive(Clone, Debug)]

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Ordering}
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 static FORKS: AtomicU64 = AtomicU64::new(0);
+static BEGUN: AtomicU64 = AtomicU64::new(0);
 /// The forks that are waiting or under way, and the threads that they wait for.
 static FORKING: AtomicUsize = AtomicUsize::new(0);
 static UNFORKED: AtomicUsize = AtomicUsize::new(0);
@@ -20,6 +21,7 @@ static UNFORKED: AtomicUsize = AtomicUsize::new(0);
 fn watch_forks() {
     static WATCHING: AtomicBool = AtomicBool::new(false);
     extern "C" fn before() {
+        BEGUN.fetch_add(1, Ordering::SeqCst);
         FORKING.fetch_add(1, Ordering::SeqCst);
         while UNFORKED.load(Ordering::SeqCst) > 0 {
             std::thread::yield_now();
@@ -45,6 +47,12 @@ fn watch_forks() {
 pub fn generation() -> u64 {
     watch_forks();
     FORKS.load(Ordering::Relaxed)
+}
+
+/// A number that changes with each fork, in the parent and in the child.
+pub fn count() -> u64 {
+    watch_forks();
+    BEGUN.load(Ordering::SeqCst)
 }
 
 /// While it lasts, the process does not fork. Its thread must not wait for the GIL, nor make a second one.

@@ -40,12 +40,33 @@ pub fn may_be_mask(field: &Field) -> bool {
 
 /// Whether it was opened as a mask, or is called one.
 pub fn is_named_mask(field: &Field) -> bool {
-    field.kind == Kind::Mask || (may_be_mask(field) && Word::Mask.is_in(&field.name))
+    let has_planes = (may_be_mask(field) || field.dtype.is_some_and(DType::is_float))
+        && matches!(field.shape[..], [_, _] | [_, _, Some(1)]);
+    let is_called = Word::Mask.is_in(&field.name) && !Word::Tokens.is_in(&field.name);
+    field.kind == Kind::Mask || (is_called && (has_planes || is_stack(field)))
+}
+
+/// Whether it is a plane for each object, or a lone plane with an axis before it.
+fn is_stack(field: &Field) -> bool {
+    let is_wide = |axis: Option<usize>| axis.is_none_or(|len| len > 4);
+    field.kind == Kind::Array
+        && field.dtype.is_some_and(|dtype| dtype.is_integer() || dtype.is_float())
+        && matches!(field.shape[..], [_, _, last] if is_wide(last))
+}
+
+/// Whether it is called like boxes or keypoints, and could hold some.
+pub fn may_be_positions(field: &Field) -> bool {
+    let fits = match field.shape[..] {
+        [] => matches!(field.kind, Kind::Json | Kind::Object),
+        [len] => len == Some(4) || Word::Positions.is(&field.name),
+        [.., last] => last.is_none_or(|len| (2..=8).contains(&len)),
+    };
+    fits && !field.is_coordinates && Word::Positions.is_in(&field.name) && !Word::Label.is_in(&field.name)
 }
 
 /// Its height and width.
 pub fn size(field: &Field) -> &[Option<usize>] {
-    let planar = field.channels_first || likeness(field) == Some(Likeness::Planar);
+    let planar = field.channels_first || likeness(field) == Some(Likeness::Planar) || is_stack(field);
     let start = usize::from(planar && field.shape.len() == 3);
     field.shape.get(start..start + 2).unwrap_or_default()
 }
@@ -58,7 +79,9 @@ pub fn default_fields(step: &str, schema: &Schema, with_masks: bool) -> Result<V
     let masks = |image: Option<&Field>| {
         let same_size = |field: &Field| image.is_some_and(|p| size(p) == size(field) && !size(p).contains(&None));
         let fits = |&i: &usize| {
-            !images.contains(&i) && (is_named_mask(&schema[i]) || may_be_mask(&schema[i]) && same_size(&schema[i]))
+            !images.contains(&i)
+                && (is_named_mask(&schema[i])
+                    || may_be_mask(&schema[i]) && same_size(&schema[i]) && !Word::Tokens.is_in(&schema[i].name))
         };
         (0..schema.len()).filter(fits).collect::<Vec<_>>()
     };
@@ -88,10 +111,12 @@ pub fn mark(step: &str, fields: &mut [Field]) -> Result<()> {
     for field in fields {
         match is_image(field) {
             Some(Likeness::Declared) => {}
+            None if is_named_mask(field) => {
+                (field.channels_first, field.kind) = (field.channels_first || is_stack(field), Kind::Mask)
+            }
             own if may_be_mask(field) && (own.is_none() || field.shape.len() == 2 && own < best) => {
                 field.kind = Kind::Mask
             }
-            None if field.kind == Kind::Mask => {}
             Some(own) => (field.kind, field.channels_first) = (Kind::Image, own == Likeness::Planar),
             None => {
                 let fitting =

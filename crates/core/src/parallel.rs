@@ -1,6 +1,7 @@
 //! How many threads to use, and short-lived threads for work outside a loader.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -10,18 +11,47 @@ use crate::{Result, guarded};
 /// The stack of a thread. Python's own have as much, and callables may recurse as deeply here as there.
 pub const STACK: usize = 8 << 20;
 
-/// This process's share of the cores: those that its affinity mask and cgroup allow, divided among the ranks that
-/// `torchrun` or Open MPI started on this host. Ranks that are already bound to cores of their own keep them.
+static WORLD_SIZE: AtomicUsize = AtomicUsize::new(0);
+
+/// This process's share of the cores: those that its affinity mask and cgroup allow, divided among the ranks on this
+/// host. Ranks that are already bound to cores of their own keep them.
 pub fn cores() -> usize {
     let allowed = thread::available_parallelism().map_or(1, usize::from);
     let ranks = ranks_on_host();
     if allowed * ranks <= online() { allowed } else { (allowed / ranks).max(1) }
 }
 
-/// The ranks that `torchrun` or Open MPI started on this host.
+/// Says how many ranks the job has on all hosts, for want of a launcher that does.
+pub fn set_world_size(ranks: usize) {
+    WORLD_SIZE.store(ranks, Ordering::Relaxed);
+}
+
+/// The ranks on this host, as the launcher says. Where only their total is known, they are taken to be all here, but
+/// no more than one for each GPU.
 pub fn ranks_on_host() -> usize {
-    let count = |name| std::env::var(name).ok()?.parse::<usize>().ok();
-    count("LOCAL_WORLD_SIZE").or_else(|| count("OMPI_COMM_WORLD_LOCAL_SIZE")).unwrap_or(1).max(1)
+    let text = |name| std::env::var(name).ok();
+    let count = |name| text(name)?.parse::<usize>().ok();
+    let told = ["LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"].into_iter().find_map(count);
+    let of_srun =
+        || slurm_tasks(&text("SLURM_STEP_TASKS_PER_NODE")?, count("SLURM_NODEID")?).filter(|&tasks| tasks > 1);
+    let of_world = || {
+        let world = text("LOCAL_RANK").and(count("WORLD_SIZE")).unwrap_or(WORLD_SIZE.load(Ordering::Relaxed));
+        let gpus = (0..world).filter(|gpu| world > 1 && rustix::fs::stat(format!("/dev/nvidia{gpu}")).is_ok()).count();
+        if gpus > 0 { gpus } else { world }
+    };
+    told.or_else(of_srun).unwrap_or_else(of_world).max(1)
+}
+
+/// The tasks of `node`, in a list such as `4(x2),3`.
+fn slurm_tasks(list: &str, mut node: usize) -> Option<usize> {
+    for run in list.split(',') {
+        let (tasks, nodes) = run.trim_end_matches(')').split_once("(x").unwrap_or((run, "1"));
+        match node.checked_sub(nodes.parse().ok()?) {
+            Some(later) => node = later,
+            None => return tasks.parse().ok(),
+        }
+    }
+    None
 }
 
 #[allow(unsafe_code)]
@@ -96,4 +126,12 @@ pub fn map<T: Send, U: Send>(
     let mut done: Vec<(usize, U)> = done.into_iter().flatten().collect();
     done.sort_unstable_by_key(|(position, _)| *position);
     Ok(done.into_iter().map(|(_, result)| result).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn slurm_lists_runs_of_nodes() {
+        assert_eq!([0, 1, 2, 3].map(|node| super::slurm_tasks("4(x2),3", node)), [Some(4), Some(4), Some(3), None]);
+    }
 }

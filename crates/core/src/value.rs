@@ -8,7 +8,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use crate::storage::Region;
-use crate::{Buffer, Context, DType, Error, Result};
+use crate::{Buffer, Context, DType, Error, Output, Result};
 
 /// The axes of an array.
 pub type Shape = SmallVec<[usize; 4]>;
@@ -215,6 +215,21 @@ impl Value {
             Self::Deferred(deferred) => deferred.to_array(cx).map(Self::Array),
             value => Ok(value),
         }
+    }
+
+    /// Writes an array to its slot in `out`, and says whether there was one.
+    #[inline]
+    pub fn write_to(&self, out: &mut impl Output, field: usize, cx: &mut Context) -> Result<bool> {
+        match self {
+            Self::Deferred(array) if let Some(slot) = out.slot(field, array.dtype(), &array.shape())? => {
+                array.render(slot, cx)?
+            }
+            Self::Array(array) if let Some(slot) = out.slot(field, array.dtype(), array.shape())? => {
+                slot.copy_from_slice(array.bytes())
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
     }
 
     /// The bytes that it holds, as far as that is known.

@@ -23,6 +23,10 @@ pub enum Word {
     Truth,
     /// A position or a size.
     Geometry,
+    /// Places in an image.
+    Positions,
+    /// What has masks that are not of pixels.
+    Tokens,
     /// Free text.
     Prose,
     /// A table about the samples.
@@ -37,7 +41,7 @@ pub enum Word {
     Notice,
 }
 
-const WORDS: [(Word, &str); 16] = [
+const WORDS: [(Word, &str); 18] = [
     (Word::Label, "label labels target targets y class cls category"),
     (Word::File, "file path name image img image photo sample fname key"),
     (Word::Id, "id ids uid uuid guid index idx no nr number row unnamed"),
@@ -52,6 +56,8 @@ const WORDS: [(Word, &str); 16] = [
     (Word::Mask, "mask masks seg segmentation"),
     (Word::Truth, "annotation annotations label labels gt ground truth groundtruth trimaps segmentations"),
     (Word::Geometry, "x w h width height size sizes box boxes bbox"),
+    (Word::Positions, "box boxes bbox bboxes keypoint keypoints landmarks joints polygon polygons"),
+    (Word::Tokens, "attention attn padding pad token tokens text"),
     (Word::Prose, "caption captions text prompt description sentence"),
     (Word::Table, "metadata meta annotations dataset"),
     (Word::Rows, "annotations samples data items records"),

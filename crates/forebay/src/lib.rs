@@ -27,7 +27,7 @@ pub use convert::Conversion;
 pub use convert::{ConvertOptions, Encoding, ShardSize, convert};
 pub use dataset::{CacheOptions, Cell, Dataset, Sample, Shares, Summary, concat, open, open_with};
 #[doc(hidden)]
-pub use dataset::{DataId, Interrupt, open_origin};
+pub use dataset::{DataId, Draws, Interrupt, open_origin};
 pub use forebay_core::Context;
 pub use forebay_core::random::Rng;
 pub use forebay_core::storage::Mode;
@@ -35,6 +35,8 @@ pub use forebay_core::{
     Array, BatchStep, Color, DType, Error, ErrorKind, Field, Kind, Nested, Result, Schema, Stage, Step, Value, Values,
 };
 pub use forebay_formats::{Classes, Format, Label, Labels, Match, Options, PerField, Planes};
+#[doc(hidden)]
+pub use loader::{BATCH_STRIDE, Pickled, Pickler, Planned, Processes, serve};
 pub use loader::{Batch, Batches, Collate, Column, Loader, LoaderOptions, Sampler, State, Stats};
 
 /// Steps for recordings, and the ways to cut them into windows.

@@ -76,6 +76,8 @@ pub struct Scale {
     pub to: Size,
     pub filter: Interpolation,
     pub antialias: bool,
+    /// Whether masks take the pixel at each new one's corner, and not that at its centre.
+    pub mask_corners: bool,
 }
 
 /// One change of geometry.

@@ -156,6 +156,15 @@ impl Raster {
         }
     }
 
+    /// Resized as by PyTorch's "nearest", which works in single precision.
+    pub fn corners(self, to: Size) -> Result<Self> {
+        let axis = |from: usize, to: usize| {
+            (0..to).map(move |at| Some(((at as f32 * (from as f32 / to as f32)) as usize).min(from - 1)))
+        };
+        let (height, width) = self.frame.size;
+        self.gather(axis(height, to.0), axis(width, to.1), &[0.0])
+    }
+
     /// An element for each channel, from one value or one for each.
     pub fn fill_bytes(&self, fill: &[f64]) -> Result<Vec<u8>> {
         let from = self.frame;

@@ -28,8 +28,8 @@ pub fn contact_sheet(
             let (h, w) = tile.frame.size;
             let to = ((h * cell / h.max(w)).max(1), (w * cell / h.max(w)).max(1));
             let filter = if h.max(w) < cell { Interpolation::Nearest } else { Interpolation::Bilinear };
-            let Subject::Planned(tile) =
-                Subject::of(tile).moved(Move::Resize(Scale { to, filter, antialias: true }), cx)?
+            let Subject::Planned(tile) = Subject::of(tile)
+                .moved(Move::Resize(Scale { to, filter, antialias: true, mask_corners: false }), cx)?
             else {
                 continue;
             };

@@ -76,6 +76,12 @@ class UnavailableError(StorageError):
     __module__ = "forebay"
 
 
+class WorkerError(ForebayError, RuntimeError):
+    """A worker process ended, or took longer than `timeout`."""
+
+    __module__ = "forebay"
+
+
 _CLASSES: dict[str, type[ForebayError]] = {
     "Format": FormatError,
     "Sample": SampleError,
@@ -86,6 +92,7 @@ _CLASSES: dict[str, type[ForebayError]] = {
     "Exists": ExistsError,
     "Io": StorageError,
     "Unavailable": UnavailableError,
+    "Worker": WorkerError,
 }
 
 

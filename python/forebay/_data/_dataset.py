@@ -7,14 +7,14 @@ import operator
 import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, overload
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, SupportsIndex, overload
 from unicodedata import normalize
 
 from .. import _native
-from .._common import _arguments, _report
+from .._common import _arguments, _generators, _report
 from .._common._errors import AbsentError, FormatError, UsageError
 from .._common._steps import Call, Step
-from . import _torchvision, _windows
+from . import _randomness, _torchvision, _windows
 from ._recordings import Recording, Recordings
 
 if TYPE_CHECKING:
@@ -48,14 +48,23 @@ class Dataset:
 
     __module__ = "forebay"
 
-    def __init__(self, native: _native.Dataset, recipe: Recipe, layout: tuple[str, ...] | None = None) -> None:
+    def __init__(
+        self,
+        native: _native.Dataset,
+        recipe: Recipe,
+        layout: tuple[str, ...] | None = None,
+        calls: tuple[Call, ...] = (),
+    ) -> None:
         self._native, self._recipe, self._layout = native, recipe, layout
-        self._call: Call | None = None
+        # The callables that are called for each sample.
+        self._calls = calls
+        # The user's own call, where the recipe has only a part of it that they could not write.
+        self._as_written: Recipe | None = None
         self._known_names: list[str] | None = None
         self._known_data_id: str | None = None
 
     def _derive(self, native: _native.Dataset, method: Callable[..., Dataset], *arguments: Any) -> Dataset:
-        return Dataset(native, (method, (self, *arguments)), self._layout)
+        return Dataset(native, (method, (self, *arguments)), self._layout, self._calls)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _remake, (self._recipe, len(self))
@@ -128,8 +137,16 @@ class Dataset:
                 f"a dataset takes an integer or a slice, not {type(index).__name__}. "
                 "Use take() for several samples, and select() or array() for a field."
             ) from None
-        values = self._native.get(position)
+        scope = _generators.local.scope
+        values = self._native.get(position, None if scope is None else scope.next_seed())
         return self._present(dict(zip(self._names, values, strict=True)))
+
+    def __getitems__(self, indices: Sequence[SupportsIndex]) -> Sequence[Any]:
+        """The samples of one batch, for PyTorch's own loader."""
+        # The indices from the batch sampler of Forebay's loader know its options, and their place in its epoch.
+        fetch = getattr(indices[0], "fetch", None) if len(indices) else None
+        samples: Sequence[Any] = fetch(self, indices) if fetch else [self[index] for index in indices]
+        return samples
 
     def __iter__(self) -> Iterator[Any]:
         return (self[index] for index in range(len(self)))
@@ -144,22 +161,22 @@ class Dataset:
     def select(self, *fields: str) -> Dataset:
         """Only these fields. The others are not read."""
         native = self._native.select(list(dict.fromkeys(fields)))
-        return Dataset(native, (Dataset.select, (self, *fields)), self._layout and fields)
+        return Dataset(native, (Dataset.select, (self, *fields)), self._layout and fields, self._calls)
 
     def tuples(self, *fields: str) -> Dataset:
         """Only these fields, and samples and batches as tuples in this order. Without names, all fields."""
         fields = fields or tuple(self._names)
-        return Dataset(self.select(*fields)._native, (Dataset.tuples, (self, *fields)), fields)
+        return Dataset(self.select(*fields)._native, (Dataset.tuples, (self, *fields)), fields, self._calls)
 
     def with_index(self, name: str = "index") -> Dataset:
         """Adds each sample's index in this dataset as a field."""
         layout = self._layout and (*self._layout, name)
-        return Dataset(self._native.with_index(name), (Dataset.with_index, (self, name)), layout)
+        return Dataset(self._native.with_index(name), (Dataset.with_index, (self, name)), layout, self._calls)
 
     def with_path(self, name: str = "path") -> Dataset:
         """Adds each sample's file as a field: its path, `archive::member`, or `None` if it is in no file."""
         layout = self._layout and (*self._layout, name)
-        return Dataset(self._native.with_path(name), (Dataset.with_path, (self, name)), layout)
+        return Dataset(self._native.with_path(name), (Dataset.with_path, (self, name)), layout, self._calls)
 
     def explain(self) -> str:
         """What the files were taken for and why, where the labels are from, and what was left out."""
@@ -236,36 +253,50 @@ class Dataset:
         values = self._native.array(field)
         return _arrays.objects(values) if isinstance(values, list) else values
 
-    def map(self, *steps: Step | Callable[..., Any], on: str | Sequence[str] | None = None) -> Dataset:
+    def map(
+        self,
+        *steps: Step | Callable[..., Any],
+        on: str | Sequence[str] | None = None,
+        run: Literal["process", "thread"] = "process",
+    ) -> Dataset:
         """Applies steps to each sample as it is read.
 
         Args:
-            steps: Native steps or callables. A callable gets the sample as a dict and returns one; with `on` it gets
-                and returns that value. If it has a parameter `rng`, that is a `numpy.random.Generator`, which is
-                reproducible under a loader. Callables hold the GIL, and are called a few extra times to learn the
-                fields. Of torchvision's `Compose`, each transform that has a native step runs as that.
+            steps: Native steps, torchvision's transforms, or callables. A callable gets the sample as a dict and
+                returns one; with `on` it gets and returns that value. If it has a parameter `rng`, that is a
+                `numpy.random.Generator`. It is called a few extra times to learn the fields.
             on: A field, or several that share their random draws. By default a native step takes the one field that
                 it fits, and that field's masks.
+            run: Where a loader runs callables. In a worker process, the generators of `random`, NumPy and PyTorch are
+                seeded for each sample. On its threads they are not, and the callable must be safe there.
         """
+        if run not in ("process", "thread"):
+            raise UsageError(f'run={run!r} is unknown. Use "process" or "thread".')
         fields = None if on is None else [on] if isinstance(on, str) else list(on)
         mapped = self
         for step in steps:
-            is_known = _torchvision.is_known(step)
-            mapped = _torchvision.apply(mapped, step, fields) if is_known else mapped._map(step, fields)
+            mapped = (mapped._map_transform if _torchvision.is_known(step) else mapped._map)(step, fields, run)
         return mapped
 
-    def _map(self, step: Step | Callable[..., Any], on: list[str] | None) -> Dataset:
+    def _map_transform(self, transform: Any, on: list[str] | None, run: str) -> Dataset:
+        mapped = _torchvision.apply(self, transform, on, run)
+        if mapped._calls != self._calls:
+            mapped._as_written = Dataset._map_transform, (self, transform, on, run)
+        return mapped
+
+    def _map(self, step: Step | Callable[..., Any], on: list[str] | None, run: str = "process") -> Dataset:
         if isinstance(step, Step):
             return self._derive(self._native.map_step(step._build(), on), Dataset._map, copy.deepcopy(step), on)
         if not callable(step) or (isinstance(step, type) and issubclass(step, Step)):
             raise TypeError(f"{step!r} is not a step. Pass steps such as ToTensor(), or functions, one by one.")
-        call = Call(step, whole_sample=on is None)
+        call = Call(step, whole_sample=on is None, is_thread_safe=run == "thread")
+        transforms = step if isinstance(step, _torchvision.Transforms) else None
+        is_random = call.takes_rng or (transforms is not None and transforms.is_random)
         # The engine refers to it weakly, so that a callable which holds its own loader can still be collected.
-        mapped = self._derive(
-            self._native.map_callable(weakref.proxy(call), on, call.takes_rng), Dataset._map, step, on
-        )
-        mapped._call = call
-        return mapped
+        native = self._native.map_callable(weakref.proxy(call), on, is_random)
+        if transforms is not None and transforms.strands_positions:
+            native = native.after_moving_pixels(True)
+        return Dataset(native, (Dataset._map, (self, step, on, run)), self._layout, (*self._calls, call))
 
     def windows(
         self,
@@ -293,6 +324,7 @@ class Dataset:
             reject: Drops windows in which an EEG channel spans more than this from peak to peak. It reads them all.
             skip_bad: Drops windows that touch an annotation whose text begins with "bad".
         """
+        _randomness.refuse(self, "Put it after windows().")
         return self._cut(
             _windows.arguments(size, stride, unit, last, reject, skip_bad) | {"start": start, "stop": stop}
         )
@@ -321,6 +353,7 @@ class Dataset:
             stop_offset: From the end of an annotation to that of its trial.
             overlapping: "keep" allows a window to start no later than one of an earlier trial.
         """
+        _randomness.refuse(self, "Put it after event_windows().")
         trials = _windows.events(events, start_offset, stop_offset, overlapping)
         return self._cut(_windows.arguments(size, stride, unit, last, reject, skip_bad) | {"events": trials})
 
@@ -330,6 +363,7 @@ class Dataset:
             # A tuple keeps its length, but for the label of an event.
             layout = (*layout, "label") if arguments["events"] and "label" not in layout else layout
             native = native.select(list(dict.fromkeys(layout)))
+        # The callables so far are called once for each recording, on the threads, which share the result.
         return Dataset(native, (Dataset._cut, (self, arguments)), layout)
 
     def cache(
@@ -346,10 +380,16 @@ class Dataset:
         """
         folder = None if path is None else _arguments.absolute(path)
         most = None if max_bytes is None else _arguments.byte_size("max_bytes", max_bytes)
-        return self._cache(folder, most, None if key is None else str(key))
+        _randomness.refuse(self, "Put cache() before it.")
+        return self._cache(
+            folder, most, any(call.seeds_itself for call in self._calls), None if key is None else str(key)
+        )
 
-    def _cache(self, folder: str | None, max_bytes: int | None, key: str | None) -> Dataset:
-        return self._derive(self._native.cache(folder, max_bytes, key), Dataset._cache, folder, max_bytes, key)
+    def _cache(self, folder: str | None, max_bytes: int | None, seeds_itself: bool, key: str | None) -> Dataset:
+        for call in self._calls:
+            call.seeds_itself |= seeds_itself
+        native = self._native.cache(folder, max_bytes, key)
+        return self._derive(native, Dataset._cache, folder, max_bytes, seeds_itself, key)
 
 
 class _Split:

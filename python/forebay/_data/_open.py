@@ -155,4 +155,5 @@ def concat(datasets: Iterable[Dataset]) -> Dataset:
         raise TypeError("concat takes a list of Forebay's datasets.")
     if len({part._layout for part in parts}) > 1:
         raise UsageError("the datasets differ in tuples(). Join them first, and call tuples() on the result.")
-    return Dataset(_native.concat([part._native for part in parts]), (concat, (parts,)), parts[0]._layout)
+    calls = tuple(dict.fromkeys(call for part in parts for call in part._calls))
+    return Dataset(_native.concat([part._native for part in parts]), (concat, (parts,)), parts[0]._layout, calls)

@@ -1,186 +1,203 @@
-"""Running torchvision's transforms: as native steps where there is one, and else as callables."""
+"""Running torchvision's transforms: natively where a step does the same, and else as they are."""
 
 from __future__ import annotations
 
-import contextlib
-import inspect
 import re
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from .. import vision
-from .._common._errors import UsageError, warn
-from .._common._steps import Step
+from .._common._errors import UsageError
+from . import _twins
+from ._twins import Form, flat, is_v2, name_of
 
 if TYPE_CHECKING:
-    from ._dataset import Dataset, Field
+    from ._dataset import Dataset
 
-# What torchvision would have by now. Forebay holds all but "floats" as uint8 (height, width, channels).
-Form = Literal["pil", "array", "bytes", "floats"]
-_CONVERTERS: dict[str, Form] = {"ToPILImage": "pil", "PILToTensor": "bytes", "ToImage": "bytes", "ToTensor": "floats"}
+# Those that count among the random steps, by whose number the native steps after them draw.
 _IS_RANDOM = re.compile("Rand|Aug|Jitter|Elastic|Gaussian|JPEG")
 _KEEPS_GEOMETRY = re.compile(
     "Color|Gray|Invert|Posterize|Solarize|Sharpness|Autocontrast|Equalize|Photometric|Channel|Gaussian|JPEG|RGB|Normalize|"
     "Dtype|Erasing|^To|Tensor$"
 )
-
-
-def _name(transform: Any) -> str | None:
-    """Its class's, if that is torchvision's own."""
-    return type(transform).__name__ if type(transform).__module__.startswith("torchvision.transforms") else None
-
-
-def _flat(transform: Any) -> Iterator[Any]:
-    if _name(transform) == "Compose":
-        yield from (part for own in transform.transforms for part in _flat(own))
-    else:
-        yield transform
+_TAKE_ARRAYS = ("ToPILImage", "ToImage", "ToTensor")
 
 
 def is_known(transform: Any) -> bool:
-    """A `Compose` of the user's own functions alone is a callable like any other."""
-    return any(_name(own) not in (None, "Lambda") for own in _flat(transform))
+    """Whether it is written for torchvision's values. A `Compose` of the user's own functions alone is not."""
+
+    def is_theirs(own: Any) -> bool:
+        torch = sys.modules.get("torch")
+        parts = own.modules() if torch and isinstance(own, torch.nn.Module) else [own]
+        kinds = (kind for part in parts if name_of(part) != "Lambda" for kind in type(part).__mro__)
+        return any(kind.__module__.startswith(("torchvision.transforms", "timm.data")) for kind in kinds)
+
+    return any(map(is_theirs, flat(transform)))
 
 
-def _twin(transform: Any, form: Form) -> Step | None:
-    name, is_v2 = _name(transform), ".v2" in type(transform).__module__
-    if name not in vision.__all__ or name == "ToTensor":
-        return None
-    make = getattr(vision, name)
-    given = {own: getattr(transform, own) for own in inspect.signature(make).parameters if hasattr(transform, own)}
-    if name == "RandomApply":
-        given["transforms"] = [_twin(part, form) for own in transform.transforms for part in _flat(own)]
-    if "antialias" in given:
-        given["antialias"] = form == "pil" or bool(given["antialias"])
-    if is_v2 and name == "RandomCrop" and given["padding"]:
-        left, right, top, bottom = given["padding"]
-        given["padding"] = left, top, right, bottom
-    if is_v2 and name == "RandomErasing" and given["value"] is None:
-        given["value"] = "random"
-    try:
-        return None if isinstance(given.get("fill"), dict) else make(**given)
-    except (UsageError, TypeError):
-        return None
+def _keeps_geometry(transform: Any) -> bool:
+    if name_of(transform) in ("Compose", "RandomApply", "RandomChoice", "RandomOrder"):
+        return all(map(_keeps_geometry, transform.transforms))
+    named = [kind.__name__ for kind in type(transform).__mro__ if kind.__module__.startswith("torchvision.transforms")]
+    return bool(named and _KEEPS_GEOMETRY.search(named[0]))
 
 
-def _native(transform: Any, form: Form) -> tuple[list[Step], Form] | None:
-    """The steps that do the same, and the form after them."""
-    name, dtype = _name(transform), str(getattr(transform, "dtype", "")).removeprefix("torch.")
-    if name == "ToPureTensor" or (name == "ToImage" and form == "floats"):
-        return [], form
-    if name in _CONVERTERS and form != "floats" and getattr(transform, "mode", None) is None:
-        return [vision.ToTensor()] if name == "ToTensor" else [], _CONVERTERS[name]
-    if form == "bytes" and (name == "ConvertImageDtype" or (name == "ToDtype" and transform.scale)):
-        is_float = dtype in ("float32", "float16", "bfloat16")
-        return ([vision.ToTensor(dtype)], "floats") if is_float else ([], form) if dtype == "uint8" else None
-    twin = _twin(transform, form)
-    return None if twin is None else ([twin], form)
+class Transforms:
+    """Some transforms as one callable: on an image, or, with `masks`, on a sample.
 
+    Attributes:
+        result: The form that they were last seen to give.
+        is_followed: Whether native steps come next, which rely on that form.
+        strands_positions: Whether fields of positions no longer hold after them.
+    """
 
-class _Transforms:
-    """Some transforms as one callable on a field. `result` is the form that they were last seen to give."""
+    def __init__(
+        self, transforms: Sequence[Any], form: Form, images: list[str], masks: list[str], is_default: bool
+    ) -> None:
+        self.transforms, self.form, self.result, self.is_followed = list(transforms), form, form, False
+        self.images, self.masks = images, masks
+        self.is_random = any(_IS_RANDOM.search(name_of(own) or "") for own in transforms)
+        self.strands_positions = is_default and not all(map(_keeps_geometry, transforms))
+        self.__name__ = ", ".join(getattr(own, "__name__", type(own).__name__) for own in transforms)
 
-    def __init__(self, transforms: Sequence[Any], form: Form) -> None:
-        self.transforms, self.form, self.result = list(transforms), form, form
-        self.__name__ = "transform"
-
-    def __repr__(self) -> str:
-        return ", ".join(_name(own) or getattr(own, "__name__", type(own).__name__) for own in self.transforms)
-
-    def _apply(self, array: Any) -> Any:
+    def _wrap(self, array: Any) -> Any:
         import numpy as np
         import torch
         from PIL import Image
+        from torchvision import tv_tensors
 
-        value = array
-        if self.form == "pil":
-            value = Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
-        elif self.form != "array":
-            value = torch.from_numpy(
-                np.array(array if self.form == "floats" else np.atleast_3d(array).transpose(2, 0, 1), order="C")
+        if array is None or self.form.holder == "array":
+            return array
+        if self.form.holder == "pil":
+            return Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
+        array = np.ascontiguousarray(np.atleast_3d(array).transpose(2, 0, 1) if self.form.is_interleaved else array)
+        bits = array.view(f"int{8 * array.itemsize}")
+        tensor = torch.from_numpy(bits).view(getattr(torch, array.dtype.name))
+        return tv_tensors.Image(tensor) if self.form.holder == "image" else tensor
+
+    def _unwrap(self, value: Any) -> Any:
+        import numpy as np
+        import torch
+        from PIL import Image
+        from torchvision import tv_tensors
+
+        form = Form("array" if isinstance(value, np.ndarray) else "other")
+        if isinstance(value, Image.Image):
+            form, value = Form("pil" if value.mode in ("RGB", "L") else "other"), np.asarray(value)
+        elif isinstance(value, torch.Tensor) and value.ndim == 3:
+            is_bytes = value.dtype == torch.uint8 and len(value) in (1, 3)
+            form = Form("image" if isinstance(value, tv_tensors.Image) else "tensor", is_bytes)
+        if self.is_followed and form != self.result:
+            raise UsageError(
+                f"{self.__name__} gave another kind of value here than for other samples. Have it give one kind."
             )
+        self.result = form
+        return value.permute(1, 2, 0) if self.is_followed and form.is_interleaved else value
+
+    def __call__(self, given: Any) -> Any:
+        if len(self.images + self.masks) == 1:
+            if given is None:
+                return None
+            value = self._wrap(given)
+            for transform in self.transforms:
+                value = transform(value)
+            return self._unwrap(value)
+        from torchvision import tv_tensors
+
+        values = {name: self._wrap(given[name]) for name in self.images}
+        values |= {name: None if given[name] is None else tv_tensors.Mask(given[name]) for name in self.masks}
         for transform in self.transforms:
-            value = transform(value)
-        if not isinstance(value, torch.Tensor):
-            self.result = "pil" if isinstance(value, Image.Image) else "array"
-            return np.asarray(value) if self.result == "pil" else value
-        self.result = "bytes" if value.dtype == torch.uint8 and value.ndim == 3 else "floats"
-        return value.permute(1, 2, 0) if self.result == "bytes" else value
-
-    def __call__(self, array: Any) -> Any:
-        return self._apply(array)
+            values = (
+                transform(values) if is_v2(transform) else values | {self.images[0]: transform(values[self.images[0]])}
+            )
+        return given | values | {name: self._unwrap(values[name]) for name in self.images}
 
 
-class _RandomTransforms(_Transforms):
-    """Its `rng` only says that it is random, so that no cache keeps its results. Torchvision draws by itself."""
+class _Chain:
+    """Adds transforms to a dataset, one after another."""
 
-    def __call__(self, array: Any, rng: object = None) -> Any:
-        return self._apply(array)
-
-
-def _call(ds: Dataset, transforms: list[Any], form: Form, on: list[str] | None) -> tuple[Dataset, Form]:
-    field, *others = on or ds._native.image_fields()
-    kind = _RandomTransforms if any(_IS_RANDOM.search(_name(own) or "") for own in transforms) else _Transforms
-    call = kind(transforms, form)
-    if others and (on or not all(_KEEPS_GEOMETRY.search(_name(own) or "") for own in transforms)):
-        raise UsageError(
-            f"{call!r} has no native step, so {others[0]!r} would not follow it. Map it by itself with "
-            f"on={field!r} if it "
-            "leaves the geometry alone, or write a callable that changes both."
-        )
-    return _probed(ds._map(call, [field])), call.result
-
-
-def _probed(ds: Dataset) -> Dataset:
-    _ = ds.schema  # calls its callables
-    return ds
-
-
-def apply(ds: Dataset, transform: Any, on: list[str] | None) -> Dataset:
-    transforms = list(_flat(transform))
-    if _name(transforms[0]) not in (None, "Lambda"):
-        return _chain(ds, transforms, on, None)
-    # The user's own function comes first. It may be written for a Pillow image, or for what a callable gets.
-    try:
-        return _chain(ds, transforms, on, "array" if on else None)
-    except Exception:
-        with contextlib.suppress(Exception):
-            return _chain(ds, transforms, on, None) if on else _probed(ds._map(transform, None))
-        raise
-
-
-def _field(ds: Dataset, on: list[str] | None) -> Field | None:
-    try:
-        return ds.schema.get((on or ds._native.image_fields())[0])
-    except UsageError:
-        return None
-
-
-def _chain(ds: Dataset, transforms: list[Any], on: list[str] | None, given: Form | None) -> Dataset:
-    first = _field(ds, on)
-    is_float = first is not None and first.dtype is not None and first.dtype.kind in "fV"
-    takes_array = _name(transforms[0]) == "ToPILImage" or (is_float and _name(transforms[0]) in _CONVERTERS)
-    form: Form = given or ("array" if takes_array else "floats" if is_float else "pil")
-    waiting, slow, fast = list[Any](), list[Any](), list[Any]()
-    for own in transforms:
-        called, known = _call(ds, waiting, form, on) if waiting and _name(own) not in (None, "Lambda") else (ds, form)
-        field = _field(called, on)
-        # Torchvision converts arrays of other types in ways of its own.
-        is_odd = known == "array" and (field is None or field.dtype != "uint8")
-        found = None if is_odd else _native(own, known)
-        try:
-            mapped = None if found is None else called.map(*found[0], on=on)
-        except UsageError:  # such as a colour step after ToTensor
-            mapped = None
-        (slow if mapped is None else fast).append(own)
-        if found is None or mapped is None:
-            waiting.append(own)
+    def __init__(self, ds: Dataset, first: Any, on: list[str] | None, run: str) -> None:
+        self.ds, self._on, self._run, self._waiting = ds, on, run, list[Any]()
+        image, *others = on or ds._native.image_fields()
+        self._images = [
+            image,
+            *(name for name in others if on and ds._native.image_layout(name) not in (None, "plane")),
+        ]
+        self._masks = [name for name in others if name not in self._images]
+        field, layout = ds.schema[image], ds._native.image_layout(image)
+        is_float = field.dtype is not None and field.dtype.kind in "fV"
+        takes_array = name_of(first) == "ToPILImage" or (is_float and name_of(first) in _TAKE_ARRAYS)
+        if layout == "planar" and not (field.kind == "array" and name_of(first) == "ToTensor"):
+            self._form = Form("tensor")
+        elif takes_array or layout == "planar" or (on and field.kind == "array" and not is_known(first)):
+            self._form = Form("array")
         else:
-            ds, form, waiting = mapped, found[1], []
-    ds, form = _call(ds, waiting, form, on) if waiting else (ds, form)
-    if slow:
-        warn(
-            f"These run as Python callables, which hold the GIL and do not follow the loader's seed: "
-            f"{_Transforms(slow, form)!r}. These run natively: {repr(_Transforms(fast, form)) or 'none'}."
-        )
-    return ds.map(vision.ToTensor("uint8"), on=on) if form == "bytes" else ds
+            self._form = Form("tensor" if is_float else "pil")
+
+    def _called(self, *, is_followed: bool) -> tuple[Dataset, Form]:
+        """With the transforms that wait, as one callable."""
+        if not self._waiting:
+            return self.ds, self._form
+        others = self._images[1:] + self._masks
+        for own in self._waiting if others else ():
+            if not is_v2(own) and (self._on or not _keeps_geometry(own)):
+                raise UsageError(
+                    f"{getattr(own, '__name__', type(own).__name__)} is no transform of v2 and has no native step, so "
+                    f"{others[0]!r} would not follow it. Map it by itself with on={self._images[0]!r} if it leaves the "
+                    "geometry alone, or write a callable that changes both."
+                )
+        masks = self._masks if any(map(is_v2, self._waiting)) else []
+        call = Transforms(self._waiting, self._form, self._images, masks, self._on is None)
+        on = None if self._images[1:] or masks else self._images
+        if is_followed:
+            _ = self.ds._map(call, on).schema  # calls it, which shows its result
+            call.is_followed = True
+        return self.ds._map(call, on, self._run), call.result
+
+    def add(self, transform: Any) -> None:
+        if name_of(transform) in (
+            *vision.__all__,
+            *_TAKE_ARRAYS,
+            "PILToTensor",
+            "ToPureTensor",
+            "ToDtype",
+            "ConvertImageDtype",
+        ):
+            ds, form = self._called(is_followed=True)
+            field, layout = ds.schema[self._images[0]], ds._native.image_layout(self._images[0])
+            is_bytes = field.dtype == "uint8" and layout != "planar" and field.shape[2:] in ((), (1,), (3,))
+            fits = layout is not None and (layout == "planar") == (form.is_tensor and not form.is_interleaved)
+            if fits and (found := _twins.steps(transform, form, is_bytes, bool(self._masks))):
+                try:
+                    self.ds, self._form, self._waiting = ds.map(*found[0], on=self._on), found[1], []
+                    return
+                except UsageError:  # such as a colour step after ToTensor
+                    pass
+        self._waiting.append(transform)
+
+    def finish(self) -> Dataset:
+        if self._waiting:
+            return self._called(is_followed=False)[0]
+        return self.ds.map(vision.ToTensor("uint8"), on=self._on) if self._form.is_interleaved else self.ds
+
+
+def apply(ds: Dataset, transform: Any, on: list[str] | None, run: str) -> Dataset:
+    transforms = list(flat(transform))
+    chain = _Chain(ds, transforms[0], on, run)
+    for own in transforms:
+        chain.add(own)
+    return chain.finish()
+
+
+def apply_natively(ds: Dataset, transform: Any) -> Dataset | str:
+    """As `apply`, if every transform has a native step and the result is a tensor. Otherwise why not."""
+    transforms = [] if transform is None else list(flat(transform))
+    chain = _Chain(ds, None, None, "process")
+    for own in transforms:
+        chain.add(own)
+        if chain._waiting:
+            return f"{getattr(own, '__name__', type(own).__name__)} has no native step here"
+    if chain._form.holder != "tensor" and chain._form.holder != "image":
+        return "its transform gives no tensor"
+    return chain.finish()

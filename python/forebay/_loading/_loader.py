@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from typing import Any, Literal, SupportsIndex
 
 from .. import _native
-from .._common import _arguments
+from .._common import _arguments, _report
 from .._common._errors import SampleError, UsageError
+from .._common._generators import Scope
+from .._common._steps import Step
 from .._data._dataset import Dataset
-from . import _state
+from . import _calling, _state, _workers
+from ._calling import Batches, Fields
+from ._sampling import Sampling
 
 
 class DataLoader:
-    """Batches of a dataset, made by threads.
+    """Batches of a dataset, made by threads, and by worker processes if it has callables.
 
     A step's samples and random draws, joined over the ranks, depend only on the samples, steps, weights, seed, epoch
-    and global batch size: not on the format, mode, threads or world size. A batch is the caller's own, is writable,
+    and global batch size: not on the format, mode, workers or world size. A batch is the caller's own, is writable,
     and never changes while it is held.
 
     Args:
@@ -27,9 +30,10 @@ class DataLoader:
             and then samples within a window of them, for compressed or slow storage; that order depends on the files.
         seed: Decides every order and random draw.
         drop_last: Whether a last step that is not full is left out.
-        num_workers: The threads. `None` takes this rank's share of the cores, and more while reads are slow; 0 works
-            on the caller's thread.
-        prefetch_factor: The batches that are fetched ahead, over all threads.
+        num_workers: The threads or processes. `None` takes this rank's share of the cores, and more threads while
+            reads are slow; 0 works on the caller's thread.
+        persistent_workers: Whether worker processes last from epoch to epoch, and so miss changes to the callables.
+        prefetch_factor: The batches that are fetched ahead, over all workers.
         memory: Bounds what is fetched ahead and cached, as in "1GB". One batch is always allowed.
         collate: For fields whose shapes differ: "pad" pads with zeros and adds `<field>_length`; "list" gives a list.
         collate_fn: Makes the batch from the list of samples, on the caller's thread.
@@ -54,11 +58,12 @@ class DataLoader:
         seed: int = 0,
         drop_last: bool = False,
         num_workers: int | None = None,
+        persistent_workers: bool = False,
         prefetch_factor: int | None = None,
         memory: int | str | None = None,
         collate: Mapping[str, str] | None = None,
         collate_fn: Callable[[list[Any]], Any] | None = None,
-        sampler: Iterable[SupportsIndex] | None = None,
+        sampler: Iterable[SupportsIndex] | Sampling | None = None,
         weights: Any = None,
         rank: int = 0,
         world_size: int = 1,
@@ -85,7 +90,12 @@ class DataLoader:
         def optional(name: str, value: int | None, least: int = 0) -> int | None:
             return None if value is None else _arguments.count(name, value, least)
 
-        self._dataset, self._sampler, self._collate_fn = ds, sampler, collate_fn
+        self._dataset, self._collate_fn, self._given_workers = ds, collate_fn, num_workers
+        self._sampling = (
+            sampler if sampler is None or isinstance(sampler, Sampling) else Sampling(sampler, is_batched=False)
+        )
+        self._launch = _workers.Launch(is_persistent=bool(persistent_workers))
+        self._pool: Any = None
         self._arguments: dict[str, Any] = {
             "batch_size": _arguments.count("batch_size", batch_size, 1),
             "shuffle": bool(shuffle),
@@ -109,32 +119,19 @@ class DataLoader:
         self._native = _native.Loader(ds._native, self._arguments)
         order = "shuffle" if shuffle else "stored"
         if sampler is not None or weights is not None:
-            order = "weights" if sampler is None else "sampler"
+            order = "weights" if self._sampling is None else "batches" if self._sampling.is_batched else "sampler"
         elif (layout := self._native.layout()) is not None:
             order = f"blocks-{layout:016x}"
         ranks = None if sampler is None else self._arguments["world_size"]
         self._identity = _state.Identity(len(ds), self._arguments["seed"], order, ranks)
 
-    def _engine(self) -> _native.Loader:
-        """The engine's loader, as it is to be used now."""
-        return self._native
-
-    def _remake(self, *, seed: int, rank: int, world_size: int) -> None:
-        """Becomes one of several ranks, with the same epoch to come."""
-        self._arguments = self._arguments | {"seed": seed, "rank": rank, "world_size": world_size}
-        earlier, self._native = self._native, _native.Loader(self._dataset._native, self._arguments)
-        self._native.follow(earlier)
-        self._identity = self._identity._replace(
-            seed=seed, sampler_world_size=None if self._sampler is None else world_size
-        )
-
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_native": self._native.state()}
+        return {**vars(self), "_native": self._native.state(), "_pool": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._native = _native.Loader(self._dataset._native, self._arguments)
-        self._native.restore(*state["_native"])
+        self._native.restore(state["_native"])
 
     @property
     def dataset(self) -> Dataset:
@@ -156,45 +153,121 @@ class DataLoader:
         return self._batch_count(whole=False)
 
     def _batch_count(self, *, whole: bool) -> int:
-        if self._sampler is None:
-            return self._engine().batch_count(None, whole)
-        if not isinstance(self._sampler, Sized):
+        if self._sampling is None:
+            return self._native.batch_count(None, whole)
+        if not isinstance(sampler := self._sampling.sampler, Sized):
             raise TypeError("the loader has no length, because its sampler has none.")
-        return self._engine().batch_count(len(self._sampler), whole)
+        if not self._sampling.is_batched:
+            return self._native.batch_count(len(sampler), whole)
+        _, position, finished = self._native.upcoming()
+        done = len(sampler) if finished else position // (self._arguments["world_size"] * _native.BATCH_STRIDE)
+        return int(max(0, len(sampler) - done * (not whole)))
 
     def __bool__(self) -> bool:
         return True
 
     def __iter__(self) -> Iterator[Any]:
         """The batches of the next epoch, which is claimed when the first of them is delivered."""
-        return self._epoch(None if self._sampler is None else _lazily(self._sampler), preview=False)
+        return self._epoch(preview=False)
 
-    def _epoch(self, indices: Iterator[SupportsIndex] | None, *, preview: bool) -> Iterator[Any]:
-        return _Epoch(self, indices, preview=preview)
+    def _epoch(self, *, preview: bool) -> Iterator[Any]:
+        return _Epoch(self._batches(preview=preview), self._finish)
+
+    def _items(self, *, preview: bool) -> Iterator[Any]:
+        """The sampler's."""
+        assert self._sampling is not None
+        yield from self._sampling.items(resumes=self._native.upcoming()[1] > 0, preview=preview)
+
+    def _batches(self, *, preview: bool) -> Batches:
+        sampled = None if self._sampling is None else (self._items(preview=preview), self._sampling.is_batched)
+        if not (functions := _calling.functions(self._dataset)):
+            return self._native.batches(sampled, preview, None)
+
+        def begin() -> tuple[_native.Batches, _calling.Pool | Scope]:
+            count = self._process_count(*functions)
+            if count != self._arguments["num_workers"]:
+                self._arguments = self._arguments | {"num_workers": count}
+                earlier, self._native = self._native, _native.Loader(self._dataset._native, self._arguments)
+                self._native.follow(earlier)
+            if not count:
+                _ = self._dataset.schema  # its callables may import libraries with generators
+                return self._native.batches(sampled, preview, None), Scope(*functions, seeds_callables=True)
+            pool = self._pool
+            if pool is None or not pool.is_usable:
+                pool = _calling.Pool(self._dataset, count, self._launch, (self._arguments["seed"], self._worker_seed()))
+            self._pool = pool if self._launch.is_persistent else None
+            return self._native.batches(sampled, preview, pool.native), pool
+
+        return _calling.Calling(begin, self._launch.is_persistent)
+
+    def _process_count(self, *code: object) -> int:
+        if self._given_workers == 0 or _workers.obstacle(self._launch, *code):
+            return 0
+        return self._given_workers or min(_workers.default_count(), len(self._dataset))
+
+    def _worker_seed(self) -> int:
+        """From a position that no sample has."""
+        return self._native.seeds(self._native.upcoming()[0], 2**63, 1)[0]
 
     def peek(self) -> Any:
         """The batch that comes next, without claiming an epoch."""
-        indices = None if self._sampler is None else iter(self._sampler)
-        if indices is not None and indices is self._sampler:  # it can be read only once
-            indices, self._sampler = itertools.tee(indices)
-        for batch in self._epoch(indices, preview=True):
+        for batch in self._epoch(preview=True):
             return batch
         raise IndexError("the next epoch has no batch.")
 
     def set_epoch(self, epoch: int) -> None:
         """Makes `epoch` the next, here and in a sampler that has `set_epoch`. A restored position in it is kept."""
-        self._engine().set_epoch(_arguments.count("epoch", epoch))
-        if (forward := getattr(self._sampler, "set_epoch", None)) is not None:
-            forward(epoch)
+        self._native.set_epoch(_arguments.count("epoch", epoch))
+        sampler = self._sampling and self._sampling.sampler
+        for own in (sampler, getattr(sampler, "sampler", None)):
+            if hasattr(own, "set_epoch"):
+                return own.set_epoch(epoch)  # type: ignore[no-any-return, union-attr]
+
+    def _data_id(self) -> str | None:
+        return self._dataset._data_id()
 
     def state_dict(self) -> dict[str, Any]:
-        """Where the loader is: small, safe for JSON, and the same on every rank."""
-        position = _state.Position(*self._engine().state())
-        return _state.dump(self._identity, position, self._dataset._data_id())
+        """Where the loader is: small, safe for JSON, and the same on every rank but for a sampler's generators."""
+        position = _state.Position(*self._native.state())
+        state = _state.dump(self._identity, position, self._data_id())
+        generators = self._sampling and self._sampling.state(
+            in_mid_epoch=position.position > 0 and not position.finished
+        )
+        return state | {"generators": generators} if generators else state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Goes on from `state`, under any batch size or world size. A sampler is replayed, on the same world size."""
-        self._engine().restore(*_state.load(state, self._identity, self._dataset._data_id))
+        position = _state.load(state, self._identity, self._data_id)
+        if self._sampling is not None:
+            self._sampling.restore(state.get("generators", {}))
+        self._native.restore(tuple(position))  # type: ignore[arg-type]
+
+    def _where(self, *code: object) -> str:
+        """Where Python code runs."""
+        if count := self._process_count(*code):
+            lasting = "that last from epoch to epoch" if self._launch.is_persistent else "in each epoch"
+            return f"in {count} worker process{'es' * (count > 1)}, started by {self._launch.method} {lasting}"
+        return f"in this process, because {_workers.obstacle(self._launch, *code) or 'num_workers is 0'}"
+
+    def explain(self) -> str:
+        """What runs where, and what would be faster."""
+        steps, ds = list[str](), self._dataset
+        while isinstance(parent := ds._recipe[1][0], Dataset):
+            if ds._recipe[0] is Dataset._map and isinstance(step := ds._recipe[1][1], Step):
+                steps.insert(0, type(step).__name__)
+            ds = parent
+        functions, threads = _calling.functions(self._dataset), self.stats()["threads"]
+        where = (
+            self._where(*functions) if functions else f"on {threads} threads" if threads else "on the caller's thread"
+        )
+        lines = [f"native: {', '.join(['reading', 'decoding', *steps, 'batching'])}"]
+        lines += [f"Python: {call!r}" + ", on threads as told" * call.is_thread_safe for call in self._dataset._calls]
+        lines += ["Python: collate_fn, on the caller's thread"] * (self._collate_fn is not None)
+        lines.append(f"runs: {where}")
+        lines += ["faster: native steps in place of callables, or cache() after those that are not random"] * bool(
+            functions
+        )
+        return _report.printable("\n".join(lines))
 
     def stats(self) -> dict[str, Any]:
         """How long the loop has waited, on which stage, and what to change."""
@@ -215,18 +288,11 @@ class DataLoader:
             raise RuntimeError("collate_fn raised StopIteration") from stop
 
 
-def _lazily(sampler: Iterable[SupportsIndex]) -> Iterator[SupportsIndex]:
-    """Samplers may draw their order in `__iter__`, which must wait until a batch is asked for."""
-    for index in sampler:  # noqa: UP028 (`yield from` would close a generator that the user still holds)
-        yield index
-
-
 class _Epoch:
     """One epoch's batches. Dropping it cancels the work in flight."""
 
-    def __init__(self, loader: DataLoader, indices: Iterator[SupportsIndex] | None, *, preview: bool) -> None:
-        self._batches = loader._engine().batches(indices, preview)
-        self._loader = loader
+    def __init__(self, batches: Batches, finish: Callable[[Fields], Any]) -> None:
+        self._batches, self._finish = batches, finish
 
     def __iter__(self) -> _Epoch:
         return self
@@ -235,4 +301,4 @@ class _Epoch:
         fields = self._batches.next()
         if fields is None:
             raise StopIteration
-        return self._loader._finish(fields)
+        return self._finish(fields)

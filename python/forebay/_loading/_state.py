@@ -16,7 +16,8 @@ class Identity(NamedTuple):
 
     length: int
     seed: int
-    order: str  # "stored", "shuffle", "weights", "sampler", or "blocks-" and a digest of the layout
+    # "stored", "shuffle", "weights", "sampler", "batches", "stream", or "blocks-" and a digest of the layout
+    order: str
     sampler_world_size: int | None
 
 
@@ -26,18 +27,17 @@ class Position(NamedTuple):
     finished: bool
 
 
-def dump(identity: Identity, position: Position, fingerprint: str) -> dict[str, Any]:
+def dump(identity: Identity, position: Position, fingerprint: str | None) -> dict[str, Any]:
     # The seed is text, because JSON readers may round integers of 64 bits.
     return {
         "version": VERSION,
         **position._asdict(),
         **identity._asdict(),
         "seed": str(identity.seed),
-        "data": fingerprint,
-    }
+    } | ({} if fingerprint is None else {"data": fingerprint})
 
 
-def load(state: Mapping[str, Any], identity: Identity, fingerprint: Callable[[], str]) -> Position:
+def load(state: Mapping[str, Any], identity: Identity, fingerprint: Callable[[], str | None]) -> Position:
     malformed = UsageError("this is not the state of a Forebay loader. Pass what state_dict() returned.")
     if not isinstance(state, Mapping) or type(state.get("version")) is not int:
         raise malformed
@@ -52,12 +52,12 @@ def load(state: Mapping[str, Any], identity: Identity, fingerprint: Callable[[],
                 "would be other samples. Use the same data, seed and shuffle, or start an epoch with set_epoch()."
             )
     position = Position(state["epoch"], state["position"], state["finished"])
-    most = 2**63 if identity.order == "sampler" else identity.length
+    most = 2**63 if identity.order in ("sampler", "batches", "stream") else identity.length
     if tuple(map(type, position)) != (int, int, bool) or not (
         0 <= position.epoch < 2**64 and 0 <= position.position <= most
     ):
         raise malformed
-    if "data" in state and not (agrees := _native.data_ids_agree(str(state["data"]), fingerprint())):
+    if "data" in state and (own := fingerprint()) and not (agrees := _native.data_ids_agree(str(state["data"]), own)):
         if agrees is None:
             raise malformed
         raise UsageError(

@@ -12,24 +12,41 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.utils.rnn import PackedSequence
 
 from .. import _native
+from ._calling import Batches
 
 
-def each_tensor(change: Callable[[torch.Tensor], Any], value: Any) -> Any:
+def each_tensor(
+    change: Callable[[torch.Tensor], Any], value: Any, other: Callable[[Any], Any] = lambda own: own
+) -> Any:
+    """`value` with its tensors changed. `other` gets the objects that are not looked into."""
+
+    def inner(own: Any) -> Any:
+        return each_tensor(change, own, other)
+
     if isinstance(value, torch.Tensor):
         return change(value)
-    if isinstance(value, MutableMapping):
+    if isinstance(value, PackedSequence):
+        return PackedSequence(inner(value.data), value.batch_sizes, *map(inner, value[2:]))
+    if isinstance(value, Mapping):
+        items = {name: inner(own) for name, own in value.items()}
+        if not isinstance(value, MutableMapping):
+            return type(value)(items)  # type: ignore[call-arg]
         changed = copy.copy(value)
-        changed.update({name: each_tensor(change, own) for name, own in value.items()})
+        for name, own in items.items():
+            changed[name] = own
         return changed
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = [field.name for field in dataclasses.fields(value) if field.init]
-        return dataclasses.replace(value, **{name: each_tensor(change, getattr(value, name)) for name in fields})
+        copied = copy.copy(value)
+        for name in {*(field.name for field in dataclasses.fields(value)), *getattr(value, "__dict__", ())}:
+            if hasattr(value, name):
+                object.__setattr__(copied, name, inner(getattr(value, name)))
+        return copied
     if isinstance(value, list | tuple):
-        items = [each_tensor(change, own) for own in value]
-        return getattr(type(value), "_make", type(value))(items)
-    return value
+        return getattr(type(value), "_make", type(value))(list(map(inner, value)))
+    return other(value)
 
 
 class Cuda:
@@ -56,7 +73,12 @@ class Cuda:
         """Has the caller's stream wait for the copy, and keeps the side stream from reusing the batch's memory."""
         stream = torch.cuda.current_stream(self._stream.device)
         stream.wait_event(event)
-        each_tensor(lambda tensor: tensor.record_stream(stream), batch)
+
+        def record(tensor: torch.Tensor) -> torch.Tensor:
+            tensor.record_stream(stream)
+            return tensor
+
+        each_tensor(record, batch)
 
 
 class Pinned:
@@ -92,13 +114,13 @@ class Pinned:
     def take(self, fields: Mapping[str, Any], batch: Any, rows: int) -> Any:
         """`batch`, which was made of `fields`, in pinned memory."""
         self._stock(fields, rows)
-        return each_tensor(self._own, batch)
+        return each_tensor(self._own, batch, lambda own: own.pin_memory() if hasattr(own, "pin_memory") else own)
 
 
 class Ahead:
     """One epoch's batches on the device. Each is copied while the one before it is in use, if it is ready by then."""
 
-    def __init__(self, batches: _native.Batches, finish: Callable[[dict[str, Any]], Any], cuda: Cuda) -> None:
+    def __init__(self, batches: Batches, finish: Callable[[dict[str, Any]], Any], cuda: Cuda) -> None:
         self._batches, self._finish, self._cuda = batches, finish, cuda
         self._early: tuple[Any, Any] | Exception | None = None
         # The sources of copies that may still run, with their events.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from .. import _native
 from .._common import _arguments, _report
-from .._data import _open
+from .._data import _open, _randomness
 from .._data._dataset import Dataset
 from .._data._open import Path
 from . import _executors
@@ -74,12 +74,15 @@ def run(
             "shard_size", int(shard_size) if isinstance(shard_size, str) else shard_size, 1
         )
     _executors.check(executor)
+    advice = "Convert the dataset before it, and map() it after; or have it seed its generator for each sample."
+    _randomness.refuse(ds, advice)
 
     with contextlib.closing(_native.Conversion(ds._native, _arguments.absolute(destination), options | sizes)) as job:
         pending = job.pending()
         with _report.progress("converting", sum(samples for _, samples in pending), "samples") as bar:
             if executor is None:
-                job.write(bar.update)
+                with _randomness.refusing(ds, advice):
+                    job.write(bar.update)
             else:
                 numbers = [shard for shard, _ in pending]
                 with _executors.handed_out(executor, _write_shard, (ds, *job.task()), numbers) as written:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .. import _native
 from .._common import _arguments, _report
 from .._common._errors import FormatError, UsageError
-from .._data import _open
+from .._data import _frames, _open
 from .._data._dataset import Dataset
+from .._loading._loader import DataLoader
 from . import _document, _plots, _verdict
 from ._charts import Chart
 from ._document import Column, Report, words
@@ -23,7 +25,7 @@ MODES = ["auto", "lazy", "mmap", "eager"]
 
 
 def run(
-    ds: Dataset | _open.Path | Iterable[_open.Path],
+    ds: Any,
     *,
     batch_size: int | None = None,
     step_ms: float = 0,
@@ -36,8 +38,9 @@ def run(
     """Measures the ways to store and load a dataset here, and says which to use.
 
     Args:
-        ds: The dataset with the steps that training uses, or what `forebay.open` takes.
-        batch_size: By default 64, or fewer if samples are large.
+        ds: A dataset of Forebay's with the steps that training uses, what `forebay.open` takes, a dataset for
+            PyTorch, or a loader over any of these.
+        batch_size: By default the loader's, or else 64, or fewer if samples are large.
         step_ms: The time of a training step, for which the loop sleeps after each batch.
         seconds: The time to take in all. The rows that a verdict needs are measured however short it is.
         scratch: The folders to compare as places for the data. By default the temporary one.
@@ -46,12 +49,45 @@ def run(
         out: A folder for `Report.save`.
     """
     places = [scratch] if isinstance(scratch, str | os.PathLike) else list(scratch)
-    dataset = ds if isinstance(ds, Dataset) else _open.open(ds)
-    with Harness(places, Pipeline(dataset).sources) as harness:
-        report = measure(harness, dataset, MODES, budget(seconds, scratch_size, memory), batch_size, step_ms)
+    report = of_anything(ds, places, budget(seconds, scratch_size, memory), batch_size, step_ms)
     if out is not None:
         report.save(out)
     return report
+
+
+def _is_paths(source: Any) -> bool:
+    paths = source if isinstance(source, list | tuple | set) else [source]
+    return all(isinstance(path, str | bytes | os.PathLike) for path in paths) or isinstance(source, Iterator)
+
+
+def of_anything(
+    given: Any, places: list[Any], limits: Budget, batch_size: int | None, step_ms: float, name: str = ""
+) -> Report:
+    """`name` is the `module:name` that `given` was imported as."""
+    if not 0 <= step_ms < math.inf:
+        raise UsageError(f"step_ms must be 0 or more, not {step_ms}.")
+    torch = sys.modules.get("torch")
+    is_for_torch = torch is not None and isinstance(given, torch.utils.data.DataLoader)
+    loader = given if is_for_torch or isinstance(given, DataLoader) else None
+    dataset = given if loader is None else loader.dataset
+    if loader is None and (_is_paths(given) or _frames.is_frame(given)):
+        dataset = _open.open(given)
+    if not isinstance(dataset, Dataset):
+        from . import _own
+
+        with Harness(places) as harness:
+            return _own.measure(harness, given, name, limits.seconds, batch_size, step_ms)
+    kept = {}
+    if loader is not None:
+        batch_size, arguments = batch_size or loader.batch_size, getattr(loader, "_arguments", {})
+        collate = dict.fromkeys(arguments.get("padded", ()), "pad") | dict.fromkeys(arguments.get("listed", ()), "list")
+        kept = {
+            own: getattr(loader, own, usual)
+            for own, usual in {"collate": collate, "drop_last": arguments.get("drop_last")}.items()
+        }
+    with Harness(places, Pipeline(dataset).sources) as harness:
+        pasted = {name: own for name, own in kept.items() if own}, is_for_torch
+        return measure(harness, dataset, MODES, limits, batch_size, step_ms, pasted=pasted)
 
 
 def budget(seconds: float, scratch_size: int | str, memory: int | str | None) -> Budget:
@@ -148,14 +184,16 @@ def measure(
     batch_size: int | None,
     step_ms: float,
     lead: str = "",
+    pasted: tuple[dict[str, Any], bool] | None = None,
 ) -> Report:
-    """`lead` comes first in the introduction."""
+    """`lead` comes first in the introduction. `pasted` is the options of the user's loader, and if it is PyTorch's."""
     if not len(ds):
         raise FormatError("there are no samples to load.")
     if not 0 <= step_ms < math.inf:
         raise UsageError(f"step_ms must be 0 or more, not {step_ms}.")
     pipeline, size = Pipeline(ds), None if batch_size is None else _arguments.count("batch_size", batch_size, 1)
     search = Search(harness, ds, pipeline, limits, size, step_ms / 1000)
+    search.kept, search.is_for_torch = pasted or ({}, False)
     search.run(modes, _verdict.finalists)
     (today, best, tied), (verdict, advice) = _verdict.choose(search), _verdict.advise(search)
     standing = dict.fromkeys(tied, "tie") | {today: "today", best: "today, best" if best is today else "best"}
@@ -194,4 +232,18 @@ def measure(
         words("standing", " "),
     ]
     measures = [*_document.RATE, *_document.BATCH_TIME, *_document.USE, *_document.DISK]
-    return Report("bench", intro, data, columns + measures, _charts(search, today, best))
+    rows = [row for row in search.tried if row.runs]
+    leading = [
+        best,
+        *sorted(tied, key=Row.median, reverse=True)[:3],
+        today,
+        *sorted(search.rows("pytorch"), key=Row.median)[-1:],
+    ]
+    return Report(
+        "bench",
+        intro,
+        data,
+        columns + measures,
+        _charts(search, today, best),
+        list(map(rows.index, dict.fromkeys(leading))),
+    )

@@ -78,8 +78,15 @@ class Report:
     __module__ = "forebay.bench"
 
     def __init__(
-        self, name: str, intro: str, data: dict[str, Any], columns: Sequence[Column], charts: Sequence[Chart]
+        self,
+        name: str,
+        intro: str,
+        data: dict[str, Any],
+        columns: Sequence[Column],
+        charts: Sequence[Chart],
+        leading: Sequence[int] | None = None,
     ) -> None:
+        self._leading = leading
         self._name, self._intro, self.data = name, intro, data
         self._columns = [column for column in columns if any(map(column.cell, self.rows))]
         self._charts = [chart for chart in charts if any(chart.series.values())]
@@ -103,13 +110,17 @@ class Report:
 
     def __repr__(self) -> str:
         columns = [column for column in self._columns if column.is_brief]
-        cells = [[column.head for column in columns], *([column.cell(row) for column in columns] for row in self.rows)]
+        rows = self.rows if self._leading is None else [self.rows[number] for number in self._leading]
+        cells = [[column.head for column in columns], *([column.cell(row) for column in columns] for row in rows)]
         table = _report.table(cells, right_from=sum(not column.is_number for column in columns))
         notes = "\n".join(
             textwrap.fill(note, 118, subsequent_indent="  ", break_long_words=False) for note in self._notes()
         )
         intro, verdict = (textwrap.fill(own, 118, break_long_words=False) for own in (self._intro, self.verdict))
-        return "\n\n".join(filter(None, [intro, table, notes, verdict, self._code()]))
+        table += f"\n{len(self.rows) - len(rows)} more rows are in the report that --out writes." * (
+            len(rows) < len(self.rows)
+        )
+        return "\n\n".join(filter(None, [verdict, self._code(), intro, table, notes]))
 
     def _page(self) -> str:
         def line(tag: str, cells: Sequence[str]) -> str:
@@ -123,8 +134,8 @@ class Report:
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
 <link rel="icon" href="data:,"><title>{title}</title><style>{_STYLE}</style>
-<h1>{title}</h1><p id="intro">{text(self._intro)}</p><p id="verdict">{text(self.verdict)}</p>
-{self._code() and f"<pre>{text(self._code())}</pre>"}
+<h1>{title}</h1><p id="verdict">{text(self.verdict)}</p>
+{self._code() and f"<pre>{text(self._code())}</pre>"}<p id="intro">{text(self._intro)}</p>
 <h2>Plots</h2><div id="plots">{"".join(map(svg, self._charts))}</div>
 <h2>Rows</h2><div id="rows"><table><thead>{line("th", [column.head for column in self._columns])}</thead>
 <tbody>{rows}</tbody></table></div>

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -20,4 +22,16 @@ def write(folder: Path, count: int = 600, size: tuple[int, int] = (375, 500), cl
     with ThreadPoolExecutor(_native.cores()) as pool, _report.progress("generating", count, "images") as bar:
         for _ in pool.map(write_one, range(count)):
             bar.update()
+    return folder
+
+
+def kept() -> Path:
+    """The example in Forebay's cache folder, where the code that `bench` gives can find it afterwards."""
+    folder = Path(_native.cache_folder() or tempfile.gettempdir()) / "example-photos"
+    if not folder.is_dir():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as own:
+            made = write(Path(own) / "photos")
+            with contextlib.suppress(OSError):  # another run was quicker
+                made.rename(folder)
     return folder

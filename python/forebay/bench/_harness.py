@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
+import math
 import os
 import statistics
 import tempfile
@@ -13,7 +14,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -66,10 +67,31 @@ class Row:
         return self.about | medians | {"spread": spread, "runs": runs}
 
 
+def compare(a: Row, b: Row, measure: str = "samples_per_second") -> Literal["apart", "tie", "open"]:
+    """By the 95% interval of their ratio: whether one is surely better and by over a tenth, or neither by a fifth."""
+    low, high = sorted(
+        ([math.log(max(own, 1e-300)) for own in row.values(measure)] for row in (a, b)), key=statistics.median
+    )
+    gap = statistics.median(high) - statistics.median(low)
+    if min(len(low), len(high)) < 2 or min(high) - max(low) > math.log(1.5):
+        return "apart" if gap > math.log(1.1) else "tie"
+    freedom = len(low) + len(high) - 2
+    student = 1.96 + 2.3 / freedom + 4.7 / freedom**2
+    margin = student * math.sqrt(sum(statistics.variance(own) / len(own) for own in (low, high)))
+    if gap > math.log(1.1):
+        return "apart" if gap > margin else "open"
+    return "tie" if gap + margin < math.log(1.2) else "open"
+
+
 def is_tie(a: Row, b: Row, measure: str = "samples_per_second") -> bool:
-    """Whether their medians are within a tenth of each other, or either's lies among the other's runs."""
-    (low, high), runs = sorted([a.median(measure), b.median(measure)]), (a.values(measure), b.values(measure))
-    return high <= 1.1 * low or any(min(own) <= low and high <= max(own) for own in runs)
+    """Whether the runs so far do not tell them apart."""
+    return a is b or compare(a, b, measure) != "apart"
+
+
+def undecided(rows: Sequence[Row]) -> list[Row]:
+    """Those of `rows` that are not yet known to tie with the fastest, or to be slower."""
+    fastest = max(rows, key=Row.median)
+    return [row for row in rows if row is not fastest and compare(row, fastest) == "open"]
 
 
 def missing(modules: Iterable[str]) -> str | None:
@@ -185,6 +207,12 @@ class Harness:
         _add_memory(run, looks, server.idle)
         row.runs.append(run)
         row.seconds = time.monotonic() - start
+
+    def settle(self, finalists: Callable[[], list[Row]], deadline: float, measure: Callable[[Row], None]) -> None:
+        """Runs the `finalists` in turns, until there are none or a turn would end after the deadline."""
+        while (rows := finalists()) and time.monotonic() + sum(row.seconds for row in rows) < deadline:
+            for row in rows:
+                measure(row)
 
     def in_turns(self, rows: Sequence[Row], rounds: int, what: str = "measuring") -> None:
         with _report.progress(what, rounds * len(rows), "runs") as bar:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +13,17 @@ from .._common._steps import Step
 from .._data import _open
 from .._data._dataset import Dataset
 
-_DEFAULTS = {"mode": "auto", "decode": True, "unit": "seconds", "start": 0, "start_offset": 0, "stop_offset": 0}
+# A longer list of indices is left for the user to fill in.
+_MOST_WRITTEN = 2000
+_DEFAULTS = {
+    "run": "process",
+    "mode": "auto",
+    "decode": True,
+    "unit": "seconds",
+    "start": 0,
+    "start_offset": 0,
+    "stop_offset": 0,
+}
 _CHOOSERS = (Dataset.take, Dataset.__getitem__, Dataset._where, Dataset._part)
 
 
@@ -24,19 +35,32 @@ class Link(NamedTuple):
 
     @property
     def step(self) -> Any:
-        return self.arguments[0] if self.method is Dataset._map else None
+        return self.arguments[0] if self.method in (Dataset._map, Dataset._map_transform) else None
 
     @property
     def chooses(self) -> bool:
         """Whether it only picks samples."""
         return self.method in _CHOOSERS
 
+    def imports(self) -> str | None:
+        """The line that imports its function, if one can."""
+        module, name = (getattr(self.step, own, "") for own in ("__module__", "__name__"))
+        is_found = (
+            self.step is not None and module != "__main__" and getattr(sys.modules.get(module), name, None) is self.step
+        )
+        return f"from {module} import {name}" if is_found else None
+
     def code(self) -> str:
         first: Any = self.arguments[0] if self.arguments else None
-        if self.method is Dataset._map:
+        if self.step is not None:
             module = {vision.__name__: "V.", signal.__name__: "S."}.get(type(first).__module__, "")
-            step = module + (_step_code(first) if isinstance(first, Step) else getattr(first, "__name__", "step"))
-            return f".map({'function' if step == '<lambda>' else step}{_keywords({'on': self.arguments[1]}, ', ')})"
+            name = getattr(first, "__name__", "transform")
+            step = (
+                module + _step_code(first) if isinstance(first, Step) else name if name.isidentifier() else "function"
+            )
+            return f".map({step}{_keywords(dict(zip(('on', 'run'), self.arguments[1:], strict=False)), ', ')})"
+        if self.method is Dataset.take and len(first) <= _MOST_WRITTEN:
+            return f".take({first.tolist()})"
         if self.method is Dataset._cut:
             return _windows_code(first)
         if self.method is Dataset._where:
@@ -52,7 +76,7 @@ class Link(NamedTuple):
         return f".{self.method.__name__}({'indices' if self.chooses else ', '.join(map(repr, self.arguments))})"
 
 
-CACHE = Link(Dataset._cache, (None, None, None))
+CACHE = Link(Dataset._cache, (None, None, False, None))
 
 
 def _keywords(given: dict[str, Any], lead: str = "") -> str:
@@ -65,8 +89,10 @@ def _step_code(step: Step) -> str:
     usual = {name: own.default for name, own in inspect.signature(type(step)).parameters.items()}
 
     def shown(value: Any) -> str:
-        if isinstance(value, list):
-            return f"[{', '.join(map(shown, value))}]"
+        if isinstance(value, list | tuple):
+            items = ", ".join(map(shown, value))
+            return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+        value = value.tolist() if hasattr(value, "tolist") else value
         return f"V.{_step_code(value)}" if isinstance(value, Step) else repr(getattr(value, "value", value))
 
     given = (f"{name}={shown(own)}" for name, own in vars(step).items() if shown(own) != repr(usual.get(name)))
@@ -106,9 +132,9 @@ class Pipeline:
     """
 
     def __init__(self, ds: Dataset) -> None:
-        chain, self.had_cache = [], False
-        while isinstance(parent := ds._recipe[1][0], Dataset):
-            method, (_, *arguments) = ds._recipe
+        chain, self.had_cache, self.layout = [], False, ds._layout
+        while isinstance(parent := (recipe := ds._as_written or ds._recipe)[1][0], Dataset):
+            method, (_, *arguments) = recipe
             link = Link(Dataset.select if method is Dataset.tuples else method, tuple(arguments))
             self.had_cache |= method is Dataset._cache
             chain += [(link, ds._native.is_random())] * (method is not Dataset._cache)

@@ -51,7 +51,7 @@ def _twin(step: Any) -> Any:
 
     if isinstance(step, vision.ToTensor):
         return v2.Compose([v2.PILToTensor(), v2.ToDtype(getattr(torch, str(step.dtype)), scale=True)])
-    options = dict(vars(step))
+    options = {name: own for name, own in vars(step).items() if name != "mask_corners"}
     if "transforms" in options:
         options["transforms"] = list(map(_twin, options["transforms"]))
     if "interpolation" in options:

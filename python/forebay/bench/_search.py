@@ -8,8 +8,9 @@ import os
 import shutil
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,10 +25,10 @@ from ._measure import Run
 from ._pipeline import Pipeline, is_on
 from ._work import EXTENSIONS, Setting, Store, Work
 
-# Each row runs twice, and the finalists up to this often.
-_MOST_ROUNDS = 7
-# A run is timed for this share of the budget, and an epoch of the part takes about as long.
-_SLICE = 1 / 500
+# Each row runs twice within this share of the budget. The rest is for telling the leaders apart.
+_SCREENING = 0.6
+# A run is timed for this share of the budget, and an epoch of the part takes up to twice as long.
+_SLICE = 1 / 250
 _TORCH = ("torch", "forebay.bench._pytorch")
 
 
@@ -62,7 +63,11 @@ class Search:
     Attributes:
         tried: Each row, with where its data lies and how it is loaded. The first is the user's own way.
         size: The bytes of the whole source.
+        kept: Options of the user's loader, for the code to paste.
     """
+
+    kept: Mapping[str, Any] = MappingProxyType({})
+    is_for_torch = False
 
     def __init__(
         self, harness: Harness, ds: Dataset, pipeline: Pipeline, budget: Budget, batch_size: int | None, step: float
@@ -80,8 +85,8 @@ class Search:
         )
         name = harness.share(pipeline)
         probe = harness.call(partial(_work.probe, name, batch_size, budget.seconds * _SLICE), on_own_files=False)
-        self._room = min(budget.scratch_bytes / 12, self.cores * (64 << 20))
-        by_time = max(4 * probe.batch_size, probe.samples_per_second * budget.seconds * _SLICE)
+        self._room = min(budget.scratch_bytes / 9, self.cores * (128 << 20))
+        by_time = max(4 * probe.batch_size, 2 * probe.samples_per_second * budget.seconds * _SLICE)
         count = int(min(by_time, max(probe.batch_size, self._room / max(probe.stored_bytes, probe.fixed_bytes, 1))))
         count = min(self.samples, count - count % probe.batch_size)
         part = np.sort(np.random.default_rng(0).choice(self.samples, count, replace=False))
@@ -116,10 +121,10 @@ class Search:
         return [row for row in self.tried if row.runs and row.about["loader"] == loader]
 
     def _has_time(self, what: str) -> bool:
-        """Whether one more row can run twice, beside the others' second run and the finalists' further ones."""
+        """Whether one more row can run twice, beside the others' second run."""
         costs = [row.seconds for row in self.tried if row.runs]
-        owed = sum(costs) + 3 * statistics.median(costs)
-        if time.monotonic() + owed > self._deadline - 0.05 * self.budget.seconds:
+        owed = sum(costs) + 2 * statistics.median(costs)
+        if time.monotonic() + owed > self._deadline - (1 - _SCREENING) * self.budget.seconds:
             self._skipped.add(what)
             return False
         return True
@@ -272,11 +277,11 @@ class Search:
         self._around(self._best_store("warm"), warm, modes, "other settings of the best format")
 
     def run(self, modes: list[str], finalists: Callable[[Search], list[Row]]) -> None:
-        """`finalists` gives the rows that decide the verdict."""
+        """`finalists` gives the rows on which the verdict still hangs."""
         harness, seconds = self._harness, self.budget.seconds
         if not missing(_TORCH):
             harness.call(int, _TORCH)  # so that nothing is measured while PyTorch is imported
-        size = int(min(self._room, max(1 << 20, seconds * (1 << 20))))
+        size = int(min(self._room / 2, max(1 << 20, seconds * (1 << 20))))
         self.limits = {"copy_bytes_per_second": harness.call(partial(_machine.copying, max(size, 8 << 20)))}
         self.reading = {
             place: harness.call(partial(_machine.reading, own, size)) for place, own in harness.scratch.items()
@@ -288,12 +293,11 @@ class Search:
             self._elsewhere(modes)
             for row in self.rows() + self.rows("pytorch"):
                 self._measure(row)
-            for _ in range(2, _MOST_ROUNDS):
-                rows = finalists(self)
-                if time.monotonic() + sum(row.seconds for row in rows) > self._deadline:
-                    break
-                for row in rows:
-                    self._measure(row)
+            harness.settle(
+                partial(finalists, self),
+                max(self._deadline, time.monotonic() + (1 - _SCREENING) * seconds),
+                self._measure,
+            )
         if self._skipped:
             self.notes.append(
                 f"The budget of time or scratch did not reach to all rows for: {', '.join(sorted(self._skipped))}."

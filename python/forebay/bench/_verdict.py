@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 import math
 import os
 import shutil
 from typing import Any
 
 from .._common import _report
-from ._harness import Row, is_tie
+from ._harness import Row, is_tie, undecided
 from ._pipeline import code, open_code
 from ._search import Search
 from ._work import EXTENSIONS, Store
@@ -17,9 +18,10 @@ _STAGES = {
     "read": "reading and copying",
     "decode": "decoding",
     "steps": "the steps",
-    "callable": "Python callables, which hold the GIL",
+    "callable": "Python callables",
     "collate": "padding and stacking",
 }
+UNSETTLED = "The time ran out before the leaders were told apart: give it more seconds to be sure."
 _SAVED = {"raw": "raw", "keep": "with the images as they are", "png": "with PNG images"}
 
 
@@ -70,21 +72,49 @@ def _effort(search: Search, row: Row) -> tuple[Any, ...]:
     )
 
 
-def choose(search: Search) -> tuple[Row, Row, list[Row]]:
-    """Today's row, the best, and all that tie for the fastest. Of those, the best is the one with the least to do."""
-    today = _baseline(search)
+def _candidates(search: Search, today: Row) -> list[Row]:
     rows = [row for row in search.rows() if row is today or _speaks(search, row)]
     # A cold copy in the first place stands in for the source, and is no choice.
-    rows = [row for row in rows if row is today or row.about["stored"] != "copied" or len(search.reading) > 1]
+    return [row for row in rows if row is today or row.about["stored"] != "copied" or len(search.reading) > 1]
+
+
+def choose(search: Search) -> tuple[Row, Row, list[Row]]:
+    """Today's row, the best, and all that tie for the fastest. Of those, the best is the one with the least to do."""
+    rows = _candidates(search, today := _baseline(search))
     fastest = max(rows, key=Row.median)
     tied = [row for row in rows if is_tie(row, fastest)]
     gains = [row for row in tied if not is_tie(row, today)]
     return today, today if today in tied or not gains else min(gains, key=lambda row: _effort(search, row)), tied
 
 
+def _in_doubt(search: Search) -> list[Row]:
+    """The rows that could yet change the advice: it is the best itself, or one with less to do, that may tie or not."""
+    today, best, _ = choose(search)
+    rows = undecided(_candidates(search, today))
+    return [row for row in rows if row is today or _effort(search, row) <= _effort(search, best)]
+
+
 def finalists(search: Search) -> list[Row]:
+    """The rows to run again. Those that the verdict quotes get at least five runs."""
     today, best, tied = choose(search)
-    return list(dict.fromkeys([today, best, *sorted(tied, key=Row.median)[-3:]]))
+    quoted, doubts = [today, best, max(tied, key=Row.median)], _in_doubt(search)
+    return (
+        list(dict.fromkeys(quoted + doubts)) if doubts else [row for row in dict.fromkeys(quoted) if len(row.runs) < 5]
+    )
+
+
+def with_imports(lines: list[str], imports: list[str]) -> str:
+    """The code, with a word on the names that only the user has."""
+    tree = ast.parse("\n".join(imports + lines))
+    known = {
+        "ds",
+        "loader",
+        "dict",
+        "slice",
+        *(own.asname or own.name for own in ast.walk(tree) if isinstance(own, ast.alias)),
+    }
+    unknown = dict.fromkeys(own.id for own in ast.walk(tree) if isinstance(own, ast.Name) and own.id not in known)
+    return "\n".join([*imports, "", *[f"# Yours: {', '.join(unknown)}."] * bool(unknown), *lines])
 
 
 def _code(search: Search, best: Row, is_today: bool) -> str:
@@ -104,14 +134,17 @@ def _code(search: Search, best: Row, is_today: bool) -> str:
         lines.append(f"ds = {pipeline.source_code(setting.mode, folder)}{code(pipeline.links[: pipeline.stored])}")
     lines += [f"ds = ds{link.code()}" for link in search.work.links(store, setting.cache)]
     options = f", num_workers={setting.workers}" * (setting.workers != search.cores)
-    options += ', collate=dict.fromkeys(ds.schema, "list")' * (not probe.stacks)
-    lines.append(f"loader = fb.DataLoader(ds, {probe.batch_size}, shuffle={setting.shuffle!r}{options})")
+    lines += [f"ds = ds.tuples({', '.join(map(repr, pipeline.layout))})"] if pipeline.layout else []
+    options += "".join(f", {name}={own!r}" for name, own in search.kept.items())
+    options += ', collate=dict.fromkeys(ds.schema, "list")' * (not probe.stacks and "collate" not in search.kept)
+    kind = "DataLoader" if search.is_for_torch else "fb.DataLoader"
+    lines.append(f"loader = {kind}(ds, {probe.batch_size}, shuffle={setting.shuffle!r}{options})")
     used = [
         (name, own) for name, own in (("signal", "S"), ("vision", "V")) if any(f".map({own}." in line for line in lines)
     ]
-    return "\n".join(
-        ["import forebay as fb", *(f"from forebay import {name} as {own}" for name, own in used), "", *lines]
-    )
+    imports = ["import forebay as fb", *(f"from forebay import {name} as {own}" for name, own in used)]
+    imports += ["from forebay.torch import DataLoader"] * search.is_for_torch
+    return with_imports(lines, imports + list(dict.fromkeys(filter(None, (link.imports() for link in pipeline.links)))))
 
 
 def _change(search: Search, best: Row) -> str:
@@ -158,11 +191,13 @@ def advise(search: Search) -> tuple[str, dict[str, Any]]:
     advice: dict[str, Any] = {"bottleneck": bottleneck, "action": "leave", "speedup": gain}
     advice |= {"convert_seconds": None, "convert_bytes": None, "epochs_to_pay": None}
     if best is today:
-        words = [first, "Leave it as it is: nothing else is clearly faster."]
+        words = ["Leave it as it is: nothing else is clearly faster."]
     else:
         advice["action"] = {"as it is": "settings", "copied": "copy", "converted": "convert"}[store.kind]
-        words = [first, f"{_change(search, best)}: {best.median():,.0f} samples/s, {gain:.1f} times today's."]
-        words += [f"{len(tied) - 1} other {'rows tie' if len(tied) > 2 else 'row ties'} with it."] * (len(tied) > 1)
+        words = [f"{_change(search, best)}: {best.median():,.0f} samples/s, {gain:.1f} times today's."]
+        words += [f"It is the simplest of {len(tied)} ways that are about as fast."] * (len(tied) > 1)
+    advice["is_settled"] = not _in_doubt(search)
+    words += [UNSETTLED] * (not advice["is_settled"]) + [first]
     # What converting would cost is said also where it is not the advice.
     packs = [
         row

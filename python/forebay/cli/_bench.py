@@ -1,9 +1,11 @@
-"""Measures the ways to store and load the data here, and says which to use; without DATA, on a generated example."""
+"""Measures the ways to store and load the data here, and says which to use. DATA may be a module:name, or absent."""
 
 from __future__ import annotations
 
 import argparse
 import ast
+import contextlib
+import sys
 
 from .. import signal, vision
 from .._common import _arguments
@@ -70,10 +72,17 @@ def _usual_steps(ds: Dataset) -> list[Step]:
 
 
 def run(arguments: argparse.Namespace) -> Report:
-    from ..bench import _bench, _example
+    from ..bench import _bench, _example, _named
     from ..bench._harness import Harness
 
     budget = _bench.budget(arguments.seconds, arguments.scratch_size, arguments.memory)
+    if len(arguments.data) == 1 and _named.is_name(name := arguments.data[0]):
+        if arguments.steps is not None or open_options(arguments):
+            raise UsageError(f"{name} is measured as it is. Leave out --steps and the flags for opening.")
+        with _measuring.tidy(arguments), contextlib.redirect_stdout(sys.stderr):
+            given = _named.Named(name).make()
+            report = _bench.of_anything(given, arguments.scratch, budget, arguments.batch_size, arguments.step_ms, name)
+        return _measuring.finish(report, arguments)
     steps, lead = (
         None if arguments.steps is None else _steps(arguments.steps),
         "" if arguments.data else "A generated example",
@@ -82,7 +91,7 @@ def run(arguments: argparse.Namespace) -> Report:
         _measuring.tidy(arguments),
         Harness(arguments.scratch, list(map(_arguments.absolute, arguments.data))) as harness,
     ):
-        data = source(arguments) or _example.write(harness.folder / "example")
+        data = source(arguments) or _example.kept()
         ds = prepared(_open.open(data, **open_options(arguments)), arguments)
         ds, modes = (
             ds.map(*(_usual_steps(ds) if steps is None else steps)),

@@ -6,8 +6,8 @@ use forebay_core::fork::set_once;
 use forebay_core::random::{Key, Rng};
 use forebay_core::storage::{Ahead, Wanted};
 use forebay_core::{
-    Collector, Context, Error, ErrorKind, Field, Fingerprint, Kind, Output, Result, Schema, Source, Stage, Step, Value,
-    Values, listed,
+    Collector, Context, Error, ErrorKind, Field, Fingerprint, Kind, Output, Reason, Result, Schema, Source, Stage,
+    Step, Value, Values, listed,
 };
 
 use super::map::{Mapped, positions};
@@ -18,7 +18,21 @@ const TRIES: u64 = 32;
 /// Where the input varies in shape, this many results show which axes of the output do.
 const EXAMPLES: usize = 4;
 
-type Function<T> = Box<dyn Fn(T, Key) -> Result<T> + Send + Sync>;
+/// The random draws of one call.
+#[derive(Clone, Copy)]
+pub struct Draws {
+    /// For a generator of the function's own.
+    pub key: Key,
+    /// For the generators that it shares with the rest of its program.
+    pub seed: u64,
+    /// What the sample is read for.
+    pub reason: Reason,
+}
+
+/// The numbers of a function among the random steps and among the functions.
+type Streams = (u64, u64);
+
+type Function<T> = Box<dyn Fn(T, Draws) -> Result<T> + Send + Sync>;
 
 enum Work {
     Whole(Function<Sample>),
@@ -31,7 +45,7 @@ struct Call {
     /// The names of the fields that it takes.
     names: Vec<String>,
     results: Vec<Field>,
-    stream: u64,
+    streams: Streams,
 }
 
 /// A dataset after a function. Its fields are learnt when they are first needed.
@@ -42,23 +56,23 @@ struct Called {
 }
 
 impl Dataset {
-    /// Replaces each sample by what `function` makes of it. The key names its random draws, if `is_random`.
+    /// Replaces each sample by what `function` makes of it.
     #[doc(hidden)]
     pub fn map_samples(
         &self,
         is_random: bool,
-        function: impl Fn(Sample, Key) -> Result<Sample> + Send + Sync + 'static,
+        function: impl Fn(Sample, Draws) -> Result<Sample> + Send + Sync + 'static,
     ) -> Self {
         self.called(Work::Whole(Box::new(function)), is_random).with_computed_signals()
     }
 
-    /// Replaces the value of each field in `on`. All get the same key.
+    /// Replaces the value of each field in `on`. All get the same draws.
     #[doc(hidden)]
     pub fn map_values(
         &self,
         on: &[impl AsRef<str>],
         is_random: bool,
-        function: impl Fn(Value, Key) -> Result<Value> + Send + Sync + 'static,
+        function: impl Fn(Value, Draws) -> Result<Value> + Send + Sync + 'static,
     ) -> Result<Self> {
         let (schema, targets) = (self.schema()?, positions(self.schema()?, on)?);
         let changes_signal = targets.iter().any(|&target| schema[target].is_signal);
@@ -69,7 +83,7 @@ impl Dataset {
     fn called(&self, work: Work, is_random: bool) -> Self {
         let mut called = self.with(Called { dataset: self.clone(), work: Arc::new(work), mapped: OnceLock::new() });
         called.lineage.random_steps += u64::from(is_random);
-        called.lineage.has_callable = true;
+        called.lineage.callables += 1;
         called
     }
 }
@@ -84,15 +98,20 @@ fn writable(value: Value, cx: &mut Context) -> Result<Value> {
 
 impl Work {
     /// What it makes of the `sample` that it takes.
-    fn call(&self, sample: impl Iterator<Item = (String, Value)>, stream: u64, cx: &mut Context) -> Result<Sample> {
-        let (sample, key) = (
+    fn call(
+        &self,
+        sample: impl Iterator<Item = (String, Value)>,
+        streams: Streams,
+        cx: &mut Context,
+    ) -> Result<Sample> {
+        let (sample, draws) = (
             sample.map(|(name, value)| Ok((name, writable(value, cx)?))).collect::<Result<Sample>>()?,
-            cx.draws.then(stream),
+            Draws { key: cx.draws.then(streams.0), seed: cx.draws.then(!streams.1).rng().bits(), reason: cx.reason },
         );
         cx.timed(Stage::Callable, |_| match self {
-            Self::Whole(function) => function(sample, key),
+            Self::Whole(function) => function(sample, draws),
             Self::Each(_, function) => {
-                sample.into_iter().map(|(name, value)| Ok((name, function(value, key)?))).collect()
+                sample.into_iter().map(|(name, value)| Ok((name, function(value, draws)?))).collect()
             }
         })
     }
@@ -115,7 +134,7 @@ impl Step for Call {
     }
 
     fn apply(&self, fields: &[Field], values: &mut Values, _: &mut Rng, cx: &mut Context) -> Result<()> {
-        let mut sample = self.work.call(self.names.iter().cloned().zip(values.held.drain(..)), self.stream, cx)?;
+        let mut sample = self.work.call(self.names.iter().cloned().zip(values.held.drain(..)), self.streams, cx)?;
         let place = |name: &String| fields.iter().position(|field| field.name == *name);
         if sample.len() != fields.len() || sample.iter().any(|(name, _)| place(name).is_none()) {
             let (own, usual) =
@@ -131,6 +150,10 @@ impl Step for Call {
 }
 
 impl Called {
+    fn streams(&self) -> Streams {
+        (self.dataset.lineage.random_steps, self.dataset.lineage.callables)
+    }
+
     fn targets(&self) -> Result<Vec<usize>> {
         Ok(if let Work::Each(targets, _) = &*self.work {
             targets.clone()
@@ -146,15 +169,14 @@ impl Called {
         }
         let (before, targets) = (self.dataset.schema()?, self.targets()?);
         let names = targets.iter().map(|&target| before[target].name.clone()).collect();
-        let call =
-            Call { work: self.work.clone(), names, results: self.learn()?, stream: self.dataset.lineage.random_steps };
+        let call = Call { work: self.work.clone(), names, results: self.learn()?, streams: self.streams() };
         Ok(set_once(&self.mapped, Mapped::new(&self.dataset, Arc::new(call), targets)?))
     }
 
     /// The fields of the result for sample `index`. One that looks as it did before keeps its description.
     fn example(&self, index: u64, cx: &mut Context) -> Result<Vec<Field>> {
         let before = self.dataset.source.schema()?;
-        cx.draws = Key::new(index);
+        (cx.draws, cx.reason) = (Key::new(index), Reason::Example);
         let mut values = Collector::read(&*self.dataset.source, index, cx)?;
         let given: Vec<_> = before.names().zip(&values).map(|(name, value)| Field::describing(name, value)).collect();
         let describe = |(name, value): &(String, Value)| {
@@ -162,8 +184,11 @@ impl Called {
             let Ok(position) = before.position(name) else { return field };
             if given[position] == field {
                 field = before[position].clone();
-            } else if before[position].kind == Kind::Mask && field.shape.len() == 2 {
-                field.kind = Kind::Mask;
+            } else if before[position].kind == Kind::Mask
+                && [2, before[position].shape.len()].contains(&field.shape.len())
+            {
+                (field.kind, field.channels_first) =
+                    (Kind::Mask, before[position].channels_first && field.shape.len() == 3);
             }
             field.is_coordinates = before[position].is_coordinates;
             if before[position].is_signal && field.shape.len() == 2 {
@@ -178,7 +203,7 @@ impl Called {
             .targets()?
             .into_iter()
             .map(|target| (before[target].name.clone(), std::mem::take(&mut values[target])));
-        Ok(self.work.call(taken, self.dataset.lineage.random_steps, cx)?.iter().map(describe).collect())
+        Ok(self.work.call(taken, self.streams(), cx)?.iter().map(describe).collect())
     }
 
     fn learn(&self) -> Result<Vec<Field>> {

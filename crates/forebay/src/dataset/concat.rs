@@ -44,7 +44,7 @@ pub fn concat(datasets: &[Dataset]) -> Result<Dataset> {
             explanation: None,
             random_steps: lineage.random_steps.max(own.random_steps),
             is_borrowed: lineage.is_borrowed || own.is_borrowed,
-            has_callable: lineage.has_callable || own.has_callable,
+            callables: lineage.callables.max(own.callables),
             is_cached: lineage.is_cached || own.is_cached,
             signals: lineage.signals,
             compressed: lineage.compressed.then(own.compressed),

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use forebay_core::random::Rng;
 use forebay_core::signal::Signal;
 use forebay_core::storage::{Ahead, Wanted};
 use forebay_core::{
     Array, Context, DType, Error, Field, Fingerprint, Output, Renumbered, Result, Schema, Slots, Source, Step, Value,
-    Values,
+    Values, kinds,
 };
 
 use super::Dataset;
@@ -34,9 +35,39 @@ impl Dataset {
         if changes_signal {
             mapped = mapped.with_computed_signals();
         }
-        // Positions in an image would no longer hold.
-        let kept = mapped.schema()?.iter().filter(|field| !(moves_pixels && field.is_coordinates));
-        mapped.select(&kept.map(|field| &field.name).collect::<Vec<_>>())
+        if moves_pixels { mapped.after_moving_pixels(on.is_none()) } else { Ok(mapped) }
+    }
+
+    /// Drops the fields that a format declares to be coordinates. If `guards`, others that look like some can no longer
+    /// be read. They fail only then, since a later `select` may well leave them out.
+    #[doc(hidden)]
+    pub fn after_moving_pixels(&self, guards: bool) -> Result<Self> {
+        let kept = self.schema()?.iter().filter(|field| !field.is_coordinates);
+        let kept = self.select(&kept.map(|field| &field.name).collect::<Vec<_>>())?;
+        let stale = if guards { Unmoved.targets(kept.schema()?)? } else { Vec::new() };
+        Ok(if stale.is_empty() { kept } else { kept.with(Mapped::new(&kept, Arc::new(Unmoved), stale)?) })
+    }
+}
+
+/// Refuses positions in an image whose pixels have moved.
+#[derive(Debug)]
+struct Unmoved;
+
+impl Step for Unmoved {
+    fn targets(&self, schema: &Schema) -> Result<Vec<usize>> {
+        Ok((0..schema.len()).filter(|&field| kinds::may_be_positions(&schema[field])).collect())
+    }
+
+    fn describe(&self, _: &mut Vec<Field>) -> Result<()> {
+        Ok(())
+    }
+
+    fn apply(&self, fields: &[Field], _: &mut Values, _: &mut Rng, _: &mut Context) -> Result<()> {
+        Err(Error::usage(format!(
+            "a step has moved the image, and {:?} has not moved with it. Leave it out with select(), move both in a \
+             function, or name the image with on= if it still holds.",
+            fields[0].name
+        )))
     }
 }
 

@@ -6,6 +6,7 @@ mod concat;
 mod data_id;
 mod fields;
 mod groups;
+mod image_files;
 mod map;
 mod open;
 mod scan;
@@ -17,6 +18,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use cache::CacheOptions;
+pub use call::Draws;
 pub use concat::concat;
 pub use data_id::DataId;
 use data_id::Root;
@@ -59,7 +61,7 @@ pub(crate) struct Lineage {
     explanation: Option<Arc<str>>,
     /// The random steps so far, which numbers the stream of the next.
     pub random_steps: u64,
-    pub has_callable: bool,
+    pub callables: u64,
     /// Whether it has arrays of the caller's, which may be changed between epochs.
     pub is_borrowed: bool,
     is_cached: bool,
@@ -145,8 +147,14 @@ impl Dataset {
     /// The values of sample `index`, which counts from the end if negative.
     #[doc(hidden)]
     pub fn values(&self, index: i128, cx: &mut Context) -> Result<Vec<Value>> {
+        self.values_drawn((index, self.fresh_seed()?), cx)
+    }
+
+    /// The same, with the draws of a seed.
+    #[doc(hidden)]
+    pub fn values_drawn(&self, (index, seed): (i128, u64), cx: &mut Context) -> Result<Vec<Value>> {
         let index = self.checked(index)?;
-        cx.draws = Key::new(self.fresh_seed()?);
+        cx.draws = Key::new(seed);
         self.schema()?;
         if self.lineage.compressed.widest > 0 {
             BlockCache::admit(self.lineage.compressed.widest);

@@ -1,21 +1,31 @@
 //! The iterator over one epoch's batches: claims the epoch, and counts what is delivered.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use forebay_core::{Result, storage};
 
 use super::epoch_iter::EpochIter;
 use super::growth::SLOW;
-use super::{Batch, Loader, State};
+use super::{Batch, Loader, Processes, State};
 use crate::dataset::Interrupt;
 
 /// A caller that is back within this time is not training, and had better lend a hand.
 const EAGER: Duration = Duration::from_millis(1);
 
+/// The positions that each batch of a batch sampler takes up. Its batches may differ in size between ranks, and a
+/// state must not.
+pub const BATCH_STRIDE: u64 = 1 << 24;
+
 /// One rank's indices for one epoch, in the order to load them.
 pub trait Sampler: Send {
     /// The next `count` indices, or fewer at the end. Negative ones count from the end of the dataset.
     fn take(&mut self, count: usize) -> Result<Vec<i64>>;
+
+    /// Whether `take` gives one whole batch, whatever the count.
+    fn is_batched(&self) -> bool {
+        false
+    }
 }
 
 /// The batches of one epoch. Dropping it cancels the work in flight.
@@ -24,6 +34,7 @@ pub trait Sampler: Send {
 pub struct Batches {
     loader: Loader,
     sampler: Option<Box<dyn Sampler>>,
+    processes: Option<Arc<Processes>>,
     /// False for a preview.
     claims: bool,
     run: Option<EpochIter>,
@@ -38,7 +49,26 @@ pub struct Batches {
 
 impl Batches {
     pub(super) fn new(loader: Loader, sampler: Option<Box<dyn Sampler>>, claims: bool) -> Self {
-        Self { loader, sampler, claims, run: None, is_over: false, left: None, long_absences: 2, owed: None }
+        Self {
+            loader,
+            sampler,
+            processes: None,
+            claims,
+            run: None,
+            is_over: false,
+            left: None,
+            long_absences: 2,
+            owed: None,
+        }
+    }
+
+    /// Has `processes` read the samples.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn by(mut self, processes: Arc<Processes>) -> Self {
+        self.loader.buffers().share();
+        self.processes = Some(processes);
+        self
     }
 
     /// The next batch. If `interrupt` fails meanwhile, that error is returned and the batch stays next.
@@ -109,8 +139,8 @@ impl Batches {
             {
                 run
             }
-            run if self.claims && sampler.is_none() => run.insert(EpochIter::upcoming(loader)?),
-            run => run.insert(EpochIter::begin(loader, sampler.as_deref_mut())?),
+            run if self.claims && sampler.is_none() => run.insert(EpochIter::upcoming(loader, self.processes.clone())?),
+            run => run.insert(EpochIter::begin(loader, sampler.as_deref_mut(), self.processes.clone())?),
         };
         run.notice_fork(loader);
         // What was slow to read in one epoch may be in the page cache for the next.
@@ -129,11 +159,11 @@ impl Batches {
             self.owed = Some((*run.claim.get_or_insert_with(|| loader.memory().progress.claim(after.epoch)), after));
             // A sampler's next epoch is not known yet, and a caller may change its callables or arrays before it.
             let lineage = &setup.dataset.lineage;
-            let is_foreseeable = sampler.is_none() && !lineage.has_callable && !lineage.is_borrowed;
+            let is_foreseeable = sampler.is_none() && lineage.callables == 0 && !lineage.is_borrowed;
             run.plan(loader, sampler, setup.depth());
             let room = setup.depth().saturating_sub(run.in_flight());
             if is_foreseeable && room > 0 && self.long_absences > 2 {
-                let mut next = EpochIter::upcoming(loader)?;
+                let mut next = EpochIter::upcoming(loader, None)?;
                 next.plan(loader, None, room);
                 let earlier = loader.memory().anticipated.replace(next);
                 drop(earlier);

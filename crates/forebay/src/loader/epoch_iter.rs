@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 
 use forebay_core::{Context, Result, fork};
 
+use super::epoch::Epoch;
 use super::growth::{SLOW, STRETCH, Usage};
-use super::job::{Epoch, Job};
+use super::job::Job;
 use super::schedule::Schedule;
-use super::{Batch, Loader, Sampler, State};
+use super::{BATCH_STRIDE, Batch, Loader, Processes, Sampler, State};
 use crate::dataset::Interrupt;
 
 /// How often a waiting caller looks for an interrupt.
@@ -52,25 +53,30 @@ fn sample(loader: &Loader, sampler: &mut Box<dyn Sampler>) -> Result<Vec<u64>> {
     kept.iter().map(|&index| dataset.checked(index.into())).collect()
 }
 
+/// The positions that a batch of `rows` takes up.
+fn stride(sampler: &dyn Sampler, rows: usize) -> u64 {
+    if sampler.is_batched() { BATCH_STRIDE } else { rows as u64 }
+}
+
 impl EpochIter {
     /// The epoch that comes next, with the batches of it that were begun beforehand.
-    pub fn upcoming(loader: &Loader) -> Result<Self> {
+    pub fn upcoming(loader: &Loader, processes: Option<Arc<Processes>>) -> Result<Self> {
         let anticipated = loader.memory().anticipated.take();
         let start = loader.memory().progress.upcoming();
         let fitting = anticipated.filter(|run| run.start == start && run.generation == fork::generation());
-        fitting.map_or_else(|| Self::begin(loader, None), Ok)
+        fitting.map_or_else(|| Self::begin(loader, None, processes), Ok)
     }
 
-    pub fn begin(loader: &Loader, sampler: Indices) -> Result<Self> {
+    pub fn begin(loader: &Loader, sampler: Indices, processes: Option<Arc<Processes>>) -> Result<Self> {
         let (setup, start) = (&loader.0.setup, loader.memory().progress.upcoming());
-        let shared = Arc::new(Epoch::new(setup.clone(), start.epoch)?);
+        let shared = Epoch::new(setup.clone(), start.epoch, processes)?;
         let mut ahead = Ok(Vec::new());
         if let Some(sampler) = sampler.filter(|_| !start.finished) {
             let mut replayed = start.position / setup.options.world_size as u64;
             while replayed > 0
                 && let count @ 1.. = sampler.take(replayed.min(1 << 16) as usize)?.len()
             {
-                replayed = replayed.saturating_sub(count as u64);
+                replayed = replayed.saturating_sub(stride(&**sampler, count));
             }
             ahead = sample(loader, sampler);
         }
@@ -149,8 +155,8 @@ impl EpochIter {
                     let next = if self.ahead.is_ok() { sample(loader, sampler) } else { Ok(Vec::new()) };
                     let indices = std::mem::replace(&mut self.ahead, next);
                     let rows = indices.as_ref().map_or(0, Vec::len);
-                    let first = state.position + (options.rank * rows) as u64;
-                    state.position += (options.world_size * rows) as u64;
+                    let first = state.position + options.rank as u64 * stride(&***sampler, rows);
+                    state.position += options.world_size as u64 * stride(&***sampler, rows);
                     state.finished = self.ahead.as_ref().is_ok_and(Vec::is_empty);
                     ((first, rows), indices.map(Some))
                 }
@@ -168,10 +174,11 @@ impl EpochIter {
         job.reservation().set_due();
         // Only slow samples can be waiting for storage, and idle cores mean nothing while batches are ready in time.
         let cost = setup.cost();
-        let is_hungry = workers.may_grow(setup) && !job.is_finished() && (cost.is_zero() || cost >= SLOW);
+        let may_grow = workers.may_grow(setup) && self.epoch.processes.is_none();
+        let is_hungry = may_grow && !job.is_finished() && (cost.is_zero() || cost >= SLOW);
         self.usage = is_hungry.then(|| self.usage.take().unwrap_or_else(Usage::now));
         // Callables take turns at the GIL, so one busy core is all that they can show.
-        let cores = if setup.dataset.lineage.has_callable { 1 } else { setup.threads };
+        let cores = if setup.dataset.lineage.callables > 0 { 1 } else { setup.threads };
         loop {
             setup.cold.measure(&mut loader.memory().gauge);
             let mut jobs = self.pending.iter().flat_map(|pending| &pending.job);

@@ -5,8 +5,9 @@ use std::ops::Range;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
-use forebay_core::{Array, Buffer, BufferPool, DType, Result, Shape, byte_len};
+use forebay_core::{Address, Array, Buffer, BufferPool, DType, Result, Shape, byte_len};
 
+use super::processes::Place;
 use super::reservation::Reservation;
 use super::sync::{AtomicUsize, Mutex, lock};
 
@@ -18,6 +19,7 @@ struct Stack {
     /// The start of `buffer`, which is not touched otherwise until every claim has ended.
     start: *mut u8,
     buffer: Mutex<Option<Buffer>>,
+    address: Option<Address>,
 }
 
 // SAFETY: `start` points into the buffer that the stack owns, and is only used for rows that a `Claim` holds alone.
@@ -112,6 +114,7 @@ impl Claim<'_> {
                 row_shape: shape.into(),
                 row_bytes,
                 start: buffer.as_mut_ptr(),
+                address: buffer.address(),
                 buffer: Mutex::new(Some(buffer)),
             })
         };
@@ -124,6 +127,15 @@ impl Claim<'_> {
         // stack while any claim lives. No other claim has these rows, and `&mut self` rules out a second slice.
         Ok(Some(unsafe {
             std::slice::from_raw_parts_mut(stack.start.add(rows.start * stack.row_bytes), rows.len() * stack.row_bytes)
+        }))
+    }
+
+    /// Where a worker process finds all the rows in the array of `field`, if it does.
+    pub fn place(&mut self, field: usize, layout: (DType, Shape)) -> Result<Option<Place>> {
+        let fits = self.slot(self.rows(), field, layout.0, &layout.1)?.is_some();
+        let stack = self.grid.stacks[field].get().and_then(|stack| stack.as_ref().ok()).filter(|_| fits);
+        Ok(stack.and_then(|stack| {
+            Some(Place { field, layout, address: stack.address?, offset: self.rows.start * stack.row_bytes })
         }))
     }
 

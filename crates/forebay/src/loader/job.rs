@@ -5,61 +5,30 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use forebay_core::random::Key;
 use forebay_core::storage::{Ahead, Touched, Upcoming, Wanted};
-use forebay_core::{Array, Context, Error, ErrorKind, Field, Result, Stage, byte_len, guarded, optional};
+use forebay_core::{Array, Context, Error, ErrorKind, Output, Result, Stage, guarded, optional};
 use smallvec::SmallVec;
 
 use super::collate::{Joiner, mix};
+use super::epoch::Epoch;
 use super::grid::{Claim, Grid};
+use super::processes::{Processes, Rest, Run};
 use super::reservation::Reservation;
 use super::rows::{PartialBatch, Row, Rows};
 use super::sync::{AtomicBool, AtomicUsize, Condvar, Mutex, lock};
-use super::{Batch, Collate, Column, Setup};
-use crate::order::{Order, Purpose};
+use super::{Batch, Collate, Column};
+use crate::order::Order;
 
 /// A thread claims about this much work at a time: enough to hide the claiming, and little enough to share a batch.
 const RUN: Duration = Duration::from_micros(150);
+/// And this much for a worker process, which has to be woken.
+const PROCESS_RUN: Duration = Duration::from_millis(12);
 /// Samples are looked up in groups of this many, so that their misses in the address tables overlap.
 const GROUP: usize = 8;
 /// The disk is told of this many rows at once, and up to four times as many ahead of their turn.
 const PREFETCHED: usize = 256;
-/// A field of up to this many bytes is read for a whole run at once. For larger ones, fetching ahead gains more.
-const TINY: usize = 256;
 /// The substitutes that are tried for one bad sample.
 const SUBSTITUTES: u64 = 100;
-
-/// What the jobs of one epoch share.
-pub struct Epoch {
-    pub setup: Arc<Setup>,
-    order: Order,
-    draws: Key,
-    substitutes: Key,
-    collate: Vec<Collate>,
-    /// The fields that are stacked and tiny.
-    tiny: Vec<usize>,
-    /// Names the draws of batch steps.
-    mixing: Key,
-}
-
-impl Epoch {
-    pub fn new(setup: Arc<Setup>, epoch: u64) -> Result<Self> {
-        let options = &setup.options;
-        let how = |name| {
-            options.collate.iter().find(|(field, _)| field == name).map_or(options.collate_others, |(_, how)| *how)
-        };
-        let (schema, mixing) = (setup.dataset.schema()?, Purpose::Batches.key(options.seed, epoch));
-        let collate: Vec<_> = schema.names().map(how).collect();
-        let bytes = |field: &Field| byte_len(field.dtype?.size(), &field.fixed_shape()?).ok();
-        let is_tiny = |&field: &usize| {
-            collate[field] == Collate::Stack && bytes(&schema[field]).is_some_and(|bytes| bytes <= TINY)
-        };
-        let tiny = (0..schema.len().min(64)).filter(is_tiny).collect();
-        let (draws, substitutes) =
-            (Purpose::Draws.key(options.seed, epoch), Purpose::Substitutes.key(options.seed, epoch));
-        Ok(Self { order: setup.order(epoch), draws, substitutes, collate, tiny, mixing, setup })
-    }
-}
 
 /// One batch in the making.
 pub struct Job {
@@ -140,8 +109,8 @@ impl Job {
     }
 
     fn run_rows(&self) -> usize {
-        let setup = &self.epoch.setup;
-        let rows = (RUN.as_nanos() as u64).checked_div(setup.cost.load(Ordering::Relaxed)).unwrap_or(1);
+        let (setup, run) = (&self.epoch.setup, if self.epoch.processes.is_some() { PROCESS_RUN } else { RUN });
+        let rows = (run.as_nanos() as u64).checked_div(setup.cost.load(Ordering::Relaxed)).unwrap_or(1);
         (rows as usize).max(1)
     }
 
@@ -201,19 +170,23 @@ impl Job {
         };
         let done = tiny.filter(is_read).fold(0u64, |done, field| done | 1 << field);
         let left = if done.count_ones() as usize == self.epoch.collate.len() { 0 } else { rows.len() };
+        let mut made =
+            self.epoch.processes.as_ref().map(|workers| self.hand_over(workers, &mut claim, &indices, cx).into_iter());
         for (i, (row, &index)) in rows.clone().zip(&indices).enumerate().take(left) {
             if self.cancelled.load(Ordering::Relaxed) {
                 cx.touched = Touched::default();
                 return false;
             }
-            if i.is_multiple_of(GROUP) {
+            if i.is_multiple_of(GROUP) && made.is_none() {
                 let coming = indices.iter().enumerate().take(i + 2 * GROUP).skip(if i == 0 { 1 } else { i + GROUP });
                 let place = |index| Ahead::in_memory(|ahead| source.byte_ranges(index, Wanted::ALL, ahead));
                 hint(|| coming.for_each(|(later, &index)| places[later % (2 * GROUP)] = place(index)));
             }
             // What the sample before did not fetch of this one, it is best to ask for at once.
             std::mem::replace(&mut cx.upcoming, std::mem::take(&mut places[(i + 1) % (2 * GROUP)])).fetch();
-            if let Err(error) = self.fill(&mut claim, (row, index, done), &mut partial, cx) {
+            if let Err(error) =
+                self.fill(&mut claim, (row, index, done), (&mut partial, made.as_mut().and_then(Iterator::next)), cx)
+            {
                 partial.failure = Some((row, error));
                 // Earlier rows are all claimed, so the first failure is among those under way. The rest is spared.
                 self.grid.claim(usize::MAX).map(Claim::end);
@@ -254,6 +227,32 @@ impl Job {
         true
     }
 
+    /// Has a worker process read the rows of `claim`. It may stop short.
+    fn hand_over(&self, workers: &Processes, claim: &mut Claim, indices: &[u64], cx: &mut Context) -> Vec<Rest> {
+        let read = || {
+            let mut places = Vec::new();
+            for (number, field) in self.epoch.setup.dataset.schema()?.iter().enumerate() {
+                if let (Collate::Stack, Some(dtype), Some(shape)) =
+                    (self.epoch.collate[number], field.dtype, field.fixed_shape())
+                {
+                    places.extend(claim.place(number, (dtype, shape.into()))?);
+                }
+            }
+            let position = self.position + claim.rows().start as u64;
+            workers.read(&Run { epoch: self.epoch.number, position, indices, places: &places }, cx)
+        };
+        guarded(read).unwrap_or_else(|error| vec![Err(error)])
+    }
+
+    /// Reads one sample into `out`. `made` is what a worker process has made of it already.
+    #[inline]
+    fn read(&self, (index, position): (u64, u64), made: Option<Rest>, out: &mut Row, cx: &mut Context) -> Result<()> {
+        let Some(workers) = &self.epoch.processes else { return self.epoch.setup.dataset.source.read(index, out, cx) };
+        let alone = Run { epoch: self.epoch.number, position, indices: &[index], places: &[] };
+        let rest = made.unwrap_or_else(|| workers.read(&alone, cx)?.remove(0))?;
+        rest.into_iter().try_for_each(|(field, value)| out.put(field, value, cx))
+    }
+
     /// The batch, if it is finished within `patience`.
     pub fn wait(&self, patience: Duration) -> Option<Result<Batch>> {
         let mut result = lock(&self.result);
@@ -276,7 +275,7 @@ impl Job {
         &self,
         claim: &mut Claim,
         (row, mut index, done): (usize, u64, u64),
-        partial: &mut PartialBatch,
+        (partial, mut made): (&mut PartialBatch, Option<Rest>),
         cx: &mut Context,
     ) -> Result<()> {
         let Epoch { setup, order, draws, substitutes, collate, .. } = &*self.epoch;
@@ -284,11 +283,11 @@ impl Job {
         cx.draws = draws.then(position);
         for attempt in 0..=SUBSTITUTES {
             let out = &mut Row { claim, row, collate, partial, done: if attempt == 0 { done } else { 0 } };
-            let Err(error) = guarded(|| setup.dataset.source.read(index, out, cx)) else {
+            let Err(error) = guarded(|| self.read((index, position), made.take(), out, cx)) else {
                 partial.substitutes.extend((attempt > 0).then_some((row, index)));
                 return Ok(());
             };
-            let error = setup.dataset.blame(error, index);
+            let error = if error.kind() == ErrorKind::Worker { error } else { setup.dataset.blame(error, index) };
             match error.kind() {
                 _ if self.reservation().is_short() => return Err(error),
                 ErrorKind::Sample if !setup.options.skip_errors => {

@@ -68,15 +68,7 @@ impl Output for Row<'_, '_> {
     }
 
     fn put(&mut self, field: usize, value: Value, cx: &mut Context) -> Result<()> {
-        if let Value::Deferred(deferred) = &value
-            && let Some(slot) = self.slot(field, deferred.dtype(), &deferred.shape())?
-        {
-            return deferred.render(slot, cx);
-        }
-        if let Value::Array(array) = &value
-            && let Some(slot) = self.slot(field, array.dtype(), array.shape())?
-        {
-            slot.copy_from_slice(array.bytes());
+        if value.write_to(self, field, cx)? {
             return Ok(());
         }
         let value = match value.resolve(cx)? {

@@ -54,11 +54,7 @@ impl Stats {
             None => return "The loader keeps up: there is nothing to change.".to_owned(),
             Some(Stage::Decode) => format!("decoding. {threads}, put cache() after the steps that are not random, or convert the data to the size and form that training needs."),
             Some(Stage::Steps) => format!("native steps. {threads}, or crop and resize before the other steps."),
-            Some(Stage::Callable) => {
-                "Python callables, which hold the GIL, so more threads help little. Replace them with native steps, \
-                 or apply them to whole batches."
-                    .to_owned()
-            }
+            Some(Stage::Callable) => format!("Python callables. {threads}, replace them with native steps, or put cache() after those that are not random."),
             Some(Stage::Collate) => "padding and stacking. Store samples of one shape, or ask for lists.".to_owned(),
             Some(_) => "reading. On slow storage raise num_workers, or open the data with mode=\"eager\" if it fits in memory; \
                         select() only the fields in use."

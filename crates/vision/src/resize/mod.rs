@@ -173,7 +173,11 @@ mod tests {
         for (from, to) in [(500, 224), (31, 100), (700, 9), (2, 17), (90, 100)] {
             let mut weights = Weights::default();
             weights
-                .set((from.into(), to), 0..to, &Scale { to: (1, to), filter: Interpolation::Bicubic, antialias: true })
+                .set(
+                    (from.into(), to),
+                    0..to,
+                    &Scale { to: (1, to), filter: Interpolation::Bicubic, antialias: true, mask_corners: false },
+                )
                 .unwrap();
             let (mut chosen, mut plain) = (vec![0; to * 3 + SLACK], vec![0; to * 3 + SLACK]);
             let mut across = Across { weights, ..Across::default() };

@@ -82,6 +82,9 @@ fn moved(subject: Subject, field: &Field, change: Move, cx: &mut Context) -> Res
         return subject.moved(change, cx);
     }
     let change = match change {
+        Move::Resize(Scale { to, mask_corners: true, .. }) => {
+            return subject.into_raster(cx)?.corners(to).map(Subject::Raster);
+        }
         Move::Resize(scale) => Move::Resize(Scale { filter: Interpolation::Nearest, ..scale }),
         Move::Pad { top, left, size, mode: mode @ PaddingMode::Constant, .. } => {
             Move::Pad { top, left, size, mode, fill: &[0.0] }

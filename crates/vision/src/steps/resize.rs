@@ -22,12 +22,14 @@ pub struct Resize {
     pub interpolation: Interpolation,
     /// Whether shrinking blends all the pixels that it covers, as Pillow always does.
     pub antialias: bool,
+    /// Whether masks take the pixel at each new one's corner, as in torchvision, and not that at its centre.
+    pub mask_corners: bool,
 }
 
 impl Resize {
     /// To this height and width.
     pub fn exactly(size: (usize, usize)) -> Self {
-        Self { goal: Goal::Exactly(size), interpolation: Interpolation::Bilinear, antialias: true }
+        Self { goal: Goal::Exactly(size), interpolation: Interpolation::Bilinear, antialias: true, mask_corners: false }
     }
 
     /// So that the shorter side is `side`, or less if the longer would pass `max_size`.
@@ -84,6 +86,7 @@ impl Step for Resize {
                 to: self.size_for(subject.frame().size),
                 filter: self.interpolation,
                 antialias: self.antialias,
+                mask_corners: self.mask_corners,
             };
             check_size("Resize", scale.to)?;
             *value = moved(subject, field, Move::Resize(scale), cx)?.into_value();
@@ -106,6 +109,8 @@ pub struct RandomResizedCrop {
     pub interpolation: Interpolation,
     /// Whether shrinking blends all the pixels that it covers.
     pub antialias: bool,
+    /// Whether masks take the pixel at each new one's corner, as in torchvision, and not that at its centre.
+    pub mask_corners: bool,
 }
 
 /// Draws the sides of a part that has a share in `scale` of `area`. The first over the second is in `ratio`.
@@ -130,6 +135,7 @@ impl RandomResizedCrop {
             ratio: (0.75, 4.0 / 3.0),
             interpolation: Interpolation::Bilinear,
             antialias: true,
+            mask_corners: false,
         }
     }
 
@@ -171,7 +177,12 @@ impl Step for RandomResizedCrop {
     }
 
     fn apply(&self, fields: &[Field], values: &mut Values, rng: &mut Rng, cx: &mut Context) -> Result<()> {
-        let scale = Scale { to: self.size, filter: self.interpolation, antialias: self.antialias };
+        let scale = Scale {
+            to: self.size,
+            filter: self.interpolation,
+            antialias: self.antialias,
+            mask_corners: self.mask_corners,
+        };
         move_together((fields, values), cx, |from| Ok([Move::Crop(self.draw(from, rng)), Move::Resize(scale)]))
     }
 }

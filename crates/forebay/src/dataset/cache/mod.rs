@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use forebay_core::storage::{Ahead, Location, Region, Wanted, cache_folder};
-use forebay_core::{Context, Error, Field, Fingerprint, Output, Result, Schema, Source, limits, parallel};
+use forebay_core::{Context, Error, Field, Fingerprint, Output, Reason, Result, Schema, Source, limits, parallel};
 use record::Record;
 use store::Store;
 
@@ -121,7 +121,10 @@ impl Cached {
     /// Works out a record. Also says whether it is made of the data that the store stands for.
     fn build(&self, index: u64, wanted: &dyn Fn(usize) -> bool, cx: &mut Context) -> Result<(Vec<u8>, bool)> {
         cx.versions = self.versions.as_ref().map(|_| Vec::new());
+        let reason = cx.reason;
+        cx.reason = if reason == Reason::Example { reason } else { Reason::Cache };
         let record = cx.vouched(|cx| record::build(&*self.source, index, wanted, cx));
+        cx.reason = reason;
         let is_known = |version: u64| self.versions.as_ref().is_some_and(|known| known.binary_search(&version).is_ok());
         let is_current = cx.versions.take().into_iter().flatten().all(is_known);
         Ok((record?, is_current))

@@ -149,7 +149,7 @@ impl Dataset {
         );
 
         // What a callable says of a recording is worked out once, and not for each window.
-        let described = if self.lineage.has_callable { self.cache(CacheOptions::default())? } else { self.clone() };
+        let described = if self.lineage.callables > 0 { self.cache(CacheOptions::default())? } else { self.clone() };
         let source = Windowed::new((described.source, field), signals, cuts, (cutter.stride, labels.is_some()))?;
         let compressed = source.packings.iter().copied().fold(CompressedSize::default(), CompressedSize::then);
         let mut cut = self.with(source);

@@ -1,0 +1,1 @@
+"""The parts of `forebay.torch.DataLoader`. Importing any of them imports PyTorch."""
