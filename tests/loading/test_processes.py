@@ -94,9 +94,11 @@ def test_dropping_a_loader_ends_its_work_threads_and_files(tmp_path):
         next(iter(fb.DataLoader(ds, 2, num_workers=4, prefetch_factor=5000)))
     del ds
     deadline = time.monotonic() + 30
-    while held() != before and time.monotonic() < deadline:
+    # A fork ends the threads of NumPy's BLAS.
+    is_back = lambda: all(now <= then for now, then in zip(held(), before))
+    while not is_back() and time.monotonic() < deadline:
         time.sleep(0.01)
-    print(held() == before, len(calls) < 100_000)
+    print(is_back(), len(calls) < 100_000)
     """
     assert run(script, tmp_path / "a.npy") == "True True"
 

@@ -65,10 +65,16 @@ impl<'t> Level<'t> {
         if self.tree.is_listed() || !self.has_folders {
             return self.tree.sort_naturally(files);
         }
-        let mut keyed: Vec<_> =
-            files.iter().map(|&file| (self.folder(file), split_folder(self.tree.name(file)), file)).collect();
-        keyed.sort_unstable();
-        files.iter_mut().zip(keyed).for_each(|(file, key)| *file = key.2);
+        let folder = |&file: &usize| split_folder(self.tree.name(file)).0;
+        let mut runs: Vec<_> = files.chunk_by(|a, b| folder(a) == folder(b)).map(|run| ((self.folder(run[0]), folder(&run[0])), run)).collect();
+        runs.sort_unstable_by_key(|(key, _)| *key);
+        let mut sorted = Vec::with_capacity(files.len());
+        for runs in runs.chunk_by(|a, b| a.0 == b.0) {
+            let start = sorted.len();
+            sorted.extend(runs.iter().flat_map(|(_, run)| *run).map(|&file| (split_folder(self.tree.name(file)).1, file)));
+            sorted[start..].sort_unstable();
+        }
+        files.iter_mut().zip(sorted).for_each(|(file, key)| *file = key.1);
     }
 
     /// Fails where something shows that the folders of `files` may be no classes.
