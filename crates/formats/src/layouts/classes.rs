@@ -66,12 +66,17 @@ impl<'t> Level<'t> {
             return self.tree.sort_naturally(files);
         }
         let folder = |&file: &usize| split_folder(self.tree.name(file)).0;
-        let mut runs: Vec<_> = files.chunk_by(|a, b| folder(a) == folder(b)).map(|run| ((self.folder(run[0]), folder(&run[0])), run)).collect();
+        let mut runs: Vec<_> = files
+            .chunk_by(|a, b| folder(a) == folder(b))
+            .map(|run| ((self.folder(run[0]), folder(&run[0])), run))
+            .collect();
         runs.sort_unstable_by_key(|(key, _)| *key);
         let mut sorted = Vec::with_capacity(files.len());
         for runs in runs.chunk_by(|a, b| a.0 == b.0) {
             let start = sorted.len();
-            sorted.extend(runs.iter().flat_map(|(_, run)| *run).map(|&file| (split_folder(self.tree.name(file)).1, file)));
+            sorted.extend(
+                runs.iter().flat_map(|(_, run)| *run).map(|&file| (split_folder(self.tree.name(file)).1, file)),
+            );
             sorted[start..].sort_unstable();
         }
         files.iter_mut().zip(sorted).for_each(|(file, key)| *file = key.1);
