@@ -11,7 +11,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use forebay::signal::{Events, Step, Windows};
+use forebay::signal::{Epochs, Events, Step, Windows};
 use forebay::vision::RandomResizedCrop;
 use forebay::{Dataset, Labels, Mode, Options};
 pub use stored::{index, state};
@@ -69,7 +69,12 @@ fn read(path: &Path, mut options: Options, choice: usize) {
         let mut fixed = Windows::of(7.0);
         (fixed.in_samples, fixed.skip_bad) = (true, true);
         let resampled = dataset.map_signal(Step::Resample(50.0)).and_then(|dataset| dataset.windows(&fixed));
-        let cut = [resampled, dataset.windows(&Windows::at(Events::default()))];
+        let cut = [
+            resampled,
+            dataset.windows(&Windows::at(Events::default())),
+            dataset.windows(&Windows::around(Events::default(), Epochs::default())),
+        ];
+        dataset.map_signal(Step::Interpolate).iter().for_each(read_ends);
         cut.iter().flatten().for_each(|(windows, _)| read_ends(windows));
     }
 }
@@ -84,6 +89,27 @@ pub fn brainvision(bytes: &[u8]) {
     let mut parts = bytes.splitn(3, |&byte| byte == 0x0C);
     let [header, ..] = ["a.vhdr", "a.vmrk", "a.eeg"].map(|name| write(name, parts.next().unwrap_or_default()));
     read(&header, Options::default(), bytes.len());
+}
+
+/// One of the files that describe a recording, beside a small EDF. The first byte says which.
+pub fn sidecars(bytes: &[u8]) {
+    const NAMES: [(&str, &str); 6] = [
+        ("sub-1_eeg.edf", "sub-1_events.tsv"),
+        ("sub-1_eeg.edf", "sub-1_channels.tsv"),
+        ("sub-1_eeg.edf", "sub-1_electrodes.tsv"),
+        ("sub-1_eeg.edf", "sub-1_coordsystem.json"),
+        ("a.edf", "a.csv_bi"),
+        ("chb01_01.edf", "chb01-summary.txt"),
+    ];
+    let Some((&first, bytes)) = bytes.split_first() else { return };
+    let (choice, (recording, sidecar)) = (usize::from(first) % NAMES.len(), NAMES[usize::from(first) % NAMES.len()]);
+    let put = |name: &str, bytes: &[u8]| write(&format!("sidecars{choice}/{name}"), bytes);
+    put("sub-1_electrodes.tsv", b"name\tx\ty\tz\nC3\t1\t2\t3\n");
+    put("sub-1_coordsystem.json", br#"{"EEGCoordinateSystem": "CTF"}"#);
+    put(sidecar, bytes);
+    let head = format!("{:168}01.01.2000.00.00{:52}{:8}{:8}{:4}", "0", "512", "9", "1", "1");
+    let channel = format!("{:96}{:8}{:8}{:8}{:8}{:88}{:40}", "C3", "uV", "-1", "1", "-1", "1", "10");
+    read(&put(recording, &[head.as_bytes(), channel.as_bytes(), &[1; 180]].concat()), Options::default(), 0);
 }
 
 /// The one commit or checkpoint of a Delta table whose data is `a.parquet`.

@@ -6,8 +6,8 @@ each window by itself. All leave the values of trigger channels alone.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
 
 from . import _native
 from ._common import _arguments
@@ -15,16 +15,21 @@ from ._common._errors import UsageError
 from ._common._steps import Step
 
 __all__ = [
+    "Bipolar",
     "Clip",
     "Filter",
+    "Interpolate",
     "MovingStandardize",
     "Notch",
     "Pick",
     "Reference",
     "Resample",
     "Scale",
+    "SetChannels",
     "Standardize",
 ]
+
+_MONTAGES = ("standard_1020", "standard_1005", "colin27_1020", "colin27_1005")
 
 
 def _names(channels: str | Iterable[str]) -> list[str]:
@@ -34,18 +39,103 @@ def _names(channels: str | Iterable[str]) -> list[str]:
     return [str(name) for name in names]
 
 
-class Pick(Step):
-    """Keeps these channels, in this order and under these names. The others are not read.
+class SetChannels(Step):
+    """Says what the files do not of their channels, for the steps and measures that follow. It changes no value.
 
-    A name need not have the stored one's case, type, padding dots or common reference: `Fp1` finds `EEG FP1-REF`.
+    Names are found as `Pick` finds them. A recording may lack some, but each must be in one at least.
+
+    Args:
+        types: MNE's name of the type, such as "eog", "ecg", "emg", "stim" or "misc", by channel.
+        bads: Channels that are bad, besides those that are marked so already.
+        rename: The new name, by the present one. The other arguments may use either.
+        montage: "standard_1020" or "standard_1005"; or, by channel, metres to the right, to the front and up.
     """
 
-    def __init__(self, channels: str | Iterable[str]) -> None:
-        self.channels = _names(channels)
+    def __init__(
+        self,
+        types: Mapping[str, str] | None = None,
+        bads: str | Iterable[str] = (),
+        rename: Mapping[str, str] | None = None,
+        montage: str | Mapping[str, Iterable[float]] | None = None,
+    ) -> None:
+        self.types, self.rename = dict(types or {}), dict(rename or {})
+        self.bads = _names(sorted(bads) if isinstance(bads, set | frozenset) else bads)
+        self.montage = _positions(montage) if isinstance(montage, Mapping) else montage
         self._build()
 
     def _build(self) -> _native.Step:
-        return _native.Step.pick(self.channels)
+        given = list(self.montage.items()) if isinstance(self.montage, dict) else None
+        if given is None and self.montage not in (None, *_MONTAGES):
+            raise UsageError(
+                f"montage={self.montage!r} is unknown. Use one of {', '.join(_MONTAGES)}, or a dict of positions, such "
+                'as raw.get_montage().get_positions()["ch_pos"] of MNE.'
+            )
+        montage = isinstance(self.montage, str), given
+        return _native.Step.set_channels(list(self.types.items()), self.bads, list(self.rename.items()), montage)
+
+
+def _positions(montage: Mapping[str, Iterable[float]]) -> dict[str, list[float]]:
+    positions = {name: _arguments.floats(position) for name, position in montage.items()}
+    for name, position in positions.items():
+        if len(position) != 3:
+            raise UsageError(f"the position of {name!r} is {position}. Give three numbers, in metres.")
+    return positions
+
+
+class Pick(Step):
+    """Keeps these channels, in this order and under these names; or those of some types. The others are not read.
+
+    Args:
+        channels: A name need not have the stored one's case, type, padding dots or common reference: `Fp1` finds
+            `EEG FP1-REF`.
+        types: Such as "eeg" or ["eeg", "eog"], in place of names. Bad channels stay.
+        missing: "zeros" makes up a channel that a recording lacks, and marks it as bad.
+    """
+
+    def __init__(
+        self,
+        channels: str | Iterable[str] | None = None,
+        *,
+        types: str | Iterable[str] | None = None,
+        missing: Literal["raise", "zeros"] = "raise",
+    ) -> None:
+        if (channels is None) == (types is None) or missing not in (
+            ("raise",) if channels is None else ("raise", "zeros")
+        ):
+            raise UsageError('Pick takes either types=, or names and perhaps missing="zeros".')
+        self.channels = None if channels is None else _names(channels)
+        self.types, self.missing = None if types is None else _names(types), missing
+        self._build()
+
+    def _build(self) -> _native.Step:
+        if self.types is None:
+            return _native.Step.pick(self.channels or [], self.missing == "zeros")
+        return _native.Step.pick_types(
+            [own for kind in self.types for own in (("mag", "grad") if kind == "meg" else [kind])]
+        )
+
+
+class Interpolate(Step):
+    """Replaces the bad EEG channels by splines through the good ones, as MNE's `interpolate_bads` does.
+
+    They are then good. It needs positions, from the files or from `SetChannels`.
+    """
+
+    def _build(self) -> _native.Step:
+        return _native.Step.interpolate()
+
+
+class Bipolar(Step):
+    """Gives the first channel of each pair less the second, as in `Fp1-F7`, after the channels that are in no pair."""
+
+    def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
+        self.pairs = [_names(pair) for pair in pairs]
+        if any(len(pair) != 2 for pair in self.pairs):
+            raise UsageError(f'Bipolar takes pairs of channels, as in [("Fp1", "F7"), ("F7", "T7")], not {self.pairs}.')
+        self._build()
+
+    def _build(self) -> _native.Step:
+        return _native.Step.bipolar([(first, second) for first, second in self.pairs])
 
 
 class Reference(Step):

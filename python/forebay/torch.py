@@ -13,11 +13,16 @@ from ._common import _arguments
 from ._common._errors import SampleError, UsageError
 from ._data._dataset import Dataset
 from ._loading import _workers
-from ._torch import _ranks, _samplers
+from ._torch import _braindecode, _ranks, _samplers
 from ._torch._core import Attributes, Core
 from ._torch._engine import Collate, Engine
 
-__all__ = ["DataLoader"]
+__all__ = ["DataLoader", "braindecode"]
+
+
+def braindecode(windows: Dataset, target: str = "label") -> _braindecode.Windows:
+    """`windows` as a dataset for braindecode's `EEGClassifier` and `EEGRegressor`, with the field `target` as `y`."""
+    return _braindecode.Windows(windows, target)
 
 
 def _forebays(dataset: Any) -> Dataset | None:

@@ -142,7 +142,7 @@ def test_channels_are_matched_by_name_and_bad_or_flat_ones_are_nan():
 
 def test_a_recording_that_is_too_short_is_nan(folder):
     for biomarker, options in (("dfa", {}), ("peak_frequency", {"welch_seconds": 13})):
-        with pytest.warns(UserWarning, match="S1_rest.edf, .* and 2 more: it is (too short|shorter)"):
+        with pytest.warns(UserWarning, match="S1_rest.edf, .* and 2 more: .*it is (too short|shorter)"):
             assert np.isnan(cohort.compute(folder, biomarker, **options).to_numpy()).all()
 
 

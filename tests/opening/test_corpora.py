@@ -117,7 +117,7 @@ def test_bids_events_take_the_place_of_a_files_own(tmp_path):
     events.write_text("onset\tduration\ttrial_type\tvalue\n4.5\tn/a\tn/a\t7\n2\t1.5\tleft hand\t1\n")
     assert [own.annotations for own in fb.open(tmp_path).recordings[:2]] == [
         [(1, 1, "own")],
-        [(2, 1.5, "left hand"), (4.5, 0, "7")],
+        [(2, 1.5, "left hand")],
     ]
     events.write_text("onset\tduration\nsoon\t1\n")
     with pytest.raises(fb.FormatError, match=r'events\.tsv: "soon" on line 2'):

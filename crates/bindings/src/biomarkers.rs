@@ -1,7 +1,7 @@
 //! Biomarkers of one subject's recording or windows.
 
 use forebay_core::Context;
-use forebay_core::signal::ChannelKind;
+use forebay_core::signal::Position;
 use forebay_signal::{Band, Biomarker, Session};
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
@@ -74,11 +74,22 @@ impl Biomarkers {
     }
 }
 
-/// The name, the position and the mark as bad of each channel that is no trigger; and the rate.
+/// A channel's name, its row, whether it is bad, and where it is.
+type Channel = (String, usize, bool, Option<[f64; 3]>);
+
+/// The channels that a sample is a recording of, and its rate.
 #[pyfunction]
-#[allow(clippy::type_complexity)]
-pub fn measured_channels(py: Python<'_>, ds: &Dataset, index: u64) -> PyResult<(Vec<(String, usize, bool)>, f64)> {
+pub fn measured_channels(py: Python<'_>, ds: &Dataset, index: u64) -> PyResult<(Vec<Channel>, f64)> {
     let signal = detached(py, |cx| ds.0.signal(index.into(), cx))?.0;
-    let channels = signal.axes().channels.iter().enumerate().filter(|(_, own)| own.kind != ChannelKind::Trigger);
-    Ok((channels.map(|(position, own)| (own.name.clone(), position, own.is_bad)).collect(), signal.axes().sfreq))
+    let plain = |row: usize| {
+        let own = &signal.axes().channels[row];
+        (own.name.clone(), row, own.is_bad, own.position.map(Position::metres))
+    };
+    Ok((signal.axes().main_channels().into_iter().map(plain).collect(), signal.axes().sfreq))
+}
+
+#[pyfunction]
+pub fn standard_positions(names: Vec<String>) -> Vec<Option<[f64; 3]>> {
+    let positions = forebay_signal::standard_positions(names.iter().map(String::as_str));
+    positions.into_iter().map(|position| position.map(Position::metres)).collect()
 }

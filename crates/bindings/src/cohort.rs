@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use forebay_cohort::{Correction, Design, Outcome, Part, Question, Reduction, Test};
+use forebay_cohort::{Clustering, Correction, Design, Outcome, Part, Question, Reduction, Test};
 use forebay_core::parallel::Team;
 use numpy::{IntoPyArray, PyArray1, PyArrayDescrMethods, PyReadonlyArray1, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
@@ -25,10 +25,13 @@ struct Arguments {
     permutations: usize,
     seed: u64,
     threads: Option<usize>,
+    predictors: Vec<Vec<f64>>,
+    neighbours: Option<Vec<Vec<Vec<u32>>>>,
+    threshold: Option<f64>,
 }
 
 impl Arguments {
-    fn question<'a>(&self, design: Design<'a>) -> forebay::Result<Question<'a>> {
+    fn question<'a>(&self, design: Design<'a>, clustering: Option<&'a Clustering>) -> forebay::Result<Question<'a>> {
         let tests = [
             ("t", Test::T),
             ("welch", Test::Welch),
@@ -36,6 +39,9 @@ impl Arguments {
             ("mannwhitney", Test::MannWhitney),
             ("kruskal", Test::Kruskal),
             ("wilcoxon", Test::Wilcoxon),
+            ("ols", Test::Ols),
+            ("pearson", Test::Pearson),
+            ("spearman", Test::Spearman),
             ("permutation", Test::Permutation { count: self.permutations, seed: self.seed }),
         ];
         let corrections = [
@@ -43,9 +49,10 @@ impl Arguments {
             ("holm", Correction::Holm),
             ("bonferroni", Correction::Bonferroni),
             ("maxt", Correction::MaxT),
+            ("cluster", Correction::Cluster),
         ];
         let correction = self.correction.as_ref().map(|name| choice("correction", name, &corrections)).transpose()?;
-        Ok(Question { design, test: choice("test", &self.test, &tests)?, correction })
+        Ok(Question { design, test: choice("test", &self.test, &tests)?, correction, clustering })
     }
 }
 
@@ -101,12 +108,21 @@ impl Values {
         py: Python<'py>,
         axis: usize,
         groups: Vec<Positions>,
-        given: Arguments,
+        mut given: Arguments,
     ) -> PyResult<Answers<'py>> {
         let groups = slices(&groups)?;
-        let question = given.question(Design { axis, groups: &groups }).or_raise(py)?;
+        let clustering =
+            given.neighbours.take().map(|neighbours| Clustering { neighbours, threshold: given.threshold });
+        let design = Design { axis, groups: &groups, predictors: &given.predictors };
+        let question = given.question(design, clustering.as_ref()).or_raise(py)?;
         let run = || forebay_cohort::run(&self.0, &question, Team::new(given.threads, &interrupt));
         let Outcome { statistic, p, p_adjusted, effect, n } = py.detach(run).or_raise(py)?;
         Ok(([statistic, p, p_adjusted, effect].map(|values| values.into_pyarray(py)), n.into_pyarray(py)))
     }
+}
+
+/// Whether a column of this title says whose each row is.
+#[pyfunction]
+pub fn names_subjects(title: &str) -> bool {
+    forebay_core::words::Word::Subject.names(title)
 }

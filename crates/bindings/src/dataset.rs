@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use forebay::{CacheOptions, Cell, DataId, Shares};
+use forebay::{CacheOptions, Cell, DataId, Shares, Together};
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList};
@@ -96,6 +96,19 @@ impl Dataset {
         self.0.recordings().cloned().map(Self).or_raise(py)
     }
 
+    fn emptied(&self) -> Option<(Self, Vec<u64>)> {
+        self.0.emptied().map(|(recordings, numbers)| (Self(recordings), numbers.to_vec()))
+    }
+
+    /// For a window: its recording, the windows before it in its trial, its start and its stop.
+    fn window(&self, py: Python<'_>, index: u64) -> PyResult<Option<(u64, u64, u64, u64)>> {
+        Ok(self.0.window(index).or_raise(py)?.map(|own| (own.recording, own.in_trial, own.times.start, own.times.end)))
+    }
+
+    fn sequences(&self, py: Python<'_>, length: u64, stride: u64) -> PyResult<Self> {
+        self.derive(py, |dataset| dataset.sequences(length, stride))
+    }
+
     fn slice(&self, py: Python<'_>, start: u64, step: i64, count: u64) -> PyResult<Self> {
         self.derive(py, |dataset| dataset.slice(start, step, count))
     }
@@ -137,11 +150,12 @@ impl Dataset {
         self.derive(py, |dataset| dataset.filter_until(&conditions, &interrupt))
     }
 
+    /// `by` is a field and, for want of one, whether to keep subjects together.
     fn split(
         &self,
         py: Python<'_>,
         shares: &Bound<'_, PyAny>,
-        by: Option<&str>,
+        by: (Option<String>, bool),
         stratify: Option<&str>,
         seed: u64,
     ) -> PyResult<Vec<Self>> {
@@ -150,6 +164,7 @@ impl Dataset {
         });
         let shares =
             counts.map_or_else(|| shares.extract().map(Shares::Fractions), |counts| Ok(Shares::Counts(counts)))?;
+        let by = by.0.as_deref().map_or(if by.1 { Together::Subject } else { Together::Nothing }, Together::Field);
         Ok(py
             .detach(|| self.0.split_until(&shares, (by, stratify), seed, &interrupt))
             .or_raise(py)?

@@ -40,7 +40,7 @@ pub fn trace_sheet(
         let start = |index: u64| {
             let (signal, _) = dataset.0.signal(index.into(), cx)?;
             let times = 0..signal.axes().n_times.min((seconds * signal.axes().sfreq).ceil() as u64);
-            (&Trace(Excerpt::of(&signal, times)) as &dyn Deferred).to_array(cx)
+            (&Trace(Excerpt::of(&signal, times, None)) as &dyn Deferred).to_array(cx)
         };
         let arrays = indices.into_iter().map(start).collect::<forebay::Result<Vec<_>>>()?;
         forebay_vision::encode_png(&forebay_vision::trace_sheet(&arrays, columns)?)

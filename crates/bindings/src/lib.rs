@@ -23,11 +23,11 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::biomarkers::{Biomarkers, measured_channels};
+    use crate::biomarkers::{Biomarkers, measured_channels, standard_positions};
     #[pymodule_export]
     use crate::callable::stop_callables;
     #[pymodule_export]
-    use crate::cohort::Values;
+    use crate::cohort::{Values, names_subjects};
     #[pymodule_export]
     use crate::convert::{Conversion, write_shard};
     #[pymodule_export]

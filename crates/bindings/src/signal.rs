@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use forebay::signal::{Events, Windows};
+use forebay::signal::{Epochs, Events, Windows};
 use forebay::{DType, Error};
 use forebay_core::Array;
-use forebay_core::signal::{Annotation, Axes, Channel, ChannelKind, InMemory, Signal, Timeline};
+use forebay_core::signal::{Annotation, Axes, Channel, ChannelKind, InMemory, Position, Signal, Timeline};
 use numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
@@ -37,6 +37,12 @@ impl Recording {
         (self.path.clone().map(Into::into), axes.names().collect(), axes.sfreq, axes.n_times)
     }
 
+    /// The type of each channel, whether it is bad, and where it is.
+    fn sensors(&self) -> Vec<(&str, bool, Option<[f64; 3]>)> {
+        let channels = self.signal.axes().channels.iter();
+        channels.map(|own| (own.kind.name(), own.is_bad, own.position.map(Position::metres))).collect()
+    }
+
     fn annotations(&self, py: Python<'_>) -> PyResult<Vec<Note>> {
         let plain = |note: &Annotation| (note.onset, note.duration, note.description.clone());
         detached(py, |cx| Ok(self.signal.annotations(cx)?.iter().map(plain).collect()))
@@ -60,7 +66,17 @@ struct EventArguments {
     keep_overlapping: bool,
 }
 
-/// The arguments of `windows` and `event_windows`, in plain form.
+/// The arguments that only `epochs` has, in plain form.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct EpochArguments {
+    tmin: f64,
+    tmax: f64,
+    baseline: Option<(Option<f64>, Option<f64>)>,
+    stim: Option<String>,
+}
+
+/// The arguments of all ways to cut recordings, in plain form.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub struct Arguments {
@@ -70,6 +86,9 @@ pub struct Arguments {
     start: f64,
     stop: Option<f64>,
     events: Option<EventArguments>,
+    epochs: Option<EpochArguments>,
+    label_from: Vec<(String, i64)>,
+    background: i64,
     overlap_last: bool,
     reject: Option<f64>,
     skip_bad: bool,
@@ -87,6 +106,12 @@ pub fn windows(py: Python<'_>, recordings: &Dataset, given: Arguments) -> PyResu
         (events.start_offset, events.stop_offset) = (given.start_offset, given.stop_offset);
         events
     });
+    (windows.label_from, windows.background) = (given.label_from, given.background);
+    windows.epochs = given.epochs.map(|given| {
+        let mut epochs = Epochs::default();
+        (epochs.tmin, epochs.tmax, epochs.baseline, epochs.stim) = (given.tmin, given.tmax, given.baseline, given.stim);
+        epochs
+    });
     let (dataset, warnings) = py.detach(|| recordings.0.windows_until(&windows, &interrupt)).or_raise(py)?;
     warn(py, warnings).map(|()| Dataset(dataset))
 }
@@ -95,8 +120,8 @@ pub fn windows(py: Python<'_>, recordings: &Dataset, given: Arguments) -> PyResu
 #[derive(FromPyObject)]
 pub struct Loaded<'py> {
     values: Bound<'py, PyUntypedArray>,
-    /// Name, MNE's type, and whether it is bad.
-    channels: Vec<(String, String, bool)>,
+    /// Name, MNE's type, whether it is bad, and where it is.
+    channels: Vec<(String, String, bool, [f64; 3])>,
     sfreq: f64,
     annotations: Vec<Note>,
     path: Option<PathBuf>,
@@ -104,13 +129,11 @@ pub struct Loaded<'py> {
 
 impl Loaded<'_> {
     fn into_signal(self, previous: Option<&Axes>) -> forebay::Result<(Option<PathBuf>, Arc<dyn Signal>)> {
-        let channel = |(name, kind, is_bad): (String, String, bool)| {
-            let kind = match &*kind {
-                "eeg" => ChannelKind::Eeg,
-                "stim" => ChannelKind::Trigger,
-                _ => ChannelKind::Other,
-            };
-            Channel { name, kind, is_bad }
+        let channel = |(name, kind, is_bad, metres): (String, String, bool, _)| Channel {
+            name,
+            kind: ChannelKind::named(&kind).unwrap_or(ChannelKind::MISC),
+            is_bad,
+            position: Position::new(metres),
         };
         let channels: Arc<[_]> = self.channels.into_iter().map(channel).collect();
         let channels =
@@ -126,10 +149,17 @@ impl Loaded<'_> {
 }
 
 #[pyfunction]
-pub fn from_signals(py: Python<'_>, recordings: Vec<Loaded<'_>>, fields: &str) -> PyResult<Dataset> {
+pub fn from_signals(
+    py: Python<'_>,
+    recordings: Vec<Loaded<'_>>,
+    events: Vec<(String, i64)>,
+    fields: &str,
+) -> PyResult<Dataset> {
     let mut signals = Vec::<(_, Arc<dyn Signal>)>::new();
     for loaded in recordings {
         signals.push(loaded.into_signal(signals.last().map(|(_, signal)| signal.axes())).or_raise(py)?);
     }
-    forebay_formats::from_signals(signals, fields).map(forebay::Dataset::from_recordings).map(Dataset).or_raise(py)
+    let events: Vec<_> = events.iter().map(|(name, code)| (name.as_str(), Some(*code))).collect();
+    let opened = forebay_formats::from_signals(signals, &events, fields).or_raise(py)?;
+    warn(py, opened.warnings).map(|()| Dataset(forebay::Dataset::from_recordings(opened.source, opened.classes)))
 }

@@ -45,6 +45,9 @@ fn padding_mode(py: Python<'_>, name: &str) -> PyResult<PaddingMode> {
     choice("padding_mode", name, &modes).or_raise(py)
 }
 
+/// Metres, by the name of a channel.
+type Positions = Vec<(String, [f64; 3])>;
+
 /// The name of an interpolation, and the fill.
 type Sampling = (String, Vec<f64>);
 
@@ -224,8 +227,41 @@ impl Step {
     }
 
     #[staticmethod]
-    fn pick(py: Python<'_>, channels: Vec<String>) -> PyResult<Self> {
-        signal_step(py, signal::Step::Pick(channels))
+    fn pick(py: Python<'_>, channels: Vec<String>, may_lack: bool) -> PyResult<Self> {
+        signal_step(py, if may_lack { signal::Step::PickOrZeros(channels) } else { signal::Step::Pick(channels) })
+    }
+
+    #[staticmethod]
+    fn pick_types(py: Python<'_>, types: Vec<String>) -> PyResult<Self> {
+        let kinds = types.iter().map(|name| signal::ChannelKind::parse(name)).collect::<Result<_, _>>();
+        signal_step(py, signal::Step::PickTypes(kinds.or_raise(py)?))
+    }
+
+    /// `montage` is whether to use the standard one, and otherwise any positions.
+    #[staticmethod]
+    fn set_channels(
+        py: Python<'_>,
+        types: Vec<(String, String)>,
+        bads: Vec<String>,
+        rename: Vec<(String, String)>,
+        montage: (bool, Option<Positions>),
+    ) -> PyResult<Self> {
+        let typed = |(name, kind): (String, String)| signal::ChannelKind::parse(&kind).map(|kind| (name, kind));
+        let mut changes = signal::SetChannels::default();
+        changes.types = types.into_iter().map(typed).collect::<Result<_, _>>().or_raise(py)?;
+        changes.montage = montage.0.then_some(signal::Montage::Standard).or(montage.1.map(signal::Montage::Given));
+        (changes.bads, changes.rename) = (bads, rename);
+        signal_step(py, signal::Step::SetChannels(changes))
+    }
+
+    #[staticmethod]
+    fn interpolate(py: Python<'_>) -> PyResult<Self> {
+        signal_step(py, signal::Step::Interpolate)
+    }
+
+    #[staticmethod]
+    fn bipolar(py: Python<'_>, pairs: Vec<(String, String)>) -> PyResult<Self> {
+        signal_step(py, signal::Step::Bipolar(pairs))
     }
 
     #[staticmethod]

@@ -5,5 +5,5 @@ mod blocks;
 mod stats;
 mod values;
 
-pub use stats::{Correction, Design, Outcome, Question, Test, run};
+pub use stats::{Clustering, Correction, Design, Outcome, Question, Test, run};
 pub use values::{Part, Reduction, Values};

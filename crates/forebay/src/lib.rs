@@ -27,7 +27,7 @@ pub use convert::Conversion;
 pub use convert::{ConvertOptions, Encoding, ShardSize, convert};
 pub use dataset::{CacheOptions, Cell, Dataset, Sample, Shares, Summary, concat, open, open_with};
 #[doc(hidden)]
-pub use dataset::{DataId, Draws, Interrupt, open_origin};
+pub use dataset::{DataId, Draws, Interrupt, Together, open_origin};
 pub use forebay_core::Context;
 pub use forebay_core::random::Rng;
 pub use forebay_core::storage::Mode;
@@ -41,7 +41,8 @@ pub use loader::{Batch, Batches, Collate, Column, Loader, LoaderOptions, Sampler
 
 /// Steps for recordings, and the ways to cut them into windows.
 pub mod signal {
-    pub use forebay_signal::{Events, Step, Windows};
+    pub use forebay_core::signal::ChannelKind;
+    pub use forebay_signal::{Epochs, Events, Montage, SetChannels, Step, Windows};
 }
 
 /// Steps for images, with torchvision's names and meanings.

@@ -7,10 +7,11 @@ mod biomarkers;
 mod excerpt;
 mod memo;
 mod reading;
+mod spans;
 mod steps;
 mod windows;
 
 pub use biomarkers::{Band, Biomarker, Biomarkers, Session};
 pub use excerpt::Excerpt;
-pub use steps::{Prepared, Step};
-pub use windows::{Cut, Cutter, Events, Run, Windows, check_alike, event_texts};
+pub use steps::{Montage, Prepared, SetChannels, Step, standard_positions};
+pub use windows::{Cut, Cutter, Epochs, Events, Labels, Run, Windows, check_alike};

@@ -2,36 +2,10 @@
 
 use std::ops::Range;
 
-use forebay_core::signal::{Axes, Floats, Rows, Signal};
+use forebay_core::signal::{Floats, Rows, Signal};
 use forebay_core::{Context, Result, Stage, limits};
 
-/// The number of samples in `times`.
-pub fn len(times: &Range<u64>) -> usize {
-    (times.end - times.start) as usize
-}
-
-/// The samples that both have, if there are any.
-pub fn common(a: &Range<u64>, b: &Range<u64>) -> Option<Range<u64>> {
-    Some(a.start.max(b.start)..a.end.min(b.end)).filter(|both| !both.is_empty())
-}
-
-/// The stretches that are filtered or measured each by itself: those between gaps, joins and skips of the acquisition.
-pub fn stretches(signal: &dyn Signal, cx: &mut Context) -> Result<Vec<Range<u64>>> {
-    let Axes { sfreq, n_times, .. } = *signal.axes();
-    let sample = |seconds: f64| ((seconds * sfreq).round_ties_even() as u64).min(n_times);
-    let notes =
-        signal.annotations(cx)?.iter().filter(|note| note.starts_with("edge") || note.starts_with("bad_acq_skip"));
-    let mut holes: Vec<_> = notes.map(|note| (sample(note.onset), sample(note.end()))).collect();
-    holes.extend(signal.segments(cx)?.iter().map(|segment| (segment.times.end, segment.times.end)));
-    holes.sort_unstable();
-    let mut start = 0;
-    let before = |(from, to): (u64, u64)| {
-        let stretch = start..from;
-        start = start.max(to);
-        Some(stretch).filter(|stretch| !stretch.is_empty())
-    };
-    Ok(holes.into_iter().filter_map(before).collect())
-}
+use crate::spans::len;
 
 /// Lends `work` `len` floats that hold anything.
 pub fn with_floats<T>(

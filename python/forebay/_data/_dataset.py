@@ -229,13 +229,19 @@ class Dataset:
         return self._derive(self._native.filter(conditions), Dataset._where, conditions) if conditions else self
 
     def split(
-        self, fractions: Sequence[float], *, by: str | None = None, stratify: str | None = None, seed: int = 0
+        self,
+        fractions: Sequence[float],
+        *,
+        by: str | Literal[False] | None = None,
+        stratify: str | None = None,
+        seed: int = 0,
     ) -> list[Dataset]:
         """Deals the samples out at random.
 
         Args:
             fractions: The parts' shares, which add up to 1; or their sizes, which add up to `len(self)`.
-            by: A field whose values are groups, such as subjects. Each group lands whole in one part.
+            by: A field whose values are groups, such as subjects. Each group lands whole in one part. For recordings
+                and windows the default is the subject, or else the recording; `False` deals them out one by one.
             stratify: A field whose values are classes. Each keeps its share in each part, as far as groups allow.
             seed: Decides the split.
         """
@@ -309,8 +315,10 @@ class Dataset:
         last: str = "drop",
         reject: float | None = None,
         skip_bad: bool = False,
+        label_from: Mapping[str, int] | Iterable[str] | None = None,
+        background: int = 0,
     ) -> Dataset:
-        """Cuts recordings into windows, none of which crosses a gap.
+        """Cuts recordings into windows, none of which crosses a gap or a join.
 
         Each has `signal`, `recording`, `start` and `stop` (in samples), and the fields of its recording.
 
@@ -321,13 +329,14 @@ class Dataset:
             start: Where the first window of each recording starts.
             stop: Where the last ends at the latest, counted from the start of the recording.
             last: "drop" leaves the samples after the last whole stride; "overlap" gives them one more window.
-            reject: Drops windows in which an EEG channel spans more than this from peak to peak. It reads them all.
+            reject: Drops windows in which a good EEG channel spans more than this from peak to peak. It reads them all.
             skip_bad: Drops windows that touch an annotation whose text begins with "bad".
+            label_from: The label of each annotation text. A window gets that which covers at least half of it.
+            background: The `label` of the other windows.
         """
         _randomness.refuse(self, "Put it after windows().")
-        return self._cut(
-            _windows.arguments(size, stride, unit, last, reject, skip_bad) | {"start": start, "stop": stop}
-        )
+        own = {"start": start, "stop": stop} | _windows.coverage(label_from, background)
+        return self._cut(_windows.arguments(size, stride, unit, last, reject, skip_bad) | own)
 
     def event_windows(
         self,
@@ -347,7 +356,7 @@ class Dataset:
 
         Args:
             events: The label of each annotation text, or the texts in the order of their labels. By default all texts
-                but "bad" and "edge" ones, numbered as they first occur; `classes` then has them.
+                but "bad" and "edge" ones, numbered in sorted order; `classes` then has them.
             size: The length of a window. By default a window is a trial.
             start_offset: From the start of an annotation to that of its trial; negative for earlier.
             stop_offset: From the end of an annotation to that of its trial.
@@ -357,11 +366,50 @@ class Dataset:
         trials = _windows.events(events, start_offset, stop_offset, overlapping)
         return self._cut(_windows.arguments(size, stride, unit, last, reject, skip_bad) | {"events": trials})
 
+    def epochs(
+        self,
+        events: Mapping[Any, int] | Iterable[Any] | None = None,
+        *,
+        tmin: float = -0.2,
+        tmax: float = 0.5,
+        baseline: tuple[float | None, float | None] | None = (None, 0),
+        stim: str | None = None,
+        reject: float | None = None,
+        skip_bad: bool = True,
+    ) -> Dataset:
+        """Cuts a window around each event, as `mne.Epochs` does. See `windows` and `event_windows`.
+
+        Args:
+            events: As for `event_windows`. With `stim`, codes stand in place of texts, and are the default labels.
+            tmin: The seconds from an event to the first sample of its epoch.
+            tmax: The same for the last.
+            baseline: The mean from the first of these times to the second is subtracted. `None` within is an end.
+            stim: A trigger channel, whose steps up are the events, in place of annotations.
+        """
+        _randomness.refuse(self, "Put it after epochs().")
+        trials = _windows.events(events if stim is None or events is None else _windows.codes(events), 0, 0, "keep")
+        own = {"tmin": tmin, "tmax": tmax, "baseline": None if baseline is None else tuple(baseline), "stim": stim}
+        return self._cut(
+            _windows.arguments(None, None, "seconds", "drop", reject, skip_bad) | {"events": trials, "epochs": own}
+        )
+
+    def sequences(self, n: int, stride: int | None = None) -> Dataset:
+        """Stacks `n` consecutive windows of one recording, never across one that was dropped.
+
+        `signal`, `label`, `start` and `stop` get a first axis of `n`. The fields of the recording are there once.
+
+        Args:
+            stride: The windows from the start of one sequence to that of the next; by default `n`.
+        """
+        counts = _arguments.count("n", n, 1), _arguments.count("stride", n if stride is None else stride, 1)
+        return self._derive(self._native.sequences(*counts), Dataset.sequences, *counts)
+
     def _cut(self, arguments: dict[str, Any]) -> Dataset:
         native, layout = _native.windows(self._native, arguments), self._layout
         if layout is not None:
             # A tuple keeps its length, but for the label of an event.
-            layout = (*layout, "label") if arguments["events"] and "label" not in layout else layout
+            is_labelled = arguments["events"] or arguments["label_from"]
+            layout = (*layout, "label") if is_labelled and "label" not in layout else layout
             native = native.select(list(dict.fromkeys(layout)))
         # The callables so far are called once for each recording, on the threads, which share the result.
         return Dataset(native, (Dataset._cut, (self, arguments)), layout)
@@ -395,9 +443,11 @@ class Dataset:
 class _Split:
     """The parts of one split. They share it, so that a pickle of all of them deals the samples out once."""
 
-    def __init__(self, whole: Dataset, shares: list[float], by: str | None, stratify: str | None, seed: int) -> None:
+    def __init__(
+        self, whole: Dataset, shares: list[float], by: str | Literal[False] | None, stratify: str | None, seed: int
+    ) -> None:
         self.whole, self.arguments = whole, (shares, by, stratify, seed)
-        self.parts = whole._native.split(shares, by, stratify, seed)
+        self.parts = whole._native.split(shares, (None if by is False else by, by is not False), stratify, seed)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Split, (self.whole, *self.arguments)

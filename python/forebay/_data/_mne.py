@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import _native
-from .._common._errors import UsageError
+from .._common._errors import ShapeError, UsageError
+from ..signal import Pick
 from ._dataset import Dataset
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ class Loaded(NamedTuple):
     """One recording or epoch, as the engine takes it."""
 
     values: NDArray[np.float32]
-    channels: list[tuple[str, str, bool]]
+    channels: list[tuple[str, str, bool, list[float]]]
     sfreq: float
     annotations: list[tuple[float, float, str]]
     path: str | None
@@ -34,7 +35,8 @@ def _load(source: Any) -> list[Loaded]:
         raise UsageError(f"{source!r} is complex, and a signal is real. Take its magnitude or its real part.")
     values = np.array(values, np.float32, order="C")
     names, kinds, sfreq = source.ch_names, source.get_channel_types(), float(source.info["sfreq"])
-    channels = [(name, kind, name in source.info["bads"]) for name, kind in zip(names, kinds, strict=True)]
+    sensors = zip(names, kinds, source.info["chs"], strict=True)
+    channels = [(name, kind, name in source.info["bads"], own["loc"][:3].tolist()) for name, kind, own in sensors]
     file = source.filename if values.ndim == 3 else next(iter(source.filenames), None)
     path = None if file is None else os.fspath(file)
     if values.ndim == 3:
@@ -58,7 +60,7 @@ def from_mne(raws: Any, **fields: Iterable[Any]) -> Dataset:
         fields: Further fields, such as `subject=[1, 1, 2]`, with a value for each of `raws`.
     """
     loaded: list[Loaded] = []
-    counts, labels, events = [], [], []
+    counts, events, starts = [], list[tuple[str, int]](), []
     for source in [raws] if hasattr(raws, "get_data") else raws:
         if not hasattr(source, "first_time") and not hasattr(source, "event_id"):
             raise TypeError(f"from_mne takes MNE's Raw or Epochs, not {type(source).__name__}. For files, use fb.open.")
@@ -67,18 +69,24 @@ def from_mne(raws: Any, **fields: Iterable[Any]) -> Dataset:
         counts.append(len(own))
         if hasattr(source, "event_id"):
             names = {code: name for name, code in reversed(source.event_id.items())}
-            labels += source.events[:, 2].tolist()
-            events += [names.get(code, str(code)) for code in source.events[:, 2]]
-    if not counts or len(labels) not in (0, len(loaded)):
+            events += [(names.get(code, str(code)), code) for code in source.events[:, 2].tolist()]
+            starts.append(float(source.tmin))
+            if abs(starts[-1] - starts[0]) * source.info["sfreq"] > 0.75:
+                raise ShapeError(
+                    f"some epochs start at {starts[0]:g} s, and others at {starts[-1]:g} s. Crop them alike."
+                )
+    if not counts or len(events) not in (0, len(loaded)):
         raise UsageError("from_mne takes one or more Raw, or else one or more Epochs.")
-    columns: dict[str, list[Any]] = {"label": labels, "event": events} if labels else {}
+    columns: dict[str, list[Any]] = {}
     for name, given in fields.items():
         values = [given] * len(counts) if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
         if len(values) != len(counts):
             raise UsageError(f"{name}= has {len(values)} values for {len(counts)} recordings. Give one for each.")
         columns[name] = [_plain(value) for value, count in zip(values, counts, strict=True) for _ in range(count)]
-    return _from_loaded(loaded, json.dumps(columns))
+    ds = _from_loaded(loaded, events, json.dumps(columns))
+    orders = list(dict.fromkeys(tuple(channel[0] for channel in own.channels) for own in loaded if events))
+    return ds.map(Pick(orders[0])) if len(orders) > 1 and len(set(map(frozenset, orders))) == 1 else ds
 
 
-def _from_loaded(loaded: list[Loaded], fields: str) -> Dataset:
-    return Dataset(_native.from_signals(loaded, fields), (_from_loaded, (loaded, fields)))
+def _from_loaded(loaded: list[Loaded], events: list[tuple[str, int]], fields: str) -> Dataset:
+    return Dataset(_native.from_signals(loaded, events, fields), (_from_loaded, (loaded, events, fields)))

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import NamedTuple, SupportsIndex, overload
+from typing import TYPE_CHECKING, NamedTuple, SupportsIndex, overload
 
 from .. import _native
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 
 class Annotation(NamedTuple):
@@ -38,6 +42,23 @@ class Recording:
     def __init__(self, native: _native.Recording) -> None:
         self._native = native
         self.path, self.channels, self.sfreq, self.n_times = native.header()
+
+    @property
+    def channel_types(self) -> list[str]:
+        """MNE's name for what each channel measures, such as "eeg", "eog" or "stim"."""
+        return [kind for kind, _, _ in self._native.sensors()]
+
+    @property
+    def bads(self) -> list[str]:
+        """The channels that are marked as bad."""
+        return [name for name, (_, is_bad, _) in zip(self.channels, self._native.sensors(), strict=True) if is_bad]
+
+    @property
+    def positions(self) -> NDArray[np.float64]:
+        """(channels, 3): metres to the right, to the front and up. NaN where that is not known."""
+        import numpy as np
+
+        return np.array([position or [np.nan] * 3 for _, _, position in self._native.sensors()]).reshape(-1, 3)
 
     @property
     def annotations(self) -> list[Annotation]:

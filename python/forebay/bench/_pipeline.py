@@ -101,6 +101,11 @@ def _step_code(step: Step) -> str:
 
 def _windows_code(given: dict[str, Any]) -> str:
     events, shown = given["events"], {name: given[name] for name in ("size", "stride", "start", "stop", "reject")}
+    if given["epochs"]:
+        own = {"events": events["labels"] and dict(events["labels"]), "reject": given["reject"]}
+        named = given["epochs"] | {"skip_bad": given["skip_bad"]}
+        return f".epochs({', '.join(f'{name}={value!r}' for name, value in named.items())}{_keywords(own, ', ')})"
+    shown |= {"label_from": dict(given["label_from"]) or None, "background": given["background"] or None}
     shown |= {"unit": "samples" if given["in_samples"] else None, "skip_bad": given["skip_bad"] or None}
     if given["overlap_last"] != bool(events):
         shown["last"] = "drop" if events else "overlap"
@@ -153,7 +158,7 @@ class Pipeline:
             while at and head[at].method in (Dataset.take, Dataset.__getitem__) and head[at - 1].step is not None:
                 head[at - 1], head[at], at = head[at], head[at - 1], at - 1
         self.links = head + [link for link in links[end:] if not link.chooses]
-        is_stored = (link.chooses or link.method is Dataset._cut or is_on(link, signal) for link in head)
+        is_stored = (link.chooses or link.method in (Dataset._cut, Dataset.sequences) or is_on(link, signal) for link in head)
         self.fixed, self.stored = len(head), max((at + 1 for at, own in enumerate(is_stored) if own), default=0)
         # The random steps of joined datasets cannot be taken apart from them.
         self.is_random_at_source = ds._native.is_random()

@@ -12,7 +12,7 @@ from .. import _native
 from .._common._errors import UsageError
 from .._common._extras import needed
 from .._data._open import Path
-from . import _file, _parts, _subjects, _tests
+from . import _design, _file, _layout, _parts, _subjects, _tests
 from ._labels import Labels, Positions, is_several, one_of
 from ._parts import Floats
 from ._result import Result
@@ -28,14 +28,19 @@ class Cohort:
             sessions for each, in which `None` is a missing one. `float32` and `float64` are not copied, and must not be
             changed afterwards.
         axes: The labels of each axis, in order. Tests run along "subject", and pair along "session".
-        subjects: Columns that describe the subjects, as a dict or a DataFrame. They are matched by a column "subject",
-            by their keys or index, or else by position.
+        subjects: Columns that describe the subjects, as a dict or a DataFrame. They are matched by a column of their
+            names, such as "subject" or "participant_id", by their keys or index, or else by position.
+        positions: By channel, metres to the right, to the front and up. Standard names such as "Cz" need none.
     """
 
     __module__ = "forebay.cohort"
 
     def __init__(
-        self, values: Any, axes: Mapping[str, Iterable[Any]], subjects: Mapping[str, Any] | None = None
+        self,
+        values: Any,
+        axes: Mapping[str, Iterable[Any]],
+        subjects: Mapping[str, Any] | None = None,
+        positions: Mapping[str, Iterable[float]] | None = None,
     ) -> None:
         self._axes = {str(name): Labels(str(name), labels) for name, labels in axes.items()}
         if 0 in self.shape:
@@ -43,6 +48,7 @@ class Cohort:
         self._table: _subjects.Table = {}
         if subjects is not None and len(subjects):
             self._table = _subjects.table(subjects, self._labels("subject").values())
+        self._places = _layout.places(positions)
         self._hold(values)
 
     def _hold(self, values: Any) -> None:
@@ -55,7 +61,7 @@ class Cohort:
         self._view = None if outer else parts[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Cohort, (self.to_numpy(), self._plain_axes(), self._table)
+        return _restored, (self.to_numpy(), self._plain_axes(), self._table, self._places)
 
     def __repr__(self) -> str:
         axes = ", ".join(f"{name}: {len(labels)}" for name, labels in self._axes.items())
@@ -186,7 +192,7 @@ class Cohort:
 
     def save(self, path: Path) -> None:
         """Writes a safetensors file for `open`, block by block. It appears whole or not at all."""
-        _file.write(path, self._native, self._plain_axes(), self._table)
+        _file.write(path, self._native, self._plain_axes(), self._table, self._places)
 
     def compare(
         self,
@@ -195,6 +201,9 @@ class Cohort:
         test: str = "welch",
         correction: str | None = None,
         groups: Sequence[Any] | None = None,
+        covariates: str | Sequence[str] = (),
+        adjacency: Any = None,
+        threshold: float | None = None,
         permutations: int = 9999,
         seed: int = 0,
         num_workers: int | None = None,
@@ -203,20 +212,46 @@ class Cohort:
 
         Args:
             by: The column of the subject table that says who is in which group.
-            test: "welch", "t", "mannwhitney" or "permutation" for two groups; "anova" or "kruskal" for two or more.
-            correction: "fdr", "holm", "bonferroni" or, for the permutation test, "maxt".
+            test: "welch", "t", "mannwhitney", "permutation" or "ols" for two groups; "anova" or "kruskal" for more.
+            correction: "fdr", "holm", "bonferroni" or, for the permutation test, "maxt" or "cluster".
             groups: The groups to compare, in order. By default all, sorted.
+            covariates: Columns that "ols" allows for. One of text counts as a factor.
+            adjacency: For clusters, which channels are neighbours: a matrix, dense or sparse, or a dict of names. By
+                default their positions decide. Along an axis of numbers, such as times, each label touches the next.
+            threshold: The |t| that a cell must pass to be in a cluster. By default that of a two-sided p of 0.05.
             permutations: How many are drawn. If there are no more than this in all, the test is exact.
             seed: Decides the draws.
             num_workers: The threads. They never change a result.
         """
+        self._refuse_sessions()
+        members = _subjects.groups(self._columns(), by, groups)
+        _tests.check_groups(test, by, members)
+        options, rows = _tests.options(test, correction, permutations, seed, num_workers), list(members.values())
+        names = [covariates] if isinstance(covariates, str) else list(covariates)
+        if test == "ols":
+            subjects, options["predictors"] = _design.of_groups(self._columns(), members, names)
+            rows = [subjects]
+        elif names:
+            raise UsageError(f'test="{test}" cannot allow for covariates. Pass test="ols".')
+        return self._test(list(members), rows, options, adjacency, threshold)
+
+    def correlate(
+        self, column: str, *, method: str = "pearson", correction: str | None = None, num_workers: int | None = None
+    ) -> Result:
+        """Tests each cell for a correlation with a column of the subject table, such as age.
+
+        `method` is "pearson" or "spearman", and `correction` "fdr", "holm" or "bonferroni".
+        """
+        self._refuse_sessions()
+        one_of("correction", correction or "none", ("fdr", "holm", "bonferroni", "none"))
+        options = _tests.options(one_of("method", method, ("pearson", "spearman")), correction, 1, 0, num_workers)
+        subjects, options["predictors"] = _design.of_column(self._columns(), column)
+        return self._test([column], [subjects], options)
+
+    def _refuse_sessions(self) -> None:
         if len(self._axes.get("session", "1")) > 1:
             advice = 'Use reduce(session="mean") or select(session=...) first, or paired().'
             raise UsageError(f"repeated sessions are not subjects. {advice}")
-        members = _subjects.groups(self._columns(), by, groups)
-        options = _tests.options(test, correction, permutations, seed, num_workers)
-        _tests.check_groups(test, by, members)
-        return self._test(list(members), list(members.values()), options)
 
     def paired(
         self,
@@ -225,6 +260,8 @@ class Cohort:
         *,
         test: str = "t",
         correction: str | None = None,
+        adjacency: Any = None,
+        threshold: float | None = None,
         permutations: int = 9999,
         seed: int = 0,
         num_workers: int | None = None,
@@ -233,18 +270,30 @@ class Cohort:
 
         `test` is "t", "wilcoxon" or "permutation". The other arguments are those of `compare`.
         """
-        options = _tests.options(test, correction, permutations, seed, num_workers)
         subjects = np.arange(len(self._labels("subject")), dtype=np.uint32)
         _tests.check_pairs(test, len(subjects))
+        options = _tests.options(test, correction, permutations, seed, num_workers)
         differences = self.select(session=[first, second]).reduce(session="difference")
-        return differences._test([first, second], [subjects], options)
+        return differences._test([first, second], [subjects], options, adjacency, threshold)
 
-    def _test(self, names: list[Any], groups: list[Positions], options: dict[str, Any]) -> Result:
-        (statistic, p, adjusted, effect), n = self._native.test(self._numbers["subject"], groups, options)
+    def _test(
+        self,
+        names: list[Any],
+        groups: list[Positions],
+        options: dict[str, Any],
+        adjacency: Any = None,
+        threshold: float | None = None,
+    ) -> Result:
         axes = {name: labels for name, labels in self._axes.items() if name != "subject"}
+        has_clusters = options["correction"] == "cluster"
+        if not has_clusters and (adjacency is not None or threshold is not None):
+            raise UsageError('adjacency= and threshold= are for clusters. Pass correction="cluster".')
+        neighbours = _layout.neighbours(axes, adjacency, self._places) if has_clusters else None
+        arguments = options | {"neighbours": neighbours, "threshold": threshold}
+        (statistic, p, adjusted, effect), n = self._native.test(self._numbers["subject"], groups, arguments)
         _tests.report_gaps(p, axes)
         arrays = statistic, p, p if options["correction"] is None else adjusted, effect, n
-        return Result(arrays, axes, names, options["test"], options["correction"])
+        return Result(arrays, axes, names, options["test"], options["correction"], self._places)
 
 
 def _as_slice(positions: Positions) -> slice | None:
@@ -256,6 +305,11 @@ def _as_slice(positions: Positions) -> slice | None:
     return slice(first, last + step if last + step >= 0 else None, step)
 
 
+def _restored(values: Any, axes: Mapping[str, Sequence[Any]], table: _subjects.Table, places: _layout.Places) -> Cohort:
+    """A cohort whose table is in the order of its subjects, whatever its columns say."""
+    return Cohort(values, axes, {"subject": axes["subject"], **table} if table and "subject" in axes else table, places)
+
+
 def open(path: Path) -> Cohort:
     """Opens a saved cohort. Its values are mapped, so they may be larger than the memory."""
-    return Cohort(*_file.read(path))
+    return _restored(*_file.read(path))

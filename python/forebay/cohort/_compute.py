@@ -44,7 +44,8 @@ def compute(
 ) -> Cohort:
     """Measures each recording, and returns a cohort with the axes subject, session, biomarker, band and channel.
 
-    Its subject table has the fields that are the same in all of a subject's recordings.
+    It has the EEG channels, and nothing that is annotated as bad. Its subject table has the fields that are the
+    same in all of a subject's recordings.
 
     Args:
         recordings: Recordings, or what `forebay.open` takes. Windows or epochs of one recording are measured together.
@@ -65,8 +66,9 @@ def compute(
         raise UsageError("there are no recordings to measure.")
     _native.measured_channels(ds._native, 0)
     job = _Job(ds, _named(biomarkers), _checked(_BANDS if bands is None else bands), welch_seconds, dfa_seconds)
-    channels, recorded, bad = _sessions.find(ds, subject, session)
-    subjects, sessions = (_in_order(keys) for keys in list(zip(*recorded, strict=True))[:2])
+    channels, places, recorded, bad = _sessions.find(ds, subject, session)
+    emptied, absent = _sessions.emptied(ds, subject, session, recorded)
+    subjects, sessions = (_in_order(keys) for keys in list(zip(*recorded, *absent, strict=True))[:2])
     values = np.full((len(subjects), len(sessions), len(job.biomarkers), len(job.bands), len(channels)), np.nan)
     troubles: dict[str, list[str]] = {}
     threads = _native.cores() if num_workers is None else max(1, _arguments.count("num_workers", num_workers))
@@ -88,9 +90,8 @@ def compute(
     axes: dict[str, Any] = {"subject": subjects, "session": sessions, "biomarker": job.biomarkers, "band": job.bands}
     if None in sessions:
         del axes["session"]
-    return Cohort(
-        values[:, 0] if None in sessions else values, axes | {"channel": channels}, _sessions.describe(ds, recorded)
-    )
+    table = _sessions.describe((ds, recorded), (emptied, absent))
+    return Cohort(values[:, 0] if None in sessions else values, axes | {"channel": channels}, table, places)
 
 
 def _in_order(keys: Iterable[Any]) -> dict[Any, int]:
@@ -144,12 +145,13 @@ class _Job:
         values[[isinstance(own, str) for own in self.biomarkers.values()]] = measured.reshape(-1, *values.shape[1:])
         functions = {row: own for row, own in enumerate(self.biomarkers.values()) if callable(own)}
         for number, band in enumerate(self.bands.values() if functions else []):
+            count = 0
             for index in visit.indices:
                 signal = self._native.filtered(self.ds._native, index, number, visit.channels)
-                signal.flags.writeable = False
-                for row, function in functions.items():
-                    own = _call(function, signal.reshape(len(visit.channels), -1), visit, band)
-                    values[row, number] += own / len(visit.indices)
+                signal.flags.writeable, count = False, count + bool(signal.size)
+                for row, function in functions.items() if signal.size else []:
+                    values[row, number] += _call(function, signal.reshape(len(visit.channels), -1), visit, band)
+            values[list(functions), number] /= count or math.nan
         return values, np.flatnonzero(is_unfit).tolist(), notes
 
 

@@ -16,6 +16,7 @@ from .. import _native
 from .._common import _arguments
 from .._common._errors import ForebayError, FormatError, StorageError, UsageError
 from .._data import _open
+from ._layout import Places, places
 from ._parts import Floats
 from ._subjects import Table
 
@@ -34,12 +35,12 @@ def _storable(what: str, values: Sequence[Any]) -> Any:
     return list(values)
 
 
-def _header(dtype: str, axes: Mapping[str, Sequence[Any]], table: Table) -> bytes:
+def _header(dtype: str, axes: Mapping[str, Sequence[Any]], table: Table, positions: Places) -> bytes:
     note = {
         "version": VERSION,
         "axes": {name: _storable(name, labels) for name, labels in axes.items()},
         "subjects": {name: _storable(name, column) for name, column in table.items()},
-    }
+    } | ({"positions": positions} if positions else {})
     shape, size = [len(labels) for labels in axes.values()], np.dtype(dtype).itemsize
     values = {"dtype": f"F{8 * size}", "shape": shape, "data_offsets": [0, size * math.prod(shape)]}
     text = json.dumps({"__metadata__": {KEY: json.dumps(note)}, "values": values}).encode()
@@ -49,8 +50,10 @@ def _header(dtype: str, axes: Mapping[str, Sequence[Any]], table: Table) -> byte
     return len(text).to_bytes(8, "little") + text
 
 
-def write(path: _open.Path, values: _native.Values, axes: Mapping[str, Sequence[Any]], table: Table) -> None:
-    header, target = _header(values.dtype(), axes, table), os.path.realpath(_arguments.absolute(path))
+def write(
+    path: _open.Path, values: _native.Values, axes: Mapping[str, Sequence[Any]], table: Table, positions: Places
+) -> None:
+    header, target = _header(values.dtype(), axes, table, positions), os.path.realpath(_arguments.absolute(path))
     draft = os.path.join(os.path.dirname(target), f".{uuid.uuid4().hex}.partial")
     try:
         with open(draft, "xb") as file:
@@ -73,7 +76,7 @@ def _refusal(path: str, why: str) -> ForebayError:
     return error
 
 
-def read(given: _open.Path) -> tuple[Floats, Mapping[str, Sequence[Any]], Table]:
+def read(given: _open.Path) -> tuple[Floats, Mapping[str, Sequence[Any]], Table, Places]:
     path = _arguments.absolute(given)
     if os.path.isdir(path):
         raise _refusal(path, "this is a folder. Open a file from Cohort.save(), or use cohort.compute on recordings.")
@@ -88,8 +91,9 @@ def read(given: _open.Path) -> tuple[Floats, Mapping[str, Sequence[Any]], Table]
             raise _refusal(path, f"this cohort has version {note['version']}, from a later Forebay. Upgrade Forebay.")
         axes = {name: own if isinstance(own, list) else range(*own["range"]) for name, own in note["axes"].items()}
         values, table = np.asarray(tensors[0]["values"]), dict(note["subjects"])
+        positions = places(note.get("positions"))
         if values.shape != tuple(map(len, axes.values())):
             raise ValueError("they do not fit its shape")
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
         raise _refusal(path, f"its labels are damaged ({error}). Restore the file from its source.") from error
-    return values, axes, table
+    return values, axes, table, positions

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from .. import _native
 from .._common._errors import UsageError, warn
 from .._common._report import listed
 from ._labels import Labels, Positions, is_several, plain, unknown
@@ -21,36 +23,74 @@ def cell(value: Any) -> Any:
     return None if (pandas and value is pandas.NA) or value != value else plain(value)
 
 
-def _is_labelled(column: Any) -> bool:
+def _is_labelled(values: Any) -> bool:
     """Whether it is a dict, or a pandas column whose index is not just the rows' numbers."""
     pandas = sys.modules.get("pandas")
-    if pandas and isinstance(column, pandas.Series):
-        return bool(column.index.name is not None or column.index.dtype.kind not in "iu")
-    return isinstance(column, Mapping)
+    if pandas and isinstance(values, pandas.Series):
+        return bool(values.index.name is not None or values.index.dtype.kind not in "iu")
+    return isinstance(values, Mapping)
+
+
+def _key(subject: Any) -> str:
+    """A subject's name without what BIDS adds and a spreadsheet loses."""
+    return re.sub(r"^(sub-)?0*(?=.)|\.0$", "", str(subject).strip().casefold())
+
+
+def _rows(names: Sequence[Any], subjects: Sequence[Any]) -> list[int]:
+    """Where each of `subjects` is among `names`."""
+    labels, exact = Labels("subject", names), set(names)
+    loose = {_key(name): name for name in names}
+    is_clear = len(loose) == len(names) and len(set(map(_key, subjects))) == len(subjects)
+    wanted = [loose.get(_key(own), own) if is_clear and own not in exact else own for own in subjects]
+    return list(labels.find(wanted).tolist())
+
+
+def _naming(columns: Mapping[str, Any], subjects: Sequence[Any]) -> str | None:
+    """The column that says whose each row is: by its title, or because it has the subjects' names."""
+    if "subject" in columns:
+        return "subject"
+    keys, plain_columns = (
+        set(map(_key, subjects)),
+        {name: own for name, own in columns.items() if is_several(own) and not _is_labelled(own)},
+    )
+    titled = [name for name in plain_columns if _native.names_subjects(str(name))]
+    is_telling = not all(map(str.isdigit, keys))
+    named = [
+        name
+        for name, own in plain_columns.items()
+        if (
+            is_telling
+            or name in titled
+            or str(name).casefold() == "id"
+            or all(str(one).startswith("sub-") for one in own)
+        )
+        and keys <= set(map(_key, own))
+    ]
+    return next(iter(named + titled), None)
 
 
 def table(columns: Mapping[str, Any], subjects: Sequence[Any]) -> Table:
-    """`columns` in the order of `subjects`. They are matched by a column "subject", their keys, or else position."""
+    """`columns` in the order of `subjects`: by a column of their names, by their keys, or else by position."""
     given = dict(columns.items())
-    keys = Labels("subject", given.pop("subject")).find(subjects).tolist() if "subject" in given else None
+    naming = _naming(given, subjects)
+    keys = None if naming is None else _rows(list(map(plain, given[naming])), subjects)
     found = {}
-    for name, column in given.items():
-        if not is_several(column):
+    for name, own in given.items():
+        if not is_several(own):
             raise UsageError(f"the column {name!r} of subjects= must have a value for each subject.")
-        if keys is None and _is_labelled(column):
-            rows, values = Labels("subject", column.keys()).find(subjects).tolist(), [own for _, own in column.items()]
+        values = list(own.values() if isinstance(own, Mapping) else own)
+        if keys is None and _is_labelled(own):
+            rows: Sequence[int] = _rows(list(map(plain, own.keys())), subjects)
         else:
-            rows, values = (
-                keys or range(len(subjects)),
-                list(column.values() if isinstance(column, Mapping) else column),
-            )
-            if len(values) != (expected := len(subjects if keys is None else columns["subject"])):
+            rows = keys or range(len(subjects))
+            if len(values) != (expected := len(subjects if naming is None else given[naming])):
                 raise UsageError(f"the column {name!r} of subjects= has {len(values)} values for {expected} subjects.")
-        found[str(name)] = tuple(cell(values[row]) for row in rows)
+        if name != "subject":
+            found[str(name)] = tuple(cell(values[row]) for row in rows)
     return found
 
 
-def _column(columns: Table, name: str) -> tuple[Any, ...]:
+def column(columns: Table, name: str) -> tuple[Any, ...]:
     if name not in columns:
         raise unknown("column", name, columns)
     return columns[name]
@@ -66,7 +106,7 @@ def matching(columns: Table, conditions: Mapping[str, Any]) -> Positions:
     """The subjects that meet all conditions."""
     is_kept = np.ones(len(columns["subject"]), np.bool_)
     for name, wanted in conditions.items():
-        is_kept &= list(map(_condition(name, wanted, _column(columns, name)), columns[name]))
+        is_kept &= list(map(_condition(name, wanted, column(columns, name)), columns[name]))
     if not is_kept.any():
         raise UsageError(f"no subject has {listed(f'{name}={wanted!r}' for name, wanted in conditions.items())}.")
     return np.flatnonzero(is_kept).astype(np.uint32)
@@ -83,7 +123,7 @@ def _condition(name: str, wanted: Any, values: Sequence[Any]) -> Callable[[Any],
 
 def groups(columns: Table, by: str, names: Sequence[Any] | None) -> dict[Any, Positions]:
     """The subjects with each of `names` in the column `by`: by default each of its values, sorted."""
-    values = _column(columns, by)
+    values = column(columns, by)
     if names is None:
         if None in values:
             warn(f"{values.count(None)} of {len(values)} subjects have no {by!r}, and are left out.")

@@ -13,27 +13,33 @@ from .._common._errors import UsageError, warn
 from .._common._report import listed
 from ._labels import Labels, Positions, one_of
 
-_OF_TWO = ("welch", "t", "mannwhitney", "permutation")
+_OF_TWO = ("welch", "t", "mannwhitney", "permutation", "ols")
 _OF_MANY = ("anova", "kruskal")
 _OF_PAIRS = ("t", "wilcoxon", "permutation")
 
 
 def options(test: str, correction: str | None, permutations: int, seed: int, workers: int | None) -> dict[str, Any]:
     """The engine's arguments."""
-    one_of("test", test, dict.fromkeys(_OF_TWO + _OF_MANY + _OF_PAIRS))
-    one_of("correction", "none" if correction is None else correction, ("fdr", "holm", "bonferroni", "maxt", "none"))
-    if correction == "maxt" and test != "permutation":
-        raise UsageError('correction="maxt" comes from permutations. Pass test="permutation", which permutes t.')
+    known = ("fdr", "holm", "bonferroni", "maxt", "cluster", "none")
+    if (
+        one_of("correction", "none" if correction is None else correction, known) in ("maxt", "cluster")
+        and test != "permutation"
+    ):
+        raise UsageError(
+            f'correction="{correction}" comes from permutations. Pass test="permutation", which permutes t.'
+        )
     return {
         "test": test,
         "correction": None if correction == "none" else correction,
         "permutations": _arguments.count("permutations", permutations, 1),
         "seed": _arguments.seed(seed),
         "threads": None if workers is None else _arguments.count("num_workers", workers),
+        "predictors": [],
     }
 
 
 def check_groups(test: str, by: str, groups: Mapping[Any, Positions]) -> None:
+    one_of("test", test, dict.fromkeys(_OF_TWO + _OF_MANY + _OF_PAIRS))
     names = listed(map(repr, groups)) or "none"
     if test not in _OF_TWO + _OF_MANY:
         raise UsageError(f'test="{test}" is for paired(). For separate groups, use "mannwhitney".')
@@ -48,6 +54,7 @@ def check_groups(test: str, by: str, groups: Mapping[Any, Positions]) -> None:
 
 
 def check_pairs(test: str, subjects: int) -> None:
+    one_of("test", test, dict.fromkeys(_OF_TWO + _OF_MANY + _OF_PAIRS))
     if test not in _OF_PAIRS:
         raise UsageError(f'test="{test}" is for compare(). For pairs, use {listed(map(repr, _OF_PAIRS))}.')
     if subjects < 2:

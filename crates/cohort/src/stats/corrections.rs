@@ -11,6 +11,8 @@ pub enum Correction {
     Bonferroni,
     /// Against the largest |t| of each permutation.
     MaxT,
+    /// Against the heaviest cluster of each permutation.
+    Cluster,
 }
 
 /// For the corrections that need only `p`.

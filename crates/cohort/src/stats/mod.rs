@@ -1,11 +1,14 @@
 //! Tests between groups of subjects, one for each cell. A thread takes a block of cells, with a row for each subject.
 
+mod clusters;
 mod corrections;
 mod moments;
 mod permutation;
 mod ranks;
+mod regression;
 mod tails;
 
+pub use clusters::Clustering;
 pub use corrections::Correction;
 use forebay_core::parallel::Team;
 use forebay_core::{Error, Result, byte_len};
@@ -29,6 +32,12 @@ pub enum Test {
     Kruskal,
     /// Wilcoxon's signed-rank test, for one group.
     Wilcoxon,
+    /// The t of the first predictor in a linear model of them all, for one group.
+    Ols,
+    /// Pearson's correlation with the one predictor, for one group.
+    Pearson,
+    /// The same of ranks.
+    Spearman,
     /// Student's t against its values under flipped signs, for one group, or under swapped members, for two.
     Permutation {
         /// How many are drawn. If there are no more than this in all, each is taken once.
@@ -44,6 +53,8 @@ pub struct Design<'a> {
     pub axis: usize,
     /// Their positions along it, group by group.
     pub groups: &'a [&'a [u32]],
+    /// Columns with a number for each of those subjects, for the tests that take any.
+    pub predictors: &'a [Vec<f64>],
 }
 
 /// What to work out for each cell.
@@ -54,6 +65,8 @@ pub struct Question<'a> {
     pub test: Test,
     /// The correction for the number of cells.
     pub correction: Option<Correction>,
+    /// For the correction by clusters.
+    pub clustering: Option<&'a Clustering>,
 }
 
 /// A value for each cell, in C order. All but `n` are NaN where the cell cannot be tested.
@@ -128,6 +141,7 @@ struct Desk {
     moments: moments::Moments,
     ranks: ranks::Ranks,
     permuting: permutation::Permuting,
+    regression: regression::Regression,
 }
 
 impl Question<'_> {
@@ -137,8 +151,14 @@ impl Question<'_> {
             (Test::Welch | Test::MannWhitney, groups) => groups == 2,
             (Test::Anova | Test::Kruskal, groups) => groups >= 2,
             (Test::Wilcoxon, groups) => groups == 1,
+            (Test::Ols | Test::Pearson | Test::Spearman, groups) => {
+                let Design { groups: all, predictors, .. } = self.design;
+                groups == 1 && !predictors.is_empty() && predictors.iter().all(|column| column.len() == all[0].len())
+            }
         };
-        let can_correct = self.correction != Some(Correction::MaxT) || matches!(self.test, Test::Permutation { .. });
+        let can_correct = (self.correction == Some(Correction::Cluster)) == self.clustering.is_some()
+            && (!matches!(self.correction, Some(Correction::MaxT | Correction::Cluster))
+                || matches!(self.test, Test::Permutation { .. }));
         if fits && can_correct && self.design.groups.iter().all(|group| group.len() >= 2) {
             return Ok(());
         }
@@ -149,12 +169,13 @@ impl Question<'_> {
 /// Answers `question` for every cell. The result does not depend on the team.
 pub fn run(values: &Values, question: &Question, team: Team) -> Result<Outcome> {
     question.check()?;
-    let (Design { axis, groups }, test) = (&question.design, question.test);
+    let (Design { axis, groups, predictors }, test) = (&question.design, question.test);
     let subjects: Side = (*axis, values.check(*axis, &groups.concat())?);
     let sizes: Vec<_> = groups.iter().map(|group| group.len()).collect();
     let order: Vec<_> = (0..values.shape().len()).filter(|own| own != axis).collect();
     let cells = byte_len(40, &order.iter().map(|&own| values.shape()[own]).collect::<Vec<_>>())? / 40;
     forebay_core::limits::check_room(40 * cells as u64)?;
+    question.clustering.map_or(Ok(()), |clustering| clustering.check(cells))?;
     let shuffles = match test {
         Test::Permutation { count, seed } => Some(permutation::Shuffles::new(&sizes, count, seed)?),
         _ => None,
@@ -174,6 +195,9 @@ pub fn run(values: &Values, question: &Question, team: Team) -> Result<Outcome> 
             match (test, &shuffles) {
                 (_, Some(shuffles)) => desk.permuting.test(&table, shuffles, &mut desk.moments, &mut answers),
                 (Test::MannWhitney | Test::Kruskal | Test::Wilcoxon, _) => desk.ranks.test(&table, test, &mut answers),
+                (Test::Ols | Test::Pearson | Test::Spearman, _) => {
+                    desk.regression.test(&table, (test, predictors), &mut answers)
+                }
                 _ => desk.moments.test(&table, test, &mut answers),
             }
         });
@@ -183,6 +207,15 @@ pub fn run(values: &Values, question: &Question, team: Team) -> Result<Outcome> 
     let p_adjusted = match question.correction {
         None => Vec::new(),
         Some(Correction::MaxT) => permutation::max_t(scratch_pool.iter().map(|desk| &desk.permuting), &statistic, &p),
+        _ if let Some((clustering, shuffles)) = question.clustering.zip(shuffles) => {
+            // A cluster may reach over all cells, so they are held at once.
+            let mut block = blocks(values.shape(), &order, usize::MAX).next().unwrap_or_default();
+            block.insert(0, subjects);
+            let mut rows = forebay_core::limits::zeros(size(&block))?;
+            values.fill(&block, &mut rows, &mut Spare::default());
+            let shuffles = shuffles.get((sizes[0], sizes.get(1).copied().unwrap_or(0)));
+            clustering.adjust((rows, &p), (&shuffles, sizes.len()), team)?
+        }
         Some(correction) => corrections::adjust(&p, correction),
     };
     Ok(Outcome { statistic, p, p_adjusted, effect, n })

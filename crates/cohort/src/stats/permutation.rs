@@ -50,7 +50,7 @@ impl Shuffles {
     }
 
     /// A row for each shuffle, the given arrangement first. It says whose values count as positive.
-    fn get(&self, sizes: Sizes) -> Arc<[bool]> {
+    pub fn get(&self, sizes: Sizes) -> Arc<[bool]> {
         lock(&self.known).entry(sizes).or_insert_with(|| self.make(sizes).into()).clone()
     }
 

@@ -1,5 +1,6 @@
 //! Channels over time, read in parts. Formats hand signals up, steps wrap them, and windows are parts of them.
 
+mod channel;
 mod memory;
 mod rows;
 mod timeline;
@@ -7,6 +8,7 @@ mod timeline;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use channel::{Channel, ChannelKind, Finder, Position, electrode};
 pub use memory::InMemory;
 pub use rows::{Floats, Rows};
 use smallvec::SmallVec;
@@ -16,35 +18,6 @@ use crate::{CompressedSize, Context, DType, Deferred, Fingerprint, Result, Shape
 
 /// Positions of channels.
 pub type Picks = SmallVec<[usize; 64]>;
-
-/// What a channel measures, as far as steps care.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum ChannelKind {
-    /// An electrode on the scalp.
-    Eeg,
-    /// Codes of events, which are no measurements.
-    Trigger,
-    /// Any other sensor.
-    Other,
-}
-
-/// One row of a signal.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Channel {
-    /// Its name.
-    pub name: String,
-    /// What it measures.
-    pub kind: ChannelKind,
-    /// Whether the file marks it as bad.
-    pub is_bad: bool,
-}
-
-impl Channel {
-    /// Whether it is an electrode on the scalp that is not marked as bad.
-    pub fn is_good_eeg(&self) -> bool {
-        self.kind == ChannelKind::Eeg && !self.is_bad
-    }
-}
 
 /// The rows and columns of a signal.
 #[derive(Clone, Debug, PartialEq)]
@@ -73,9 +46,21 @@ impl Axes {
         self.channels.iter().map(|channel| channel.name.as_str())
     }
 
+    /// Whether it has the channels of `other` and no more, in any order.
+    pub fn has_channels_of(&self, other: &Self) -> bool {
+        self.channels.len() == other.channels.len() && other.names().all(|name| self.names().any(|own| own == name))
+    }
+
     /// Whether `channel` holds codes, which steps leave alone.
     pub fn is_trigger(&self, channel: usize) -> bool {
-        self.channels[channel].kind == ChannelKind::Trigger
+        self.channels[channel].kind == ChannelKind::STIM
+    }
+
+    /// The channels that it is a recording of: its EEG, or else those of the brain, or else all but triggers.
+    pub fn main_channels(&self) -> Picks {
+        let least = self.channels.iter().map(|channel| channel.kind.rank()).min();
+        let is_main = |&channel: &usize| Some(self.channels[channel].kind.rank()) == least && !self.is_trigger(channel);
+        (0..self.channels.len()).filter(is_main).collect()
     }
 
     /// Whether its rate is `sfreq`, allowing for files that store it in single precision.
@@ -124,8 +109,37 @@ pub trait Signal: Send + Sync {
         self.axes().n_times
     }
 
+    /// What it was cut out of, if it still has the same values as that.
+    fn whole(&self) -> Option<Whole> {
+        None
+    }
+
     /// Tells `fingerprint` of the stored data, if this is a format's signal.
     fn fingerprint(&self, _survey: &mut Fingerprint) {}
+}
+
+/// The signal around a window.
+#[derive(Clone)]
+pub struct Whole {
+    /// That signal.
+    pub signal: Arc<dyn Signal>,
+    /// Where the window starts in it.
+    pub start: u64,
+    /// Whether the window differs from it by a baseline.
+    pub is_shifted: bool,
+}
+
+/// Where a sample was cut out.
+#[derive(Clone)]
+pub struct Window {
+    /// The number of its recording.
+    pub recording: u64,
+    /// Its samples there.
+    pub times: Range<u64>,
+    /// One more than that of the window before it, unless something is left out between them.
+    pub ordinal: u64,
+    /// The windows before it in its trial.
+    pub in_trial: u64,
 }
 
 /// A signal as the value of a field: `float32` (channels, times), yet to be read.

@@ -39,6 +39,14 @@ impl Segment {
     pub fn whole(n_times: u64) -> Self {
         Self { times: 0..n_times, onset: 0.0 }
     }
+
+    /// The segments between `starts`, among which are 0 and the end, of a file that does not say how long its gaps are.
+    pub fn from_starts(mut starts: Vec<u64>) -> Vec<Self> {
+        starts.sort_unstable();
+        starts.dedup();
+        let segment = |ends: &[u64]| Self { times: ends[0]..ends[1], onset: if ends[0] == 0 { 0.0 } else { f64::NAN } };
+        starts.windows(2).map(segment).collect()
+    }
 }
 
 /// The annotations and the gaps of a recording.

@@ -13,7 +13,7 @@ pub use block::{Block, CompressedSize};
 pub use joined::Joined;
 pub use selected::{Renumbered, Selected};
 
-use crate::signal::Signal;
+use crate::signal::{Signal, Window};
 use crate::storage::{Ahead, Region, Wanted};
 use crate::{Array, Context, DType, Fingerprint, Result, Schema, Value, byte_len};
 
@@ -37,7 +37,7 @@ pub trait Source: Send + Sync {
     /// Tells `fingerprint` whatever decides the values.
     fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()>;
 
-    /// The source that sample `index` is made from, and its index there. The next four ask it, unless overridden.
+    /// The source that sample `index` is made from, and its index there. Those that follow ask it, unless overridden.
     fn below(&self, _index: u64) -> Option<(&dyn Source, u64)> {
         None
     }
@@ -68,6 +68,11 @@ pub trait Source: Send + Sync {
     /// that field must override this.
     fn signal(&self, index: u64, cx: &mut Context) -> Result<Option<Arc<dyn Signal>>> {
         self.below(index).map_or(Ok(None), |(source, index)| source.signal(index, cx))
+    }
+
+    /// Where sample `index` was cut out, if it is a window.
+    fn window(&self, index: u64) -> Option<Window> {
+        self.below(index).and_then(|(source, index)| source.window(index))
     }
 
     /// All of `field` as one view, if that is how it is stored.

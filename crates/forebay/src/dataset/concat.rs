@@ -51,12 +51,13 @@ pub fn concat(datasets: &[Dataset]) -> Result<Dataset> {
             opened_with: digest((lineage.opened_with, own.opened_with)),
             root: None,
         };
-        parts.push(part.source);
+        parts.push(part);
     }
     lineage.root =
         Some(Arc::new(Root::Several(datasets.iter().filter_map(|dataset| dataset.lineage.root.clone()).collect())));
     let part = |(number, dataset): (usize, &Dataset)| format!("dataset {number}:\n{}", dataset.explain());
     lineage.explanation = Some(datasets.iter().enumerate().map(part).collect::<String>().into());
-    lineage.signals = Dataset::joined_signals(datasets)?;
+    lineage.signals = Dataset::join_signals(&mut parts)?;
+    let parts = parts.into_iter().map(|part| part.source).collect();
     Ok(Dataset { source: Arc::new(Joined::new(parts, Schema::new(fields)?)), lineage })
 }

@@ -74,6 +74,13 @@ impl Dataset {
 
     #[doc(hidden)]
     pub fn filter_until(&self, conditions: &[(String, Vec<Cell>)], interrupt: Interrupt) -> Result<Self> {
+        let mut subset = self.subset(self.meeting(conditions, interrupt)?.finish()?);
+        subset.lineage.signals = self.signals_where(conditions, interrupt)?;
+        Ok(subset)
+    }
+
+    /// The indices of the samples that meet `conditions`.
+    pub(super) fn meeting(&self, conditions: &[(String, Vec<Cell>)], interrupt: Interrupt) -> Result<Gathered> {
         let schema = self.schema()?;
         let stored = |(name, cells): &(String, Vec<Cell>)| {
             let field = &schema[schema.position(name)?];
@@ -91,6 +98,6 @@ impl Dataset {
             index += 1;
             Ok(())
         })?;
-        Ok(self.subset(kept.finish()?))
+        Ok(kept)
     }
 }

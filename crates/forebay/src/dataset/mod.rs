@@ -29,7 +29,7 @@ use forebay_core::{
 };
 pub use groups::Cell;
 pub use open::{open, open_origin, open_with};
-pub use split::Shares;
+pub use split::{Shares, Together};
 
 /// One sample's fields, by name.
 pub type Sample = Vec<(String, Value)>;

@@ -61,6 +61,9 @@ fn decoded(opened: Opened, options: &Options) -> Result<(Dataset, Vec<String>)> 
     if opened.has_mixed_rates {
         dataset = dataset.map_signal(forebay_signal::Step::OneRate)?;
     }
+    if let Some(names) = opened.channel_order {
+        dataset = dataset.map_signal(forebay_signal::Step::Pick(names))?;
+    }
     if let Some(Lines { name, over, size, thickness }) = opened.lines {
         dataset = dataset.map_on(DrawLines { size, thickness }, &[name].into_iter().chain(over).collect::<Vec<_>>())?;
     }

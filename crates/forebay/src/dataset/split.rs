@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use forebay_core::random::Rng;
-use forebay_core::{Error, Result};
+use forebay_core::random::{Key, Rng};
+use forebay_core::{Error, Result, Value};
 
+use super::signal::Owners;
 use super::subset::{Gathered, Indices};
 use super::{Cell, Dataset, Interrupt};
 use crate::order::{Permutation, Purpose};
@@ -16,6 +17,17 @@ pub enum Shares {
     Fractions(Vec<f64>),
     /// Numbers of samples that add up to all.
     Counts(Vec<u64>),
+}
+
+/// Which samples land in one part.
+#[derive(Clone, Copy, Debug)]
+pub enum Together<'a> {
+    /// For recordings and their windows, those of one subject or, where that is not known, of one recording.
+    Subject,
+    /// Those that share a value of this field.
+    Field(&'a str),
+    /// None need.
+    Nothing,
 }
 
 impl Shares {
@@ -95,9 +107,37 @@ fn deal_groups(groups: Vec<Group>, classes: usize, counts: &[u64]) -> Result<Vec
 }
 
 impl Dataset {
-    /// Deals the samples out at random. With `by`, all that share a value of that field land in one part.
+    /// Deals the samples out at random. With `by`, all that share a value of that field land in one part. Without,
+    /// the recordings and windows of one subject do.
     pub fn split(&self, shares: &Shares, by: Option<&str>, seed: u64) -> Result<Vec<Self>> {
-        self.split_until(shares, (by, None), seed, &|| Ok(()))
+        self.split_until(shares, (by.map_or(Together::Subject, Together::Field), None), seed, &|| Ok(()))
+    }
+
+    /// The samples of each value of `by` or of each owner, and the number of classes among them.
+    fn groups(
+        &self,
+        (by, mut owners): (Option<&str>, Option<Owners>),
+        stratify: Option<&str>,
+        interrupt: Interrupt,
+    ) -> Result<(Vec<Group>, usize)> {
+        let (mut groups, mut classes, mut index) = (BTreeMap::<Cell, Group>::new(), BTreeMap::new(), 0);
+        let mut add = |values: &[&Value]| {
+            let key = owners.as_mut().map_or_else(|| Cell::of(values[0]), |owners| owners.of(index))?;
+            let (group, next) = (groups.entry(key).or_default(), classes.len());
+            if let Some(class) = values.last().filter(|_| stratify.is_some()) {
+                *group.classes.entry(*classes.entry(Cell::of(class)?).or_insert(next)).or_default() += 1;
+            }
+            index += 1;
+            group.indices.push(index - 1)
+        };
+        let mut fields: Vec<_> = by.into_iter().chain(stratify).collect();
+        fields.dedup();
+        match fields.is_empty() {
+            true => (0..self.len())
+                .try_for_each(|index| add(&[]).and_then(|()| if index % 4096 == 0 { interrupt() } else { Ok(()) }))?,
+            false => self.scan(&fields, interrupt, add)?,
+        }
+        Ok((groups.into_values().collect(), classes.len()))
     }
 
     /// As [`split`](Self::split). With `stratify`, each value of that field keeps its share in each part.
@@ -105,53 +145,75 @@ impl Dataset {
     pub fn split_until(
         &self,
         shares: &Shares,
-        (by, stratify): (Option<&str>, Option<&str>),
+        (together, stratify): (Together, Option<&str>),
         seed: u64,
         interrupt: Interrupt,
     ) -> Result<Vec<Self>> {
         let (counts, key) = (shares.counts(self.len())?, Purpose::Split.key(seed, 0));
-        if by.is_none() && stratify.is_none() {
-            let (permutation, mut end) = (Permutation::new(self.len(), key), 0);
-            let part = |count| {
-                end += count;
-                self.subset(Indices::Permuted(permutation.clone(), end - count..end))
-            };
-            return Ok(counts.into_iter().map(part).collect());
-        }
-        let mut fields: Vec<_> = by.into_iter().chain(stratify).collect();
-        fields.dedup();
-        let (mut groups, mut classes, mut index) = (BTreeMap::<Cell, Group>::new(), BTreeMap::new(), 0);
-        self.scan(&fields, interrupt, |values| {
-            let (group, next) = (groups.entry(Cell::of(values[0])?).or_default(), classes.len());
-            if by.and(stratify).is_some() {
-                *group
-                    .classes
-                    .entry(*classes.entry(Cell::of(values[values.len() - 1])?).or_insert(next))
-                    .or_default() += 1;
+        let grouped = match together {
+            Together::Field(by) => Some(self.groups((Some(by), None), stratify, interrupt)?),
+            Together::Subject if let Some(owners) = self.owners()? => {
+                Some(self.groups((None, Some(owners)), stratify, interrupt)?)
+                    .filter(|(groups, _)| (groups.len() as u64) < self.len())
             }
-            index += 1;
-            group.indices.push(index - 1)
-        })?;
-        let finish = |parts: Vec<Gathered>| parts.into_iter().map(|part| Ok(self.subset(part.finish()?))).collect();
-        let Some(by) = by else {
-            return finish(deal_classes(
-                groups.into_values().map(|class| class.indices.iter().collect()).collect(),
-                &counts,
-                &mut key.rng(),
-            )?);
+            _ => None,
         };
-        let mut groups: Vec<_> = groups.into_values().collect();
-        key.rng().shuffle(&mut groups);
-        let mut parts_left = counts.iter().filter(|&&count| count > 0).count();
-        if groups.len() < parts_left {
-            let groups = groups.len();
+        let Some((groups, classes)) = grouped else { return self.deal_samples(&counts, stratify, key, interrupt) };
+        let (found, wanted) = (groups.len(), counts.iter().filter(|&&count| count > 0).count());
+        let others = "To put a subject into several parts, name other groups with by=, or pass by=False for none.";
+        if found < wanted {
+            return Err(Error::usage(match together {
+                Together::Field(by) => format!("{by:?} has {found} values, too few for {wanted} parts. Ask for fewer."),
+                _ => format!("the samples are of {found} subjects or recordings, too few for {wanted} parts. {others}"),
+            }));
+        }
+        let parts = self.deal_whole((groups, stratify.map(|_| classes)), &counts, key)?;
+        if let (Together::Subject, Shares::Counts(_)) = (together, shares)
+            && !parts.iter().map(Self::len).eq(counts.iter().copied())
+        {
             return Err(Error::usage(format!(
-                "{by:?} has {groups} values, too few for {parts_left} parts. Ask for fewer."
+                "whole subjects do not make parts of the sizes {counts:?}. Pass fractions. {others}"
             )));
         }
+        Ok(parts)
+    }
+
+    fn deal_samples(
+        &self,
+        counts: &[u64],
+        stratify: Option<&str>,
+        key: Key,
+        interrupt: Interrupt,
+    ) -> Result<Vec<Self>> {
         if stratify.is_some() {
-            return finish(deal_groups(groups, classes.len(), &counts)?);
+            let classes = self.groups((stratify, None), None, interrupt)?.0;
+            let classes = classes.into_iter().map(|class| class.indices.iter().collect()).collect();
+            return self.parts(deal_classes(classes, counts, &mut key.rng())?);
         }
+        let (permutation, mut end) = (Permutation::new(self.len(), key), 0);
+        let part = |&count: &u64| {
+            end += count;
+            self.subset(Indices::Permuted(permutation.clone(), end - count..end))
+        };
+        Ok(counts.iter().map(part).collect())
+    }
+
+    fn parts(&self, parts: Vec<Gathered>) -> Result<Vec<Self>> {
+        parts.into_iter().map(|part| Ok(self.subset(part.finish()?))).collect()
+    }
+
+    /// Deals out groups, with regard to their classes if the number of those is given.
+    fn deal_whole(
+        &self,
+        (mut groups, classes): (Vec<Group>, Option<usize>),
+        counts: &[u64],
+        key: Key,
+    ) -> Result<Vec<Self>> {
+        key.rng().shuffle(&mut groups);
+        if let Some(classes) = classes {
+            return self.parts(deal_groups(groups, classes, counts)?);
+        }
+        let mut parts_left = counts.iter().filter(|&&count| count > 0).count();
         // Each part takes groups while that brings it nearer to its goal, but one at least, and leaves one for each
         // part after it.
         let (mut goal, mut dealt) = (0, 0);
@@ -168,6 +230,6 @@ impl Dataset {
             }
             Ok(self.subset(indices.finish()?))
         };
-        counts.into_iter().map(deal).collect()
+        counts.iter().copied().map(deal).collect()
     }
 }

@@ -70,7 +70,9 @@ struct Subset {
 
 impl Dataset {
     pub(super) fn subset(&self, indices: Indices) -> Self {
-        self.with(Subset { source: self.source.clone(), indices })
+        let mut subset = self.with(Subset { source: self.source.clone(), indices });
+        subset.lineage.signals = self.lineage.signals.of_subset();
+        subset
     }
 
     /// The `count` samples from `start` on, `step` apart.

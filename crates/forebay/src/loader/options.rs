@@ -98,6 +98,9 @@ impl LoaderOptions {
                 )?;
             }
         }
-        Ok(())
+        dataset.check_batches(|field| {
+            let how = self.collate.iter().find(|(name, _)| name == field).map_or(self.collate_others, |(_, how)| *how);
+            (self.batch_size > 1 && how != Collate::List).then_some(how == Collate::Pad)
+        })
     }
 }

@@ -3,6 +3,7 @@
 mod bin;
 mod brainvision;
 pub mod edf;
+mod eeglab;
 mod fif;
 mod hdf5;
 mod idx;
@@ -54,6 +55,8 @@ table! {
     Fif => fif::SPEC,
     /// BrainVision recordings.
     BrainVision => brainvision::SPEC,
+    /// EEGLAB's recordings and epochs.
+    Eeglab => eeglab::SPEC,
     /// Image files.
     Folder => FormatSpec::new(("folder", &[]), |head, _| Codec::sniff(head).is_some(), Reader::Encoded),
     /// NumPy's `.npy`.

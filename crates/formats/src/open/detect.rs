@@ -59,18 +59,18 @@ pub fn format_of(path: &Location, options: &Request) -> Result<Format> {
     let file = StoredFile::open(path, Mode::Lazy)?.region()?;
     let by_name = Format::of_extension(split_extension(path.as_os_str().as_bytes()).1);
     let by_content = match (Format::of_content(&file)?, by_name) {
-        (Some(Format::Zip), Some(Format::Npz | Format::Pt)) => by_name,
+        (Some(Format::Zip), Some(Format::Npz | Format::Pt)) | (Some(Format::Hdf5), Some(Format::Eeglab)) => by_name,
         (Some(Format::Npz), name) if name != Some(Format::Npz) && npz::is_folder(&file, name == Some(Format::Zip))? => {
             Some(Format::Zip)
         }
         (by_content, _) => by_content,
     };
-    let header = path.with_extension("vhdr");
-    let unknown = || match header.is_file() {
-        Ok(true) => {
-            Error::format(format!("this is part of a BrainVision recording. Open its header, {}.", header.display()))
-        }
-        Ok(false) => crate::parts::spec::unknown(&file),
+    let unknown = || match Location::first(["vhdr", "set"].map(|own| path.with_extension(own)), Location::is_file) {
+        Ok(Some(header)) => Error::format(format!(
+            "this is part of a BrainVision or EEGLAB recording. Open its header, {}.",
+            header.display()
+        )),
+        Ok(None) => crate::parts::spec::unknown(&file),
         Err(error) => error,
     };
     match options.format {

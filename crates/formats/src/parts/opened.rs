@@ -40,6 +40,8 @@ pub struct Opened {
     pub lines: Option<Lines>,
     /// Whether some recordings have channels that are still to be brought to one rate.
     pub has_mixed_rates: bool,
+    /// The order that saved epochs are still to be brought into, if they have the same channels in several.
+    pub channel_order: Option<Vec<String>>,
     /// Stored fields that `fields=` left out.
     pub left_out: Vec<String>,
     /// The fields whose bytes `dtype=` and `shape=` described.
@@ -90,6 +92,7 @@ impl Opened {
             encoded: Vec::new(),
             lines: None,
             has_mixed_rates: false,
+            channel_order: None,
             left_out: Vec::new(),
             described: Vec::new(),
             meanings: BTreeMap::new(),

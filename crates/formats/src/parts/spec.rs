@@ -114,7 +114,7 @@ pub fn unknown(file: &Region) -> Error {
             );
         }
         _ => {
-            let known = "an image, an archive, a tensor file, an EDF, FIF or BrainVision recording, or an HDF5, LMDB, Parquet or TFRecord file";
+            let known = "an image, an archive, a tensor file, an EDF, FIF, BrainVision or EEGLAB recording, or an HDF5, LMDB, Parquet or TFRecord file";
             let advice =
                 "If it holds headerless numbers, pass dtype= and shape=. For other EEG formats, use fb.from_mne.";
             return Error::format(format!("this is not {known}. {advice}"));

@@ -11,10 +11,15 @@ use crate::wire::gzip::{self, Checkpoints, Scanner};
 /// What reading one sample of a compressed stream takes.
 pub const INFLATING: &str = "the megabyte or more of the gzip stream around a sample is inflated into the block cache";
 
+/// Gives all that is packed in a file.
+pub type Unpack = dyn Fn(&Region) -> Result<Vec<u8>> + Send + Sync;
+
 /// The bytes of a file, as they are once inflated.
 pub struct Stream {
     pub file: StoredFile,
     checkpoints: Option<Checkpoints>,
+    /// For bytes that can only be had all at once: their number, and how.
+    packed: Option<(u64, Box<Unpack>)>,
     blocks: Blocks<Region>,
 }
 
@@ -35,12 +40,17 @@ impl Stream {
             Ok(sections)
         })?;
         let (windows, points) = sections.pop().zip(sections.pop()).ok_or_else(index_cache::unsound)?;
-        Ok((Self { file, checkpoints: Checkpoints::new(points, windows), blocks: Blocks::default() }, sections))
+        Ok((Self { checkpoints: Checkpoints::new(points, windows), ..Self::plain(file) }, sections))
     }
 
     /// A file that is known not to be compressed as a whole.
     pub fn plain(file: StoredFile) -> Self {
-        Self { file, checkpoints: None, blocks: Blocks::default() }
+        Self { file, checkpoints: None, packed: None, blocks: Blocks::default() }
+    }
+
+    /// The `size` bytes that `unpack` gives, as one block.
+    pub fn packed(file: StoredFile, size: u64, unpack: Box<Unpack>) -> Self {
+        Self { packed: Some((size, unpack)), ..Self::plain(file) }
     }
 
     pub fn size(&self) -> u64 {
@@ -48,7 +58,10 @@ impl Stream {
     }
 
     pub fn compressed(&self) -> CompressedSize {
-        let Some(Checkpoints { spans, .. }) = &self.checkpoints else { return CompressedSize::default() };
+        let Some(Checkpoints { spans, .. }) = &self.checkpoints else {
+            let bytes = self.packed.as_ref().map_or(0, |(size, _)| *size);
+            return CompressedSize { bytes, widest: bytes };
+        };
         let widest = (0..spans.parts()).map(|span| spans.length(span)).max();
         CompressedSize { bytes: spans.total(), widest: widest.unwrap_or(0) }
     }
@@ -79,6 +92,11 @@ impl Stream {
         cx: &mut Context,
         work: impl FnOnce(&Region, u64, &mut Context) -> Result<T>,
     ) -> Result<T> {
+        if let Some((size, unpack)) = &self.packed {
+            self.file.note(cx)?;
+            let all = self.blocks.get(0, cx, |_| Ok((Region::passing(unpack(&self.file.for_scanning()?)?), *size)))?;
+            return work(&all, offset, cx);
+        }
         let Some(checkpoints) = self.checkpoints.as_ref().filter(|_| len > 0) else {
             return self.file.with(cx, |file, cx| work(file, if len > 0 { offset } else { 0 }, cx));
         };

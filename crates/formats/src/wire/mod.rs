@@ -1,6 +1,7 @@
 //! Small parsers that know no format.
 
 pub mod gzip;
+pub mod hdf5;
 pub mod literal;
 pub mod names;
 pub mod nesting;

@@ -7,11 +7,12 @@ mod welch;
 use std::ops::Range;
 use std::sync::Arc;
 
-use forebay_core::signal::{Floats, Rows, Signal};
+use forebay_core::signal::{Floats, Rows, Signal, Whole};
 use forebay_core::{Context, Error, Result, limits};
 
-use crate::reading::{len, stretches, with_rows};
-use crate::{Prepared, Step};
+use crate::reading::with_rows;
+use crate::spans::{Span, clean, len, union, within};
+use crate::{Excerpt, Prepared, Step};
 
 /// What is measured.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +51,9 @@ pub struct Session<'a> {
     pub channels: &'a [usize],
 }
 
+/// A clean stretch that is filtered by itself, and the parts of it that are measured.
+type Stretch = (Arc<dyn Signal>, Vec<Span>);
+
 impl Biomarkers {
     /// `welch_seconds` is the length of a segment, and `dfa_seconds` those of the shortest and the longest window.
     pub fn new(wanted: Vec<Biomarker>, bands: &[Band], welch_seconds: f64, dfa_seconds: (f64, f64)) -> Result<Self> {
@@ -59,11 +63,33 @@ impl Biomarkers {
         Ok(Self { wanted, bands, welch_seconds, dfa_seconds, plans: welch::Plans::default() })
     }
 
-    fn in_band(&self, band: usize, signal: &Arc<dyn Signal>, cx: &mut Context) -> Result<Arc<dyn Signal>> {
-        self.bands[band].1.as_ref().map_or_else(|| Ok(signal.clone()), |filter| filter.apply(signal.clone(), cx))
+    /// What is clean of `signals`, filtered to the band. Windows are filtered with what lies around them, since the
+    /// ends of each would otherwise count for much of it.
+    fn in_band(&self, band: usize, signals: &[Arc<dyn Signal>], cx: &mut Context) -> Result<Vec<Stretch>> {
+        let (band, filter) = &self.bands[band];
+        let is_same = |whole: &Whole| !whole.is_shifted || band.is_some_and(|(low, _)| low > 0.0);
+        let place = |signal: &Arc<dyn Signal>| {
+            signal.whole().filter(is_same).map(|whole| (whole.signal, whole.start..whole.start + signal.axes().n_times))
+        };
+        let sources = match signals.iter().map(place).collect::<Option<Vec<_>>>() {
+            Some(places) => vec![(places[0].0.clone(), union(places.into_iter().map(|(_, times)| times)))],
+            None => signals.iter().map(|signal| (signal.clone(), union(Some(0..signal.axes().n_times)))).collect(),
+        };
+        let mut found = Vec::new();
+        for (source, wanted) in sources {
+            for times in clean(&*source, cx)? {
+                let parts: Vec<_> =
+                    within(&wanted, &times).map(|part| part.start - times.start..part.end - times.start).collect();
+                if !parts.is_empty() {
+                    let own = Excerpt::of(&source, times, None);
+                    found.push((filter.as_ref().map_or(Ok(own.clone()), |filter| filter.apply(own, cx))?, parts));
+                }
+            }
+        }
+        Ok(found)
     }
 
-    /// All of `channels`, filtered to the band of that number, row after row.
+    /// The clean samples of `channels`, filtered to the band of that number, row after row.
     pub fn filtered(
         &self,
         band: usize,
@@ -71,13 +97,17 @@ impl Biomarkers {
         channels: &[usize],
         cx: &mut Context,
     ) -> Result<Vec<f64>> {
-        let (signal, times) = (self.in_band(band, signal, cx)?, signal.axes().n_times);
+        let stretches = self.in_band(band, std::slice::from_ref(signal), cx)?;
+        let times: usize = stretches.iter().flat_map(|(_, parts)| parts).map(len).sum();
         // With the Fourier transform that a row's envelope takes.
-        limits::check_room(times.saturating_mul(8 * channels.len() as u64 + 128))?;
-        let mut values = vec![0.0; channels.len() * times as usize];
-        let mut rows = Rows::new(Floats::Double(&mut values), times as usize);
-        for piece in signal.axes().pieces(0..times) {
-            signal.read(channels, piece.clone(), rows.from(0, piece.start as usize), cx)?;
+        limits::check_room((times as u64).saturating_mul(8 * channels.len() as u64 + 128))?;
+        let (mut values, mut done) = (vec![0.0; channels.len() * times], 0);
+        let mut rows = Rows::new(Floats::Double(&mut values), times);
+        for (stretch, parts) in stretches {
+            for piece in parts.into_iter().flat_map(|part| stretch.axes().pieces(part)) {
+                stretch.read(channels, piece.clone(), rows.from(0, done), cx)?;
+                done += len(&piece);
+            }
         }
         Ok(values)
     }
@@ -96,15 +126,18 @@ impl Biomarkers {
             is_spectral.then(|| welch::Spectra::new(&self.plans, self.welch_seconds, sfreq, width)).transpose()?;
         let bins = |(band, _): &(Band, _)| spectra.as_ref().map_or(Ok(0..0), |spectra| spectra.bins(*band));
         let bins = self.bands.iter().map(bins).collect::<Result<Vec<_>>>()?;
-        let is_unfit = scan_channels(session, spectra.as_mut(), cx)?;
+        let mut values = vec![f64::NAN; self.wanted.len() * self.bands.len() * width];
+        let Some(is_unfit) = scan_channels(session, spectra.as_mut(), cx)? else {
+            cx.warn("all of it is annotated as bad, so its values are NaN.".to_owned());
+            return Ok((values, vec![false; width]));
+        };
         if spectra.as_ref().is_some_and(welch::Spectra::is_empty) {
             cx.warn(format!(
-                "it is shorter than welch_seconds={}, so what needs its spectrum is NaN.",
+                "what is clean of it is shorter than welch_seconds={}, so what needs its spectrum is NaN.",
                 self.welch_seconds
             ));
         }
 
-        let mut values = vec![f64::NAN; self.wanted.len() * self.bands.len() * width];
         let mut hilbert = envelope::Hilbert::default();
         for (band, bins) in bins.into_iter().enumerate() {
             let mut amplitudes = wants(Amplitude).then(|| vec![(0.0, 0); width]);
@@ -112,8 +145,11 @@ impl Biomarkers {
                 wants(Dfa).then(|| dfa::Fluctuations::new(self.dfa_seconds, sfreq, width)).transpose()?;
             if wants(Amplitude) || wants(Dfa) {
                 let is_raw = self.bands[band].0.is_none();
-                self.each_row(band, session, cx, |channel, row| {
-                    let mut fluctuate = |row: &[f64]| fluctuations.iter_mut().for_each(|own| own.add(channel, row));
+                self.each_row(band, session, cx, |channel, row, parts| {
+                    let parts = || parts.iter().map(|part| part.start as usize..part.end as usize);
+                    let mut fluctuate = |row: &[f64]| {
+                        fluctuations.iter_mut().for_each(|own| parts().for_each(|part| own.add(channel, &row[part])));
+                    };
                     if is_raw {
                         fluctuate(row);
                     }
@@ -124,7 +160,9 @@ impl Biomarkers {
                         fluctuate(row);
                     }
                     if let Some((sum, count)) = amplitudes.as_mut().map(|all| &mut all[channel]) {
-                        (*sum, *count) = (*sum + row.iter().sum::<f64>(), *count + row.len());
+                        for part in parts() {
+                            (*count, *sum) = (*count + part.len(), *sum + row[part].iter().sum::<f64>());
+                        }
                     }
                 })?;
             }
@@ -146,39 +184,43 @@ impl Biomarkers {
         Ok((values, is_unfit))
     }
 
-    /// Gives `work` each whole stretch of each channel in turn, filtered to the band.
+    /// Gives `work` each stretch of each channel in turn, filtered to the band, and the parts of it that count.
     fn each_row(
         &self,
         band: usize,
         session: &Session,
         cx: &mut Context,
-        mut work: impl FnMut(usize, &mut [f64]),
+        mut work: impl FnMut(usize, &mut [f64], &[Span]),
     ) -> Result<()> {
-        for signal in session.signals {
-            let signal = self.in_band(band, signal, cx)?;
-            for stretch in stretches(&*signal, cx)? {
-                let together = ((1 << 19) / len(&stretch)).max(1);
-                for (group, channels) in session.channels.chunks(together).enumerate() {
-                    with_rows((&*signal, channels), stretch.clone(), cx, |rows, _| {
-                        let rows = rows.chunks_exact_mut(len(&stretch)).enumerate();
-                        rows.for_each(|(row, values)| work(group * together + row, values));
-                        Ok(())
-                    })?;
-                }
+        for (stretch, parts) in self.in_band(band, session.signals, cx)? {
+            let times = 0..stretch.axes().n_times;
+            let together = ((1 << 19) / len(&times)).max(1);
+            for (group, channels) in session.channels.chunks(together).enumerate() {
+                with_rows((&*stretch, channels), times.clone(), cx, |rows, _| {
+                    let rows = rows.chunks_exact_mut(len(&times)).enumerate();
+                    rows.for_each(|(row, values)| work(group * together + row, values, &parts));
+                    Ok(())
+                })?;
             }
         }
         Ok(())
     }
 }
 
-/// Reads all once, piece by piece, for the spectra. Returns which channels are flat or not finite.
-fn scan_channels(session: &Session, mut spectra: Option<&mut welch::Spectra>, cx: &mut Context) -> Result<Vec<bool>> {
+/// Reads what is clean once, piece by piece, for the spectra. Returns which channels are flat or not finite, unless
+/// nothing is clean.
+fn scan_channels(
+    session: &Session,
+    mut spectra: Option<&mut welch::Spectra>,
+    cx: &mut Context,
+) -> Result<Option<Vec<bool>>> {
     let width = session.channels.len();
-    let (mut varies, mut is_finite) = (vec![false; width], vec![true; width]);
+    let (mut varies, mut is_finite, mut has_clean) = (vec![false; width], vec![true; width], false);
     let (size, hop) = spectra.as_ref().map_or((1, 1), |spectra| spectra.segment());
     let step = ((1 << 16) / width.max(1) / hop).max(8) * hop;
     for signal in session.signals {
-        for Range { start, end } in stretches(&**signal, cx)? {
+        for Range { start, end } in clean(&**signal, cx)? {
+            has_clean = true;
             for from in (start..end).step_by(step) {
                 let piece = from..end.min(from + (step + size - hop).max(step + 1) as u64);
                 with_rows((&**signal, session.channels), piece.clone(), cx, |rows, _| {
@@ -192,5 +234,5 @@ fn scan_channels(session: &Session, mut spectra: Option<&mut welch::Spectra>, cx
             }
         }
     }
-    Ok(varies.into_iter().zip(is_finite).map(|(varies, is_finite)| !(varies && is_finite)).collect())
+    Ok(has_clean.then(|| varies.into_iter().zip(is_finite).map(|(varies, is_finite)| !(varies && is_finite)).collect()))
 }

@@ -9,7 +9,8 @@ use realfft::num_complex::Complex64;
 use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
 
 use crate::memo::{Memo, Memoized};
-use crate::reading::{common, len, stretches, with_margins};
+use crate::reading::with_margins;
+use crate::spans::{common, len, stretches};
 
 /// Symmetric taps, an odd number of them.
 pub struct Fir {

@@ -2,19 +2,24 @@
 
 mod design;
 mod filter;
+mod interpolate;
+mod mix;
 mod moving;
 mod one_rate;
 mod pick;
 mod pointwise;
 mod reference;
 mod resample;
+mod set_channels;
 mod standardize;
 
 use std::sync::Arc;
 
-use forebay_core::signal::{Channel, Signal};
+use forebay_core::signal::{Channel, ChannelKind, Signal, Whole};
 use forebay_core::{Context, Error, Result};
+pub use set_channels::{Montage, SetChannels, standard_positions};
 
+use crate::Excerpt;
 use crate::memo::Memo;
 
 /// A step on signals. All leave the values of trigger channels alone.
@@ -23,6 +28,16 @@ use crate::memo::Memo;
 pub enum Step {
     /// Only these channels, in this order and under these names. `Fp1` also finds `EEG FP1-REF`.
     Pick(Vec<String>),
+    /// The same, but a channel that is not there is zeros, and is marked as bad.
+    PickOrZeros(Vec<String>),
+    /// Only the channels of these types.
+    PickTypes(Vec<ChannelKind>),
+    /// Changes what is known of the channels, and no value.
+    SetChannels(SetChannels),
+    /// Replaces the bad EEG channels by spherical splines through the good ones, as MNE does.
+    Interpolate,
+    /// Replaces the channels in these pairs by the first of each less the second.
+    Bipolar(Vec<(String, String)>),
     /// Subtracts from each good EEG channel the mean of these channels or, if none is named, of them all.
     Reference(Vec<String>),
     /// MNE's default zero-phase FIR filter, which passes from the first frequency to the second, in hertz.
@@ -57,7 +72,14 @@ impl Step {
         let positive = |value: f64| value > 0.0 && value.is_finite();
         let distinct = |names: &[String]| (1..names.len()).all(|i| !names[..i].contains(&names[i]));
         let (is_fine, rule) = match self {
-            Self::Pick(names) => (!names.is_empty() && distinct(names), "Pick takes one or more different channels"),
+            Self::Pick(names) | Self::PickOrZeros(names) => {
+                (!names.is_empty() && distinct(names), "Pick takes one or more different channels")
+            }
+            Self::PickTypes(kinds) => (!kinds.is_empty(), "Pick takes one or more types"),
+            Self::Bipolar(pairs) => (
+                !pairs.is_empty() && distinct(&pairs.iter().map(|(a, b)| format!("{a}-{b}")).collect::<Vec<_>>()),
+                "Bipolar takes one or more different pairs",
+            ),
             Self::Reference(names) => (distinct(names), "Reference takes different channels"),
             &Self::Filter(low, high) => (
                 low.or(high).is_some()
@@ -76,7 +98,7 @@ impl Step {
                 positive(factor) && factor <= 1.0 && positive(eps),
                 "MovingStandardize takes a factor above 0 and up to 1, and a positive eps",
             ),
-            Self::Standardize | Self::OneRate => (true, ""),
+            Self::SetChannels(_) | Self::Interpolate | Self::Standardize | Self::OneRate => (true, ""),
         };
         if is_fine { Ok(()) } else { Err(Error::usage(format!("{rule}, not {self:?}."))) }
     }
@@ -86,7 +108,8 @@ impl Step {
 pub struct Prepared {
     /// The step.
     pub step: Step,
-    choices: Memo<Arc<[Channel]>, pick::Choice>,
+    mixes: Memo<Arc<[Channel]>, mix::Mix>,
+    references: Memo<Arc<[Channel]>, reference::Reference>,
     filters: Memo<f64, Arc<filter::Fir>>,
     kernels: Memo<u64, Arc<resample::Kernel>>,
 }
@@ -95,13 +118,22 @@ impl Prepared {
     /// Checks `step`.
     pub fn new(step: Step) -> Result<Self> {
         step.check()?;
-        Ok(Self { step, choices: Memo::default(), filters: Memo::default(), kernels: Memo::default() })
+        Ok(Self {
+            step,
+            mixes: Memo::default(),
+            references: Memo::default(),
+            filters: Memo::default(),
+            kernels: Memo::default(),
+        })
     }
 
     /// The signal that the step makes of `source`. No sample is read yet.
     pub fn apply(&self, source: Arc<dyn Signal>, cx: &mut Context) -> Result<Arc<dyn Signal>> {
         let axes = source.axes();
-        let choice = |names| self.choices.get(&axes.channels, || pick::Choice::of(names, &axes.channels));
+        let mixed = |make: &dyn Fn(&[Channel]) -> Result<mix::Mix>| {
+            let mix = self.mixes.get(&axes.channels, || make(&axes.channels))?;
+            Ok::<_, Error>(Arc::new(mix::Mixed::new(mix, source.clone())))
+        };
         let rate = || match axes.sfreq {
             sfreq if sfreq.is_nan() => Err(Error::usage(format!(
                 "{:?} needs the rate, which plain arrays lack, and which is lost when a callable changes the length. \
@@ -115,9 +147,17 @@ impl Prepared {
             self.filters.get(&sfreq, || design(sfreq).map(|taps| Arc::new(filter::Fir::new(taps))))
         };
         Ok(match &self.step {
-            Step::Pick(names) => Arc::new(pick::Picked::new(choice(names)?, source)),
-            Step::Reference(names) if names.is_empty() => Arc::new(reference::Referenced::to_average(source)?),
-            Step::Reference(names) => Arc::new(reference::Referenced { from: choice(names)?.positions, source }),
+            Step::Pick(names) => mixed(&|channels| pick::by_name(names, channels, false))?,
+            Step::PickOrZeros(names) => mixed(&|channels| pick::by_name(names, channels, true))?,
+            Step::PickTypes(kinds) => mixed(&|channels| pick::by_kind(kinds, channels))?,
+            Step::SetChannels(changes) => mixed(&|channels| changes.mix(channels))?,
+            Step::Interpolate => mixed(&interpolate::mix)?,
+            Step::Bipolar(pairs) => mixed(&|channels| pick::bipolar(pairs, channels))?,
+            Step::Reference(names) => {
+                let reference =
+                    self.references.get(&axes.channels, || reference::Reference::of(names, &axes.channels))?;
+                Arc::new(reference::Referenced::new(reference, source))
+            }
             &Step::Filter(low, high) => {
                 Arc::new(filter::Filtered::new(fir(&|sfreq| design::band_pass(low, high, sfreq))?, source))
             }
@@ -134,5 +174,20 @@ impl Prepared {
             }
             Step::OneRate => one_rate::OneRate::of(source),
         })
+    }
+
+    /// As [`apply`](Self::apply). A window also stays a part of its [`Whole`], if the step is the same before and after
+    /// cutting.
+    pub fn apply_with_whole(&self, source: &Arc<dyn Signal>, cx: &mut Context) -> Result<Arc<dyn Signal>> {
+        use Step::{Bipolar, Clip, Interpolate, Pick, PickOrZeros, PickTypes, Reference, Scale, SetChannels};
+        let commutes = |whole: &Whole| match self.step {
+            Pick(_) | PickOrZeros(_) | PickTypes(_) | SetChannels(_) | Interpolate | Bipolar(_) => true,
+            Reference(_) | Scale(_) => true,
+            Clip(..) => !whole.is_shifted,
+            _ => false,
+        };
+        let result = self.apply(source.clone(), cx)?;
+        let Some(whole) = source.whole().filter(commutes) else { return Ok(result) };
+        Ok(Excerpt::within(&result, Whole { signal: self.apply(whole.signal, cx)?, ..whole }))
     }
 }

@@ -8,7 +8,8 @@ use forebay_core::{Context, Result};
 
 use super::standardize::Moments;
 use crate::memo::Memoized;
-use crate::reading::{len, with_rows};
+use crate::reading::with_rows;
+use crate::spans::len;
 
 /// The samples between noted states. Each takes 24 bytes a channel.
 const SPACING: u64 = 4096;

@@ -12,7 +12,8 @@ use forebay_core::{CompressedSize, Context, Result, limits};
 use realfft::RealFftPlanner;
 use realfft::num_complex::Complex64;
 
-use crate::reading::{len, with_rows};
+use crate::reading::with_rows;
+use crate::spans::len;
 
 pub struct OneRate {
     source: Arc<dyn Signal>,

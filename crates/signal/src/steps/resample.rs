@@ -12,7 +12,8 @@ use multiversion::multiversion;
 
 use super::design::sinc;
 use crate::memo::Memo;
-use crate::reading::{common, len, with_floats, with_margins};
+use crate::reading::{with_floats, with_margins};
+use crate::spans::{common, len};
 
 /// The filter reaches this many samples of the lower rate to each side.
 const REACH: u64 = 10;

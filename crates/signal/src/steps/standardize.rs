@@ -7,7 +7,8 @@ use forebay_core::signal::{Axes, Rows, Signal};
 use forebay_core::{Context, Result};
 
 use crate::memo::Memoized;
-use crate::reading::{len, read_changed, with_rows};
+use crate::reading::{read_changed, with_rows};
+use crate::spans::len;
 
 /// The mean of some values, and their spread about it.
 #[derive(Clone, Copy, Default)]

@@ -1,19 +1,16 @@
 //! Windows in the trials that annotations mark, placed as braindecode places them.
 
-use std::collections::BTreeSet;
-
-use forebay_core::signal::{Annotation, Signal};
+use forebay_core::signal::Annotation;
 use forebay_core::{Context, Error, Result};
 
-use super::{Cut, Cutter};
-use crate::reading::{common, len};
+use super::{Cut, Cutter, Labels};
+use crate::spans::{Span, common, len, within};
 
 /// Which annotations mark trials, and how far those reach. Start from the default and set what is needed.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Events {
-    /// The label of each text. By default all texts count, and are numbered as they first occur, recording by
-    /// recording and sorted within one.
+    /// The label of each text. By default all texts count, and are numbered in sorted order.
     pub labels: Option<Vec<(String, i64)>>,
     /// From the start of an annotation to that of its trial.
     pub start_offset: f64,
@@ -23,27 +20,22 @@ pub struct Events {
     pub keep_overlapping: bool,
 }
 
-fn is_event(note: &&Annotation) -> bool {
+pub(super) fn is_event(note: &Annotation) -> bool {
     !note.starts_with("bad") && !note.starts_with("edge")
-}
-
-/// The texts of the annotations that can mark trials.
-pub fn event_texts(signal: &dyn Signal, cx: &mut Context) -> Result<BTreeSet<String>> {
-    Ok(signal.annotations(cx)?.iter().filter(is_event).map(|note| note.description.clone()).collect())
 }
 
 impl Cutter<'_> {
     pub(super) fn cut_trials(
         &self,
-        signal: &dyn Signal,
         events: &Events,
-        label: impl Fn(&str) -> Option<i64>,
+        (labels, stretches): (&Labels, &[Span]),
+        cut: &mut Cut,
         cx: &mut Context,
-    ) -> Result<Cut> {
-        let (sfreq, n_times, segments) = (signal.axes().sfreq, signal.axes().n_times, signal.segments(cx)?);
-        let (mut cut, mut size, mut last_start) = (Cut::default(), self.size, None);
-        let notes = signal.annotations(cx)?.iter().filter(is_event);
-        for (note, label) in notes.filter_map(|note| Some((note, label(&note.description)?))) {
+    ) -> Result<()> {
+        let (signal, mut size, mut last_start) = (cut.signal.clone(), self.size, None);
+        let (sfreq, n_times) = (signal.axes().sfreq, signal.axes().n_times);
+        let notes = signal.annotations(cx)?.iter().filter(|note| is_event(note));
+        for (note, &label) in notes.filter_map(|note| Some((note, labels.get(&note.description)?))) {
             let refused =
                 |why: String| Error::usage(format!("the trial of {:?} at {} s {why}", note.description, note.onset));
             let onset = (note.onset * sfreq).round_ties_even() as i64;
@@ -65,10 +57,12 @@ impl Cutter<'_> {
             let (trial, own) = (start as u64..stop as u64, onset as u64..end.max(onset + 1) as u64);
             let (size, earlier) = (*size.get_or_insert(len(&trial) as u64), cut.runs.len());
             // What lies beyond a gap belongs to the trial only if the event lasts until then.
-            let touched =
-                segments.iter().filter(|segment| segments.len() == 1 || common(&segment.times, &own).is_some());
+            let is_touched = |times: &Span| {
+                let stretch = &stretches[stretches.partition_point(|stretch| stretch.end <= times.start)];
+                stretches.len() == 1 || common(stretch, &own).is_some()
+            };
             if self.size.is_some() || len(&trial) as u64 == size {
-                for times in touched.filter_map(|segment| common(&segment.times, &trial)) {
+                for times in within(stretches, &trial).filter(is_touched) {
                     self.fill(times, (size, label), &mut cut.runs);
                 }
             }
@@ -82,6 +76,6 @@ impl Cutter<'_> {
             }
             last_start = Some(last.start + (last.count - 1) * self.stride);
         }
-        Ok(cut)
+        Ok(())
     }
 }

@@ -39,6 +39,8 @@ impl Dataset {
         // Every recording is tried, so that one which the step does not fit is named now. Windows are all alike.
         let are_recordings = before.is_signal && matches!(self.lineage.signals, Signals::Recordings);
         let (mut after, mut compressed) = (None::<Field>, CompressedSize::default());
+        // What a step names and a recording may lack must be in one of them at least.
+        let mut unknown = None::<Vec<&str>>;
         for index in 0..if are_recordings { self.len() } else { self.len().min(1) } {
             let mut result = || {
                 let known = before.is_signal.then(|| self.source.signal(index, cx)).transpose()?.flatten();
@@ -48,6 +50,12 @@ impl Dataset {
                     Some(known) if known.axes().shape() == shape => known,
                     known => in_memory(Array::filled(DType::F32, &[0], |_| Ok(()))?, shape, known, cx)?,
                 };
+                if let Step::SetChannels(changes) = &step.step
+                    && unknown.as_ref().is_none_or(|names| !names.is_empty())
+                {
+                    let lacking = changes.lacking(&example.axes().channels)?;
+                    unknown.get_or_insert_with(|| lacking.clone()).retain(|name| lacking.contains(name));
+                }
                 step.apply(example, cx)
             };
             let result =
@@ -55,6 +63,11 @@ impl Dataset {
             let own = Field::array(&before.name, DType::F32, &result.axes().shape());
             after.get_or_insert_with(|| own.clone()).widen(&own);
             compressed = compressed.then(result.compressed(&result.axes().all()));
+        }
+        if let Some(names) = unknown.filter(|names| !names.is_empty()) {
+            let message =
+                format!("no recording has the channels {names:?}. See ds.recordings[0].channels for the names.");
+            return Err(Error::new(ErrorKind::Field, message));
         }
         let mut after = after.unwrap_or_else(|| Field::varying(&before.name, DType::F32, vec![None; 2]));
         if !are_recordings {
@@ -99,7 +112,7 @@ fn in_memory(
     known: Option<Arc<dyn Signal>>,
     cx: &mut Context,
 ) -> Result<Arc<dyn Signal>> {
-    let unnamed = || vec![Channel { name: String::new(), kind: ChannelKind::Eeg, is_bad: false }; count].into();
+    let unnamed = || vec![Channel::new("", ChannelKind::EEG); count].into();
     let channels = known.as_ref().map(|known| known.axes().channels.clone()).filter(|channels| channels.len() == count);
     let mut axes = Axes { channels: channels.unwrap_or_else(unnamed), sfreq: f64::NAN, n_times: times as u64 };
     let mut timeline = Timeline::default();
@@ -151,6 +164,6 @@ impl forebay_core::Step for SignalMap {
     }
 
     fn over_signal(&self, signal: &Arc<dyn Signal>, cx: &mut Context) -> Result<Option<Arc<dyn Signal>>> {
-        self.step.apply(signal.clone(), cx).map(Some)
+        self.step.apply_with_whole(signal, cx).map(Some)
     }
 }

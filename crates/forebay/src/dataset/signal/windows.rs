@@ -1,102 +1,22 @@
 //! Windows of recordings as samples.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use forebay_core::signal::{Signal, Trace};
+use forebay_core::signal::{Signal, Trace, Window};
 use forebay_core::{
     Block, CompressedSize, Context, DType, Error, Field, Fingerprint, Output, Renumbered, Result, Schema, Source,
-    Spans, listed, parallel,
+    Spans, parallel,
 };
-use forebay_signal::{Cut, Cutter, Excerpt, Run, Windows, check_alike, event_texts};
+use forebay_signal::{Cut, Cutter, Excerpt, Labels, Run, Windows, check_alike};
 
-use super::{Dataset, Signals, no_recordings, signal_field};
+use super::passes::Passes;
+use super::{CutFrom, Dataset, Signals, no_recordings, signal_field};
 use crate::dataset::{CacheOptions, Interrupt, Root};
 
-/// The integers that each window has after its signal. Only those at events have the last.
+/// The integers that each window has after its signal. Only labelled ones have the last.
 const OWN_FIELDS: [&str; 4] = ["recording", "start", "stop", "label"];
-
-/// Passes over the recordings of a dataset, side by side.
-struct Passes<'a> {
-    recordings: &'a Dataset,
-    interrupt: Interrupt<'a>,
-    warnings: Vec<String>,
-}
-
-impl Passes<'_> {
-    /// Does `work` for each recording, and hears an interrupt after every `step` of them.
-    fn each<T: Send>(&mut self, step: usize, work: impl Fn(usize, &mut Context) -> Result<T> + Sync) -> Result<Vec<T>> {
-        let (recordings, mut results) = (self.recordings, Vec::new());
-        for start in (0..recordings.len() as usize).step_by(step) {
-            let one = |index| {
-                let mut cx = Context::default();
-                let result =
-                    cx.vouched(|cx| work(index, cx)).map_err(|error| recordings.in_recording(error, index as u64))?;
-                Ok((result, cx.warnings))
-            };
-            for (result, warnings) in parallel::map(start..(recordings.len() as usize).min(start + step), one)? {
-                results.push(result);
-                self.warnings
-                    .extend(warnings.into_iter().take(8usize.saturating_sub(self.warnings.len())).map(Into::into));
-            }
-            (self.interrupt)()?;
-        }
-        Ok(results)
-    }
-
-    fn name(&self, recording: usize) -> String {
-        let path = self.recordings.source.origin(recording as u64);
-        path.map_or(format!("recording {recording}"), |path| path.display().to_string())
-    }
-
-    /// Warns that some recordings are as `what` says.
-    fn warn_of(&mut self, recordings: impl Iterator<Item = usize>, what: &str) {
-        let names: Vec<_> = recordings.map(|recording| self.name(recording)).collect();
-        if !names.is_empty() {
-            let (count, all) = (names.len(), self.recordings.len());
-            self.warnings.push(format!("{count} of the {all} recordings {what}: {}.", listed(names, 3)));
-        }
-    }
-
-    /// The label of each text that marks a trial.
-    fn labels(&mut self, signals: &[Arc<dyn Signal>], given: Option<&[(String, i64)]>) -> Result<Vec<(String, i64)>> {
-        let texts = self.each(4 * parallel::cores(), |recording, cx| event_texts(&*signals[recording], cx))?;
-        let mut known = BTreeSet::new();
-        let found: Vec<_> = texts.iter().flatten().filter(|&text| known.insert(text)).cloned().zip(0..).collect();
-        let labels = given.map_or(found, <[_]>::to_vec);
-        let quoted = |texts: &mut dyn Iterator<Item = &String>| listed(texts.map(|text| format!("{text:?}")), 20);
-        let (absent, present) = (
-            quoted(&mut labels.iter().map(|(text, _)| text).filter(|text| !known.contains(text))),
-            quoted(&mut known.iter().copied()),
-        );
-        if signals.is_empty() {
-            return Ok(labels);
-        }
-        if known.is_empty() {
-            let message = "no recording has an annotation that marks an event. Those that begin with \"bad\" or \"edge\" do not, \
-                           and trigger channels are not looked at. Use windows(), or annotate them.";
-            return Err(self.recordings.in_recording(Error::usage(message), 0));
-        }
-        if labels.iter().all(|(text, _)| !known.contains(text)) {
-            return Err(Error::usage(format!("no recording has any of the events [{absent}]. Choose from {present}.")));
-        }
-        if !absent.is_empty() {
-            self.warnings.push(format!("No recording has the events {absent}. There are {present}."));
-        }
-        let lacks = |&recording: &usize| labels.iter().all(|(text, _)| !texts[recording].contains(text));
-        self.warn_of((0..signals.len()).filter(lacks), "have none of the events");
-        Ok(labels)
-    }
-}
-
-/// The name of each label, if the labels are 0, 1 and so on. Texts that share one are joined.
-fn classes(labels: &[(String, i64)]) -> Option<Arc<[String]>> {
-    let mut texts = BTreeMap::<i64, Vec<&str>>::new();
-    labels.iter().for_each(|(text, label)| texts.entry(*label).or_default().push(text));
-    texts.keys().copied().eq(0..texts.len() as i64).then(|| texts.values().map(|texts| texts.join("|")).collect())
-}
 
 impl Dataset {
     /// Cuts the recordings into windows. Also returns warnings, such as of recordings that are too short.
@@ -115,15 +35,14 @@ impl Dataset {
         let mut passes = Passes { recordings: self, interrupt, warnings: Vec::new() };
         let signals =
             passes.each(1024, |recording, cx| self.source.signal(recording as u64, cx)?.ok_or_else(no_recordings))?;
-        let first = signals.first().map(|first| (first.axes(), passes.name(0)));
+        let first = signals.first().map(|first| (first.axes(), self.name_of(0)));
         for ((signal, recording), (axes, name)) in signals.iter().zip(0..).zip(first.iter().cycle()) {
             check_alike(signal.axes(), (axes, name)).map_err(|error| self.in_recording(error, recording))?;
         }
         // Without a recording there is no rate, and any that is high enough checks the arguments.
         let cutter = Cutter::new(windows, first.as_ref().map_or(1e6, |(axes, _)| axes.sfreq))?;
-        let labels =
-            windows.events.as_ref().map(|events| passes.labels(&signals, events.labels.as_deref())).transpose()?;
-        if let (None, Some(size)) = (&labels, cutter.size) {
+        let labelling = passes.labelling(&signals, (windows, &cutter))?;
+        if let (None, Some(size)) = (&windows.events, cutter.size) {
             if let Some(longest) =
                 signals.iter().map(|signal| signal.axes().n_times).max().filter(|&longest| longest < size)
             {
@@ -135,26 +54,33 @@ impl Dataset {
             let is_short = |&recording: &usize| signals[recording].axes().n_times < size;
             passes.warn_of((0..signals.len()).filter(is_short), "are shorter than a window, and give none");
         }
-        let label_of: HashMap<_, _> = labels.iter().flatten().map(|(text, label)| (text.as_str(), *label)).collect();
-        let step = parallel::cores() * if windows.reject.is_some() { 2 } else { 64 };
-        let cuts = passes
-            .each(step, |recording, cx| cutter.cut(&*signals[recording], |text| label_of.get(text).copied(), cx))?;
+        let (none, step) = (Labels::new(), parallel::cores() * if windows.reject.is_some() { 2 } else { 64 });
+        let labels = labelling.as_ref().map_or(&none, |labelling| &labelling.labels);
+        let cuts = passes.each(step, |recording, cx| cutter.cut(&signals[recording], labels, cx))?;
         let dropped: u64 = cuts.iter().map(|cut| cut.dropped_trials).sum();
+        let why = match windows.epochs {
+            Some(_) => "their epoch would reach over an end, a gap or a join",
+            None => "a gap cuts them or, without size=, because their length is not that of the recording's first",
+        };
+        let those = |test: fn(&Cut) -> bool| {
+            (0..cuts.len()).filter(|&recording| test(&cuts[recording])).collect::<Vec<_>>().into_iter()
+        };
         passes.warn_of(
-            (0..cuts.len()).filter(|&recording| cuts[recording].dropped_trials > 0),
-            &format!(
-                "have trials, {dropped} in all, that are left out because a gap cuts them or, without size=, because their \
-                 length is not that of the recording's first"
-            ),
+            those(|cut| cut.dropped_trials > 0),
+            &format!("have trials, {dropped} in all, that are left out because {why}"),
         );
+        passes.warn_of(those(|cut| cut.is_all_bad), "have no clean window, and give none");
+        let emptied = those(|cut| cut.runs.is_empty()).map(|recording| recording as u64).collect();
 
         // What a callable says of a recording is worked out once, and not for each window.
         let described = if self.lineage.callables > 0 { self.cache(CacheOptions::default())? } else { self.clone() };
-        let source = Windowed::new((described.source, field), signals, cuts, (cutter.stride, labels.is_some()))?;
+        let source = Windowed::new((described.source, field), cuts, &cutter, labelling.is_some())?;
+        let inherited = source.schema.names().skip(1 + source.own_fields).map(str::to_owned).collect();
         let compressed = source.packings.iter().copied().fold(CompressedSize::default(), CompressedSize::then);
         let mut cut = self.with(source);
-        (cut.lineage.compressed, cut.lineage.signals) = (compressed, Signals::Windows(Some(Arc::new(self.clone()))));
-        cut.lineage.classes = labels.map_or(cut.lineage.classes, |labels| classes(&labels));
+        cut.lineage.compressed = compressed;
+        cut.lineage.signals = Signals::Windows(CutFrom { recordings: Arc::new(self.clone()), inherited, emptied });
+        cut.lineage.classes = labelling.map_or(cut.lineage.classes, |labelling| labelling.classes);
         let root = Root::Windows(cut.source.clone(), cut.select(&OWN_FIELDS[..3])?.source, self.clone());
         cut.lineage.root = Some(Arc::new(root));
         Ok((cut, passes.warnings))
@@ -170,6 +96,7 @@ struct Windowed {
     /// The windows of each run.
     spans: Spans,
     stride: u64,
+    baseline: Option<Range<u64>>,
     /// How many of [`OWN_FIELDS`] there are.
     own_fields: usize,
     /// For each field of the recordings, its place here.
@@ -180,10 +107,11 @@ struct Windowed {
 impl Windowed {
     fn new(
         (recordings, field): (Arc<dyn Source>, usize),
-        signals: Vec<Arc<dyn Signal>>,
         cuts: Vec<Cut>,
-        (stride, has_labels): (u64, bool),
+        cutter: &Cutter,
+        has_labels: bool,
     ) -> Result<Self> {
+        let signals: Vec<_> = cuts.iter().map(|cut| cut.signal.clone()).collect();
         let of_recording = |(recording, cut): (usize, Cut)| cut.runs.into_iter().map(move |run| (recording, run));
         let runs: Vec<_> = cuts.into_iter().enumerate().flat_map(of_recording).collect();
         let size = runs.first().map(|(_, run)| run.size).filter(|&size| runs.iter().all(|(_, run)| run.size == size));
@@ -208,7 +136,8 @@ impl Windowed {
             recordings,
             signals,
             runs,
-            stride,
+            stride: cutter.stride,
+            baseline: cutter.baseline.clone(),
             places,
         })
     }
@@ -235,7 +164,7 @@ impl Source for Windowed {
         let (recording, times, label) = self.locate(index);
         let numbers = [recording as i64, times.start as i64, times.end as i64, label];
         if out.wants(0) {
-            out.put(0, Trace(Excerpt::of(&self.signals[recording], times)).into(), cx)?;
+            out.put(0, Trace(Excerpt::of(&self.signals[recording], times, self.baseline.clone())).into(), cx)?;
         }
         for (field, number) in (1..=self.own_fields).zip(numbers) {
             if out.wants(field) {
@@ -249,7 +178,7 @@ impl Source for Windowed {
     }
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
-        fingerprint.step(("windows", &self.runs, self.stride, self.own_fields));
+        fingerprint.step(("windows", &self.runs, self.stride, &self.baseline, self.own_fields));
         self.recordings.fingerprint(fingerprint)
     }
 
@@ -271,8 +200,14 @@ impl Source for Windowed {
             .within(recording, self.spans.length(run) - within))
     }
 
+    fn window(&self, index: u64) -> Option<Window> {
+        let ((run, within), (recording, times, _)) = (self.spans.locate(index), self.locate(index));
+        let Run { ordinal, in_trial, .. } = self.runs[run].1;
+        Some(Window { recording: recording as u64, times, ordinal: ordinal + within, in_trial: in_trial + within })
+    }
+
     fn signal(&self, index: u64, _: &mut Context) -> Result<Option<Arc<dyn Signal>>> {
         let (recording, times, _) = self.locate(index);
-        Ok(Some(Excerpt::of(&self.signals[recording], times)))
+        Ok(Some(Excerpt::of(&self.signals[recording], times, self.baseline.clone())))
     }
 }

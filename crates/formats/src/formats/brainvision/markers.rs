@@ -27,11 +27,5 @@ pub fn read(file: &Region, &Axes { sfreq, n_times, .. }: &Axes) -> Result<Timeli
             annotations.push(Annotation { onset, duration, description: format!("{}/{}", parts[0], parts[1]) });
         }
     }
-    starts.sort_unstable();
-    starts.dedup();
-    let segment = |ends: &[u64]| Segment { times: ends[0]..ends[1], onset: if ends[0] == 0 { 0.0 } else { f64::NAN } };
-    Ok(Timeline {
-        segments: starts.windows(2).map(segment).collect(),
-        ..Timeline::new(annotations, n_times as f64 / sfreq)
-    })
+    Ok(Timeline { segments: Segment::from_starts(starts), ..Timeline::new(annotations, n_times as f64 / sfreq) })
 }

@@ -7,12 +7,12 @@ mod settings;
 use crate::parts::spec::{FormatSpec, Reader};
 use std::collections::HashMap;
 
-use forebay_core::signal::{Axes, Channel, ChannelKind, Timeline};
+use forebay_core::signal::{Axes, Channel, ChannelKind, Position, Timeline};
 use forebay_core::storage::{Location, Mode, Region, StoredFile};
 use forebay_core::{Error, Result};
 use settings::{Setting, Settings, lacks};
 
-use crate::parts::recording::{Calibration, Content, Notes, Opener, Parsed, Stored, units};
+use crate::parts::recording::{self, Calibration, Content, Notes, Opener, Parsed, Stored, kinds, units};
 use crate::parts::stream::Stream;
 
 pub const SPEC: FormatSpec =
@@ -20,31 +20,26 @@ pub const SPEC: FormatSpec =
 
 const COMMON: &str = "Common Infos";
 const CHANNELS: &str = "Channel Infos";
-/// The channels that MNE takes for those of the eyes.
-const EYES: [&str; 3] = ["HEOGL", "HEOGR", "VEOGb"];
+/// The radius in millimetres that stands for a head that was not measured.
+const IDEAL_HEAD: f64 = 95.0;
 
 fn recognises(head: &[u8]) -> bool {
     let line = head.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(head).split(|&byte| byte == b'\n').next().unwrap_or(head);
     line.starts_with(b"Brain") && line.windows(11).any(|words| words == b"Header File")
 }
 
-/// The file beside `header` that `name` stands for, in any letter case, as on Windows.
+/// The file that `header` names. `$b` stands for its own name.
 fn beside(header: &Location, name: &str) -> Result<Location> {
-    let name = name
-        .rsplit(['/', '\\'])
-        .next()
-        .unwrap_or(name)
-        .replace("$b", &header.file_stem().unwrap_or_default().to_string_lossy());
-    let exact = header.with_file_name(&name);
-    let folder = header.folder();
-    if exact.is_file()? {
-        return Ok(exact);
-    }
-    Ok(folder
-        .list()?
-        .iter()
-        .find(|(own, _)| own.eq_ignore_ascii_case(&name))
-        .map_or(exact, |(own, _)| folder.join(own)))
+    recording::beside(header, &name.replace("$b", &header.file_stem().unwrap_or_default().to_string_lossy()))
+}
+
+/// From a radius, the degrees from the top, and those from the right ear.
+fn position(place: &Setting) -> Option<Position> {
+    let numbers = place.parts().iter().map(|part| part.trim().parse().ok()).collect::<Option<Vec<f64>>>()?;
+    let &[radius, theta, phi] = &numbers[..] else { return None };
+    let (metres, theta, phi) =
+        (if radius == 1.0 { IDEAL_HEAD } else { radius } / 1e3, theta.to_radians(), phi.to_radians());
+    Position::new([theta.sin() * phi.cos(), theta.sin() * phi.sin(), theta.cos()].map(|own| own * metres))
 }
 
 /// A channel, its calibration and its unit. `is_placed` says that nothing denies it a place on the head.
@@ -63,13 +58,14 @@ fn channel((number, setting): (usize, &Setting), is_placed: bool) -> Result<(Cha
     })?;
     let volts = units::volts(&unit);
     let kind = match &*parts[0] {
-        "STI 014" => ChannelKind::Trigger,
-        name if volts.is_some() && is_placed && !EYES.contains(&name) => ChannelKind::Eeg,
-        _ => ChannelKind::Other,
+        "STI 014" => ChannelKind::STIM,
+        name if let Some(kind) = kinds::of_label(name) => kind,
+        _ if volts.is_some() && is_placed => ChannelKind::EEG,
+        _ => ChannelKind::MISC,
     };
     // MNE gives conductance in siemens.
     let scale = volts.unwrap_or(if matches!(&*unit, "µS" | "uS") { 1e-6 } else { 1.0 });
-    Ok((Channel { name: parts[0].clone(), kind, is_bad: false }, Calibration::times(gain * scale), unit))
+    Ok((Channel::new(&parts[0], kind), Calibration::times(gain * scale), unit))
 }
 
 fn channels(settings: &Settings, warnings: &mut Vec<String>) -> Result<(Vec<Channel>, Vec<Calibration>)> {
@@ -93,7 +89,10 @@ fn channels(settings: &Settings, warnings: &mut Vec<String>) -> Result<(Vec<Chan
             is_placed(number),
         )
     };
-    let all = (1..=count).map(one).collect::<Result<Vec<_>>>()?;
+    let mut all = (1..=count).map(one).collect::<Result<Vec<_>>>()?;
+    for (number, place) in settings.numbered("Coordinates", "Ch").filter(|(number, _)| (1..=count).contains(number)) {
+        all[number - 1].0.position = position(place);
+    }
     warnings.extend(units::warning(all.iter().map(|(channel, _, unit)| (&*channel.name, &**unit))));
     Ok(all.into_iter().map(|(channel, calibration, _)| (channel, calibration)).unzip())
 }

@@ -81,6 +81,12 @@ fn date(recording: &str, short: &str) -> Option<[i64; 3]> {
     })
 }
 
+/// The seconds since midnight.
+fn clock(time: &str) -> Option<f64> {
+    let parts = time.split(['.', ':']).map(|part| part.trim().parse::<u8>().ok()).collect::<Option<Vec<_>>>()?;
+    (parts.len() == 3).then(|| parts.into_iter().fold(0.0, |seconds, part| 60.0 * seconds + f64::from(part)))
+}
+
 /// The channels, with their lanes counted in numbers and not yet in bytes.
 fn rows(fields: &[u8], count_of_rows: usize) -> Result<Vec<Row>> {
     let mut offset = 0;
@@ -158,7 +164,7 @@ impl Header {
         }
         let (patient, date) = (latin1(&head[8..88]), date(&latin1(&head[88..168]), &latin1(&head[168..176])));
         Ok(Self {
-            identity: Identity { patient, date, start: std::array::from_fn(|i| head[168 + i]) },
+            identity: Identity { patient, date, clock: clock(&latin1(&head[176..184])) },
             is_discontinuous: matches!(&head[192..197], b"EDF+D" | b"BDF+D"),
             duration: if duration == 0.0 { 1.0 } else { duration },
             encoding,

@@ -12,7 +12,9 @@ use forebay_core::{Result, listed};
 use header::{Header, Row};
 use tals::Tals;
 
-use crate::parts::recording::{Calibration, Content, Encoding, Layout, Notes, Opener, Parsed, Planar, Stored, units};
+use crate::parts::recording::{
+    Calibration, Content, Encoding, Layout, Notes, Opener, Parsed, Planar, Stored, kinds, units,
+};
 use crate::parts::stream::Stream;
 
 pub const SPEC: FormatSpec =
@@ -42,7 +44,7 @@ fn calibration(row: &Row, encoding: Encoding, samples: u64) -> Calibration {
 fn parse(file: StoredFile, bytes: &Region, opener: &Opener) -> Result<Parsed> {
     let (named_bdf, mut warnings) =
         (file.path().extension().is_some_and(|name| name.eq_ignore_ascii_case("bdf")), Vec::new());
-    let header = Header::parse(bytes, named_bdf, &mut warnings)?;
+    let mut header = Header::parse(bytes, named_bdf, &mut warnings)?;
     let Header { encoding, start, pitch, records, .. } = header;
     let rows: Vec<_> = header.rows.iter().filter(|row| !row.holds_annotations()).collect();
     let measured = || rows.iter().filter(|row| !is_trigger(row));
@@ -57,15 +59,22 @@ fn parse(file: StoredFile, bytes: &Region, opener: &Opener) -> Result<Parsed> {
         ));
     }
     warnings.extend(units::warning(measured().filter(|row| !is_placeholder(row)).map(|row| (&*row.label, &*row.unit))));
+    let named = |row: &Row| kinds::of_label(&row.label);
+    let has_volts = measured().any(|row| named(row).is_none() && units::volts(&row.unit).is_some());
     let channel = |row: &&Row| {
-        let kind = if is_trigger(row) { ChannelKind::Trigger } else { ChannelKind::Eeg };
-        Channel { name: row.label.clone(), kind, is_bad: false }
+        // Where no channel names its unit, the EEG does not either.
+        let may_be_volts =
+            units::volts(&row.unit).is_some() || !(has_volts || (units::is_other(&row.unit) && row.unit != "n/a"));
+        let is_eeg = may_be_volts && !is_placeholder(&row) && row.label.chars().any(char::is_alphanumeric);
+        let unnamed = if is_eeg { ChannelKind::EEG } else { ChannelKind::MISC };
+        Channel::new(&row.label, if is_trigger(row) { ChannelKind::STIM } else { named(row).unwrap_or(unnamed) })
     };
     let channels = opener.channels(rows.iter().map(channel).collect(), &mut warnings);
     let axes = Axes { channels, sfreq: samples as f64 / header.duration, n_times: samples * records };
 
     let notes = match Tals::of(&header, samples, bytes)? {
         Some(tals) => {
+            header.identity.clock = header.identity.clock.map(|clock| clock + tals.delay);
             if bytes.size() <= SMALL {
                 warnings.extend(tals.scan(&Region::passing(bytes.head(SMALL)?.into_owned()))?.1);
             }

@@ -26,6 +26,8 @@ pub struct Tals {
     /// What a text that is about one channel can end in.
     labels: Vec<String>,
     pub may_have_gaps: bool,
+    /// The seconds from the time in the header to the first record.
+    pub delay: f64,
 }
 
 /// One list: an onset, a duration, and texts. The first text of a record's stamp is empty.
@@ -86,13 +88,23 @@ impl Tals {
             return Ok(None);
         }
         let labels = others.iter().map(|row| row.label.clone()).collect();
-        let mut tals =
-            Self { start, pitch, records, lanes, duration, samples, labels, may_have_gaps: header.is_discontinuous };
+        let mut tals = Self {
+            start,
+            pitch,
+            records,
+            lanes,
+            duration,
+            samples,
+            labels,
+            may_have_gaps: header.is_discontinuous,
+            delay: 0.0,
+        };
         let stamp = |record| tals.with_lists(file, (record, 0), |lists| List::stamp(&lists));
         let (first, last) = (stamp(0)?, stamp(records - 1)?);
         tals.may_have_gaps |=
             first.zip(last).is_some_and(|(first, last)| last - first > (records as f64 - 0.5) * duration);
         tals.may_have_gaps &= samples > 0;
+        tals.delay = first.unwrap_or(0.0);
         Ok(Some(tals))
     }
 

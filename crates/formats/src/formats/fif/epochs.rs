@@ -31,6 +31,11 @@ pub fn has_delayed_projectors(fif: &Fif) -> bool {
         .any(|block| block.find(IS_ACTIVE).is_none_or(|tag| fif.number(tag).is_ok_and(|flag| flag == 0.0)))
 }
 
+/// The samples from an event to the start of its epoch.
+pub fn first_sample(fif: &Fif) -> Result<f64> {
+    block(fif).and_then(|block| block.find(FIRST_SAMPLE)).map_or(Ok(0.0), |tag| fif.number(tag))
+}
+
 /// The epochs in part `file`, each with the code and the name of its event.
 pub fn read((fif, file): (&Fif, usize), channels: usize) -> Result<Vec<(Planar, i64, String)>> {
     let find = |kind, what| {

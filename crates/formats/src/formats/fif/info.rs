@@ -1,6 +1,6 @@
 //! The measurement info: channels, rate and date.
 
-use forebay_core::signal::{Channel, ChannelKind};
+use forebay_core::signal::{Channel, ChannelKind, Position};
 use forebay_core::{Error, Result};
 
 use super::tags::{Fif, Tag};
@@ -20,7 +20,10 @@ pub const DATE: i32 = 204;
 const CHANNEL_KIND: i32 = 252;
 const CHANNEL_RANGE: i32 = 253;
 const CHANNEL_CALIBRATION: i32 = 254;
+const CHANNEL_POSITION: i32 = 255;
+const CHANNEL_UNIT: i32 = 256;
 const CHANNEL_NAME: i32 = 258;
+const CHANNEL_COIL: i32 = 350;
 const NAME_LIST: i32 = 3507;
 
 pub struct Sensor {
@@ -28,6 +31,8 @@ pub struct Sensor {
     /// Raw data is multiplied by both, and epochs only by the second.
     pub range: f64,
     pub calibration: f64,
+    /// The codes of its kind, its coil and its unit.
+    codes: [i32; 3],
 }
 
 pub struct Info {
@@ -45,12 +50,46 @@ pub fn date(numbers: &[f64]) -> Option<Date> {
     Some([*numbers.first()?, numbers.get(1).copied().unwrap_or(0.0)]).filter(|&date| date != [0.0, f64::from(i32::MAX)])
 }
 
-fn kind(code: i32) -> ChannelKind {
-    match code {
-        2 => ChannelKind::Eeg,
-        3 => ChannelKind::Trigger,
-        _ => ChannelKind::Other,
-    }
+fn kind([kind, coil, unit]: [i32; 3]) -> ChannelKind {
+    let name = match (kind, coil) {
+        // Tesla for each metre.
+        (1, _) if unit == 201 => "grad",
+        (1, _) => "mag",
+        (2, 6) => "csd",
+        (2, _) => "eeg",
+        (3, _) => "stim",
+        (102, _) => "bio",
+        (202, _) => "eog",
+        (301, _) => "ref_meg",
+        (302, _) => "emg",
+        (402, _) => "ecg",
+        (602, _) => "resp",
+        (700..=709, _) => "chpi",
+        (802, _) => "seeg",
+        (803, _) => "dbs",
+        (900, _) => "syst",
+        (902, _) => "ecog",
+        (910, _) => "ias",
+        (920, _) => "exci",
+        (1000, _) => "dipole",
+        (1001, _) => "gof",
+        (1100, 300) => "hbo",
+        (1100, 301) => "hbr",
+        (1100, 302) => "fnirs_cw_amplitude",
+        (1100, 303) => "fnirs_od",
+        (1100, 304) => "fnirs_fd_ac_amplitude",
+        (1100, 305) => "fnirs_fd_phase",
+        (1100, 306) => "fnirs_td_gated_amplitude",
+        (1100, 307) => "fnirs_td_moments_intensity",
+        (1100, 308) => "fnirs_td_moments_mean",
+        (1100, 309) => "fnirs_td_moments_variance",
+        (1200, _) => "temperature",
+        (1300, _) => "gsr",
+        (1400, 400) => "eyegaze",
+        (1400, 401) => "pupil",
+        _ => "misc",
+    };
+    ChannelKind::named(name).unwrap_or(ChannelKind::MISC)
 }
 
 fn sensor(fif: &Fif, tag: Tag) -> Result<Sensor> {
@@ -59,12 +98,11 @@ fn sensor(fif: &Fif, tag: Tag) -> Result<Sensor> {
         Some(name) => (bytes.as_chunks().0, name.split(|&byte| byte == 0).next().unwrap_or(name)),
         None => return Err(Error::damaged("a channel's description is too short")),
     };
-    let channel = Channel {
-        name: String::from_utf8_lossy(name).into_owned(),
-        kind: kind(i32::from_be_bytes(words[2])),
-        is_bad: false,
-    };
-    Ok(Sensor { channel, range: f32::from_be_bytes(words[3]).into(), calibration: f32::from_be_bytes(words[4]).into() })
+    let (codes, float) =
+        ([2, 5, 18].map(|at| i32::from_be_bytes(words[at])), |at: usize| f32::from_be_bytes(words[at]).into());
+    let position = Position::new([6, 7, 8].map(float));
+    let channel = Channel { position, ..Channel::new(String::from_utf8_lossy(name), ChannelKind::MISC) };
+    Ok(Sensor { channel, range: float(3), calibration: float(4), codes })
 }
 
 impl Info {
@@ -85,17 +123,23 @@ impl Info {
         }
         let bad = fif.names(fif.blocks(BAD_CHANNELS).filter_map(|block| block.find(NAME_LIST)).last())?;
         let mut more = fif.within(INFO, MORE_OF_CHANNEL);
-        for Sensor { channel, range, calibration } in &mut sensors {
+        for Sensor { channel, range, calibration, codes } in &mut sensors {
             channel.is_bad = bad.contains(&channel.name);
             for &tag in more.next().iter().flat_map(|block| &block.tags) {
                 match tag.kind {
                     CHANNEL_NAME => channel.name = fif.text(tag)?,
-                    CHANNEL_KIND => channel.kind = kind(fif.number(tag)? as i32),
+                    CHANNEL_KIND => codes[0] = fif.number(tag)? as i32,
+                    CHANNEL_COIL => codes[1] = fif.number(tag)? as i32,
+                    CHANNEL_UNIT => codes[2] = fif.number(tag)? as i32,
+                    CHANNEL_POSITION => {
+                        channel.position = fif.numbers(tag)?.first_chunk().copied().and_then(Position::new)
+                    }
                     CHANNEL_RANGE => *range = fif.number(tag)?,
                     CHANNEL_CALIBRATION => *calibration = fif.number(tag)?,
                     _ => {}
                 }
             }
+            channel.kind = kind(*codes);
             channel.is_bad |= bad.contains(&channel.name);
             if !(*range * *calibration).is_finite() {
                 return Err(Error::damaged(format_args!(

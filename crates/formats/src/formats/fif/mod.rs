@@ -15,7 +15,7 @@ use forebay_core::{Error, Result};
 use info::Info;
 use tags::Fif;
 
-use crate::parts::recording::{Calibration, Content, Layout, Notes, Opener, Parsed, Stored};
+use crate::parts::recording::{Calibration, Content, Epoch, Layout, Notes, Opener, Parsed, Stored};
 
 pub const SPEC: FormatSpec = FormatSpec {
     may_be_gzipped: true,
@@ -118,12 +118,14 @@ fn parse(file: StoredFile, opener: &Opener) -> Result<Parsed> {
         let read = |(file, fif): (usize, &Fif)| {
             epochs::read((fif, file), channels.len()).map_err(|error| error.in_file(fif.stream.file.path()))
         };
+        let tmin = epochs::first_sample(&parts[0])? / info.sfreq;
         let (all, files) = (parts.iter().enumerate().map(read).collect::<Result<Vec<_>>>()?, files(parts));
-        let epoch = |(planar, code, name): (crate::parts::recording::Planar, _, _)| {
+        let epoch = |(planar, code, event): (crate::parts::recording::Planar, _, _)| {
             let (axes, stored) = (axes(planar.lanes[0].samples), (files.clone(), calibrations.clone()));
-            (Stored::new(axes, stored, Layout::Planar(planar), Notes::Known(Timeline::default())), code, name)
+            let stored = Stored::new(axes, stored, Layout::Planar(planar), Notes::Known(Timeline::default()));
+            Epoch { stored, event, code: Some(code) }
         };
-        Content::Epochs(all.into_iter().flatten().map(epoch).collect())
+        Content::Epochs(all.into_iter().flatten().map(epoch).collect(), tmin)
     };
     Ok(Parsed { companions, ..Parsed::new(content, warnings) })
 }

@@ -23,7 +23,7 @@ use forebay_core::{DType, Error, ErrorKind, Field, Kind, Result, byte_len, limit
 use hdf5_reader::group::Group;
 use hdf5_reader::messages::HdfMessage;
 use hdf5_reader::messages::layout::DataLayout;
-use hdf5_reader::{Dataset, Hdf5File, StorageBuffer};
+use hdf5_reader::{Dataset, Hdf5File};
 use heap::Heaps;
 use links::{Links, Object};
 use series::{Column, Rows};
@@ -69,24 +69,6 @@ fn unreadable(error: hdf5_reader::error::Error) -> Error {
     ))
 }
 
-struct Bytes(Region);
-
-impl hdf5_reader::Storage for Bytes {
-    fn len(&self) -> u64 {
-        self.0.size()
-    }
-
-    fn read_range(&self, offset: u64, len: usize) -> hdf5_reader::error::Result<StorageBuffer> {
-        let bytes = self
-            .0
-            .check(offset, len as u64)
-            .and(limits::HEADER_BYTES.check(len as u64))
-            .and_then(|()| self.0.get(offset, len as u64));
-        let bytes = bytes.map_err(|error| hdf5_reader::error::Error::InvalidData(error.message().to_owned()))?;
-        Ok(StorageBuffer::from_vec(bytes.into_owned()))
-    }
-}
-
 /// One file that is being opened.
 struct Opener<'a> {
     file: Arc<StoredFile>,
@@ -106,7 +88,7 @@ struct Opener<'a> {
 
 fn open(path: &Location, options: &ReadOptions) -> Result<Part> {
     let file = Arc::new(StoredFile::open(path, options.mode)?);
-    let parsed = Hdf5File::from_storage(Arc::new(Bytes(file.for_scanning()?))).map_err(unreadable)?;
+    let parsed = crate::wire::hdf5::open(file.for_scanning()?).map_err(unreadable)?;
     let superblock = parsed.superblock();
     if file.size() < superblock.eof_address {
         return Err(Error::damaged(format_args!(

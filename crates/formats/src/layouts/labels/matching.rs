@@ -2,13 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 
-use forebay_core::words::parts;
+use forebay_core::words::{Word, parts};
 use forebay_core::{Error, Result, listed};
 
 use super::Samples;
 use super::names::{Fit, key};
 use super::sheet::Sheet;
 use super::table::{Row, Table};
+use crate::formats::Format;
 use crate::layouts::Match;
 use crate::wire::names::{split_extension, split_folder, text_of};
 use crate::wire::text::quoted;
@@ -124,6 +125,17 @@ fn by_line(sheet: &Sheet, samples: &Samples, told: &Match) -> Result<Matched> {
         return Err(Error::format(format!(
             "its column {name} has names or ids such as {cells}, but none of the samples, such as {}, is called so. \
              Check that it belongs to them{choose}{by_number}{by_line}",
+            samples.describe(0)
+        )));
+    }
+    let format =
+        samples.files.and_then(|(tree, files)| Format::of_extension(split_extension(tree.name(*files.first()?)).1));
+    let subjects = (0..table.width()).find(|&column| Word::Subject.names(table.title(column)));
+    if let Some(column) = subjects.filter(|_| *told == Match::Find && format.is_some_and(Format::is_recording)) {
+        let (name, cells) = (quoted(table.name(column)), listed(table.down(column).take(2).map(quoted), 2));
+        return Err(Error::format(format!(
+            "its column {name} has subjects such as {cells}, which were not matched to recordings such as {}. Write \
+             them as the names of the files or folders have them, and pass the table as labels=.{by_line}",
             samples.describe(0)
         )));
     }

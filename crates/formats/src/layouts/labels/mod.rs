@@ -22,7 +22,7 @@ pub use files::of_tree;
 use forebay_core::{Error, Result};
 pub use json::parse as parse_json;
 use matching::Matched;
-pub use names::{NameIndex, looks_like_file};
+pub use names::{NameIndex, looks_like_file, loose};
 pub use people::People;
 pub use read::parse;
 pub use search::is_named_so;

@@ -1,6 +1,6 @@
 //! Tables with a row for each subject, who may have several recordings.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use forebay_core::storage::Location;
 use forebay_core::words::Word;
@@ -9,7 +9,7 @@ use forebay_core::{Error, Kind, Result, listed};
 use super::cells::Cells;
 use super::names::{NameIndex, loose};
 use super::sheet::Sheet;
-use super::table::{Row, Table, Written};
+use super::table::{Row, Table, Written, is_number};
 use super::{Labelled, Rows, Samples, headed, is_blank, or_without, read};
 use crate::layouts::{Ledger, Match, Request};
 use crate::listing::Tree;
@@ -21,6 +21,8 @@ pub struct People<'a> {
     pub files: &'a [usize],
     /// The subject of each, or nothing if their names follow no scheme.
     pub subjects: &'a [String],
+    /// The fields that their names give.
+    pub taken: &'a [&'a str],
 }
 
 /// A table with a row for each recording, which is empty for one whose subject it lacks.
@@ -34,7 +36,7 @@ struct Assigned {
 
 fn key(subject: &str) -> String {
     let subject = loose(subject.trim());
-    subject.strip_prefix("sub-").map_or(subject.clone(), loose)
+    super::names::key(subject.strip_prefix("sub-").unwrap_or(&subject))
 }
 
 /// The column that says whose row it is.
@@ -101,6 +103,32 @@ impl People<'_> {
         Ok(Some(Assigned { table: assigned, own, strangers }))
     }
 
+    /// A column that no title marks as the subjects', and whose cells are their names.
+    fn naming_column(&self, table: &mut Table) -> Option<usize> {
+        let names: HashSet<_> =
+            (0..self.files.len()).flat_map(|own| self.candidates(own)).map(|(name, _)| key(&name)).collect();
+        let is_name = |cell: &str| !cell.is_empty() && names.contains(&key(cell));
+        let fits = |&column: &usize| {
+            // Labels can be numbers like those of subjects, or the names of folders.
+            let is_telling =
+                Word::Id.is_in(table.title(column)) || !(self.subjects.is_empty() || table.down(column).any(is_number));
+            table.width() > 1 && is_telling && table.is_distinct(column) && table.down(column).any(is_name)
+        };
+        let column = (0..table.width()).find(fits)?;
+        table.find_header_above(|table, row| is_name(table.text(row, column)));
+        Some(column)
+    }
+
+    /// `own` and then `columns`, of which those that are named like a field from the files' names get a prefix.
+    fn apart(&self, own: Vec<Column>, mut columns: Vec<Column>) -> Vec<Column> {
+        for Column { field, .. } in &mut columns {
+            if self.taken.contains(&field.name.as_str()) || own.iter().any(|other| other.field.name == field.name) {
+                field.name.insert_str(0, "participant_");
+            }
+        }
+        own.into_iter().chain(columns).collect()
+    }
+
     fn lacking(&self, strangers: &[usize]) -> String {
         let names = strangers.iter().map(|&recording| String::from_utf8_lossy(self.tree.name(self.files[recording])));
         format!("it has no row for the subject of {} recordings: {}.", strangers.len(), listed(names, 3))
@@ -111,7 +139,7 @@ impl People<'_> {
         let mut labelled = || {
             let table = headed(&path.read()?, |title| Word::Subject.names(title))?.unwrap_or_default();
             let (column, place) = (subject_column(&table), path.display());
-            let Some(Assigned { table, mut own, strangers }) =
+            let Some(Assigned { table, own, strangers }) =
                 column.map(|column| self.assign(&table, column)).transpose()?.flatten()
             else {
                 ledger.account.warnings.push(format!(
@@ -127,12 +155,9 @@ impl People<'_> {
             ledger.account.labels.push(format!("{place}: fields, matched by subject"));
             ledger.take_table(Some(path));
             let others = (0..table.width()).filter(|&other| Some(other) != column && !table.title(other).is_empty());
-            own.extend(
-                others.map(|column| {
-                    Cells { table: &table, rows: &table.rows, column }.batchable_field(table.title(column))
-                }),
-            );
-            Ok(Some(Labelled { columns: own, classes: None }))
+            let field =
+                |column| Cells { table: &table, rows: &table.rows, column }.batchable_field(table.title(column));
+            Ok(Some(Labelled { columns: self.apart(own, others.map(field).collect()), classes: None }))
         };
         labelled().map_err(|error: Error| or_without(error).in_file(path))
     }
@@ -145,12 +170,12 @@ impl People<'_> {
         let mut sheet = read::given(Some(self.tree), &NameIndex::default(), request)?;
         let told = if let Match::Column(name) = &request.matching { Some(name) } else { None };
         sheet.table.find_header_with(|title| told.map_or(Word::Subject.names(title), |told| told == title));
-        let Some(column) = told.map_or(subject_column(&sheet.table), |name| sheet.table.position(name)) else {
-            return Ok(None);
-        };
+        let titled = told.map_or(subject_column(&sheet.table), |name| sheet.table.position(name));
         let path = sheet.path.clone();
         let labelled = || {
-            let sheet = sheet.prepare(&Samples::of(self.tree, self.files), request)?;
+            let mut sheet = sheet.prepare(&Samples::of(self.tree, self.files), request)?;
+            let untitled = || (sheet.named == 0).then(|| self.naming_column(&mut sheet.table)).flatten();
+            let Some(column) = titled.or_else(untitled) else { return Ok(None) };
             if sheet.named > 0 && (sheet.names != Some(column) || !Word::Subject.names(sheet.table.title(column))) {
                 return Ok(None);
             }
@@ -168,9 +193,8 @@ impl People<'_> {
                 may_be_lone: &|| true,
                 places: self.tree.places(),
             };
-            let mut labelled = rows.fields("matched by subject", request, &mut ledger.account)?;
-            labelled.columns.splice(..0, own);
-            Ok(Some(labelled))
+            let Labelled { columns, classes } = rows.fields("matched by subject", request, &mut ledger.account)?;
+            Ok(Some(Labelled { columns: self.apart(own, columns), classes }))
         };
         labelled().map_err(|error| super::sheet::blame(path.as_deref(), error))
     }

@@ -160,6 +160,17 @@ impl Table {
         self.separator.is_some_and(|separator| separator != b',')
     }
 
+    /// The seconds in a cell, unless it says that there are none.
+    pub fn seconds(&self, row: Row, column: Option<usize>) -> Result<Option<f64>> {
+        let is_none = |text: &&str| ["", "n/a", "na", "nan"].iter().any(|word| word.eq_ignore_ascii_case(text));
+        let Some(text) = column.map(|column| self.text(row, column)).filter(|text| !is_none(text)) else {
+            return Ok(None);
+        };
+        let wrong =
+            || Error::format(format!("{text:?} on line {} is no number. Write seconds there, or n/a.", row.line));
+        self.number(text).map(Some).ok_or_else(wrong)
+    }
+
     /// The finite number in a cell.
     pub fn number(&self, cell: &str) -> Option<f64> {
         cell.replace(',', if self.has_decimal_commas() { "." } else { "," })

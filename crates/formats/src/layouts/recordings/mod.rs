@@ -1,39 +1,35 @@
 //! From the files of a tree to recordings: which count, in what order, and what describes them.
 
 mod bids;
+mod entries;
+mod epochs;
+mod hypnograms;
+mod neighbours;
+mod seizures;
 mod tuh;
 
-use std::collections::{HashMap, HashSet};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use entries::Entry;
 use forebay_core::signal::Signal;
-use forebay_core::storage::{Location, Mode, StoredFile};
-use forebay_core::{Error, Kind, Result, Source, guarded, listed, parallel};
+use forebay_core::storage::Mode;
+use forebay_core::{Error, Result};
+use neighbours::Neighbours;
 use serde_json::Value as Json;
 
 use super::labels::{self, Labelled};
 use super::{Built, Classes, Evidence, Inventory, Labels, Ledger, Reading, Request, plan};
-use crate::formats::{Format, edf};
+use crate::formats::Format;
 use crate::listing::{Folder, Tree};
 use crate::parts::column::{Column, WithColumns};
 use crate::parts::opened::Opened;
-use crate::parts::recording::{Content, Opener, Parsed, Recordings, Sidecar};
-use crate::parts::spec::{self, Reader};
+use crate::parts::recording::{Content, Opener, Recordings, Stored};
 use crate::wire::names::split_extension;
 
 /// With more files than this, `auto` reads. A shuffle would otherwise map and unmap a file for most windows.
 const MOST_MAPPED: usize = 8192;
-/// Warnings of more kinds than this are only counted.
-const MOST_WARNINGS: usize = 8;
-
-/// One file of the tree, with its headers read.
-struct Entry {
-    file: usize,
-    path: Location,
-    parsed: Parsed,
-}
 
 /// What the names of the files follow.
 #[derive(Clone, Copy, PartialEq)]
@@ -41,6 +37,21 @@ enum Naming {
     Free,
     Bids,
     Tuh,
+    ChbMit,
+}
+
+/// The raw data of a BIDS dataset is one corpus in any mix of formats, unless a recording is there in two of them.
+fn join_bids_formats(tree: &dyn Tree, found: &mut Vec<(Format, Vec<usize>)>) {
+    let mut all: Vec<_> = found.iter().flat_map(|(_, files)| files).copied().collect();
+    all.sort_unstable();
+    let Some((raw, _)) = (found.len() > 1).then(|| bids::sort(tree, &all)).flatten() else { return };
+    let distinct: HashSet<_> = raw.iter().map(|&file| split_extension(tree.name(file)).0).collect();
+    let count = |files: &[usize]| files.iter().filter(|file| raw.binary_search(file).is_ok()).count();
+    if let Some(&(format, _)) =
+        found.iter().max_by_key(|(_, files)| count(files)).filter(|_| distinct.len() == raw.len())
+    {
+        *found = vec![(format, all)];
+    }
 }
 
 pub fn detect<'a>(inventory: &'a Inventory<'a>) -> Result<Vec<Reading<'a>>> {
@@ -53,17 +64,19 @@ pub fn detect<'a>(inventory: &'a Inventory<'a>) -> Result<Vec<Reading<'a>>> {
     let fits = |format: &Format| format.is_recording() && told.is_none_or(|told| told == *format);
     let mut found: Vec<_> =
         by_format.iter().filter(|(format, _)| fits(format)).map(|(format, files)| (*format, files.clone())).collect();
+    join_bids_formats(*tree, &mut found);
     let count: usize = found.iter().map(|(_, files)| files.len()).sum();
     let is_bids = || (0..tree.count()).any(|file| tree.name(file) == b"dataset_description.json");
     let are_most = count > inventory.most(true).max(inventory.most(false)) || is_bids();
     if tree.is_listed()
         && let Some(format) = told.or(found.first().map(|own| own.0)).filter(fits)
     {
-        // A shell's `*` also lists the other files of a BrainVision recording, and tables.
+        // A shell's `*` also lists the other files of a recording, and tables.
         let is_companion = |&file: &usize| {
             let extension = split_extension(tree.name(file)).1.to_ascii_lowercase();
             inventory.is_note(file)
                 || (by_format.contains_key(&Format::BrainVision) && matches!(&*extension, b"eeg" | b"dat" | b"vmrk"))
+                || matches!(&*extension, b"fdt" | b"csv_bi" | b"seizures")
         };
         let files: Vec<_> = (0..tree.count()).filter(|file| !is_companion(file)).collect();
         found = (!files.is_empty()).then_some((format, files)).into_iter().collect();
@@ -75,137 +88,6 @@ pub fn detect<'a>(inventory: &'a Inventory<'a>) -> Result<Vec<Reading<'a>>> {
         build: Box::new(move |ledger| Ok(Built::Opened(open(folder, (format, files), request, ledger)?.into()))),
     };
     Ok(found.into_iter().map(reading).collect())
-}
-
-fn parse(path: &Location, usual: Format, opener: &Opener) -> Result<Parsed> {
-    let file = StoredFile::open(path, opener.mode)?;
-    let bytes = file.for_scanning()?;
-    let by_name = Format::of_extension(split_extension(path.as_os_str().as_bytes()).1);
-    let format =
-        Format::of_content(&bytes)?.into_iter().chain(by_name).find(|format| format.is_recording()).unwrap_or(usual);
-    match format.spec().reader {
-        Reader::Recording(parse) if bytes.size() > 0 && !bytes.head(32)?.starts_with(b"version https://git-lfs") => {
-            parse(file, &bytes, opener)
-        }
-        _ => Err(spec::unknown(&bytes)),
-    }
-}
-
-/// Reads the headers side by side. If some are bad, the error of the first names the others.
-fn parse_all(tree: &Folder, (format, files): (Format, &[usize]), mode: Mode) -> Result<Vec<Entry>> {
-    let mode = if mode == Mode::Auto && files.len() > MOST_MAPPED { Mode::Lazy } else { mode };
-    let opener = Opener::new(mode);
-    let results = parallel::map(files, |&file| {
-        let path = tree.location(file);
-        let parsed = guarded(|| parse(&path, format, &opener)).map_err(|error| error.in_file(&path));
-        Ok(parsed.map(|parsed| Entry { file, path, parsed }))
-    })?;
-    let mut errors = results.iter().filter_map(|result| result.as_ref().err());
-    if let Some(first) = errors.next().cloned() {
-        let others: Vec<_> = errors.filter_map(Error::path).map(Path::display).collect();
-        let advice = format!("These cannot be opened either: {}.", listed(&others, 20));
-        return Err(if others.is_empty() { first } else { first.advise(&advice) });
-    }
-    results.into_iter().collect()
-}
-
-/// Gives each EDF of annotations alone, such as a hypnogram, to the recording beside it that starts at the same time.
-fn attach_annotation_files(entries: &mut Vec<Entry>) -> Result<()> {
-    let is_notes =
-        |entry: &mut Entry| matches!(&entry.parsed.content, Content::Recording(own) if own.axes().channels.is_empty());
-    if entries.iter_mut().all(is_notes) {
-        return Ok(());
-    }
-    for mut notes in entries.extract_if(.., is_notes).collect::<Vec<_>>() {
-        let start = |entry: &Entry| entry.parsed.identity.as_ref().map(|identity| identity.start);
-        let shared = |entry: &Entry| {
-            let [a, b] = [&entry.path, &notes.path].map(|path| path.as_os_str().as_bytes());
-            a.iter().zip(b).take_while(|(a, b)| a == b).count()
-        };
-        let fits = |entry: &&mut Entry| start(entry) == start(&notes) && entry.path.parent() == notes.path.parent();
-        let mut fitting: Vec<_> = entries.iter_mut().filter(fits).collect();
-        let best = fitting.iter().map(|entry| shared(entry)).max();
-        fitting.retain(|entry| Some(shared(entry)) == best);
-        match &mut fitting[..] {
-            [Entry { parsed: Parsed { content: Content::Recording(stored), .. }, .. }] if stored.sidecar.is_none() => {
-                let file = StoredFile::open(&notes.path, Mode::Lazy)?;
-                stored.sidecar = Some(Box::new(Sidecar { file, parse: edf::annotations_of }));
-            }
-            _ => {
-                notes.parsed.content =
-                    Content::Other("annotations, and no one recording beside it starts at their time");
-                entries.push(notes);
-            }
-        }
-    }
-    Ok(())
-}
-
-/// Leaves out the files that continue others, and those that hold no signal.
-fn keep_recordings(entries: &mut Vec<Entry>, ledger: &mut Ledger) -> Result<()> {
-    let later: HashSet<_> = entries.iter().flat_map(|entry| entry.parsed.companions.iter().cloned()).collect();
-    entries.retain(|entry| !later.contains(&*entry.path));
-    ledger.take_paths(&later);
-    let all: Vec<_> = entries.iter().map(|entry| entry.file).collect();
-    attach_annotation_files(entries)?;
-    let kept: HashSet<_> = entries.iter().map(|entry| entry.file).collect();
-    ledger.take(all.into_iter().filter(|file| !kept.contains(file)));
-    let other = |entry: &Entry| {
-        if let Content::Other(what) = entry.parsed.content { Some((entry.path.clone(), what)) } else { None }
-    };
-    let others: Vec<_> = entries.iter().filter_map(other).collect();
-    if let Some((path, what)) = others.first() {
-        if ledger.tree.is_listed() || others.len() == entries.len() {
-            return Err(
-                Error::format(format!("the file holds {what}. Name files of recordings or epochs.")).in_file(path)
-            );
-        }
-        ledger.account.warnings.push(format!(
-            "{} files are left out, such as {}, which holds {what}.",
-            others.len(),
-            path.display()
-        ));
-        ledger.leave_out(
-            entries.extract_if(.., |entry| other(entry).is_some()).map(|entry| entry.file),
-            "they hold no recording",
-        );
-    }
-    let is_epochs = |entry: &&Entry| matches!(entry.parsed.content, Content::Epochs(_));
-    if let Some((epochs, raw)) = entries.iter().find(is_epochs).zip(entries.iter().find(|entry| !is_epochs(entry))) {
-        return Err(Error::format(format!(
-            "there are recordings here, such as {}, and epochs, such as {}. Choose one kind with a glob, such as \"**/*raw.fif\" or \"**/*epo.fif\".",
-            raw.path.display(),
-            epochs.path.display()
-        )));
-    }
-    Ok(())
-}
-
-/// One warning for each that the files gave, however many gave it.
-fn gathered(entries: &[Entry]) -> Vec<String> {
-    let (mut kinds, mut known) = (Vec::<(&String, &Path, usize)>::new(), HashMap::new());
-    for (entry, warning) in
-        entries.iter().flat_map(|entry| entry.parsed.warnings.iter().map(move |warning| (entry, warning)))
-    {
-        let kind = *known.entry(warning).or_insert(kinds.len());
-        match kinds.get_mut(kind) {
-            Some((_, _, more)) => *more += 1,
-            None => kinds.push((warning, &entry.path, 0)),
-        }
-    }
-    // Warnings of one sort begin alike, and the first of each sort is never cut off.
-    let mut sorts = HashSet::new();
-    let is_shown = |(kind, (warning, ..)): &(usize, &(&String, &Path, usize))| {
-        sorts.insert(warning.split(' ').take(3).collect::<String>()) || *kind < MOST_WARNINGS
-    };
-    let line = |(_, (warning, path, more)): (usize, &(&String, &Path, usize))| match more {
-        0 => format!("{}: {warning}", path.display()),
-        more => format!("{} and {more} more files: {warning}", path.display()),
-    };
-    let mut lines: Vec<_> = kinds.iter().enumerate().filter(is_shown).map(line).collect();
-    let rest = kinds.len() - lines.len();
-    lines.extend((rest > 0).then(|| format!("There are {rest} more such warnings. Open fewer files to see them.")));
-    lines
 }
 
 /// The fields that names, folders and tables give. Drops from `entries` any that lie beside class folders.
@@ -221,9 +103,14 @@ fn describe(
     let (mut own, subjects) = match naming {
         Naming::Tuh => tuh::describe(entries.iter().map(|entry| (&*entry.path, entry.parsed.identity.as_ref()))),
         Naming::Bids => bids::describe(&paths),
+        Naming::ChbMit => seizures::describe(&paths),
         Naming::Free => (Vec::new(), Vec::new()),
     };
-    let people = labels::People { tree, files: &files, subjects: &subjects };
+    // What tells recordings apart is never replaced by what a table says of their subject.
+    let names = own.iter().map(|column| column.field.name.as_str());
+    let taken: Vec<_> =
+        names.filter(|name| naming != Naming::Tuh || matches!(*name, "subject" | "session" | "segment")).collect();
+    let people = labels::People { tree, files: &files, subjects: &subjects, taken: &taken };
     let mut options = options.clone();
     let mut tables = Vec::new();
     if options.labels != Labels::Ignore
@@ -266,7 +153,9 @@ fn describe(
     Ok(Labelled { columns: own, classes })
 }
 
-fn naming(tree: &dyn Tree, files: &mut Vec<usize>, options: &Request) -> Result<Naming> {
+/// Leaves in `files` only the raw data, if they are a BIDS dataset.
+fn naming(files: &mut Vec<usize>, options: &Request, ledger: &mut Ledger) -> Result<Naming> {
+    let tree = ledger.tree;
     let stranger = files.iter().find(|&&file| !tuh::is_name(&tree.path(file)));
     match (options.format, stranger) {
         (None | Some(Format::Tuh), None) => Ok(Naming::Tuh),
@@ -274,8 +163,35 @@ fn naming(tree: &dyn Tree, files: &mut Vec<usize>, options: &Request) -> Result<
             let message = "its name is not like aaaaaabc_s001_t000.edf, as TUH's are. Leave out format=.";
             Err(Error::format(message).in_file(tree.path(file)))
         }
-        _ => Ok(if bids::keep_raw(tree, files) { Naming::Bids } else { Naming::Free }),
+        _ if files.iter().all(|&file| seizures::case(&tree.path(file)).is_some()) => Ok(Naming::ChbMit),
+        _ if let Some((raw, strays)) = bids::sort(tree, files) => {
+            ledger.leave_out_aloud(&strays, "not named and placed as BIDS asks", "Open them by their names.");
+            *files = raw;
+            Ok(Naming::Bids)
+        }
+        _ => Ok(Naming::Free),
     }
+}
+
+/// The recordings in `files`, each with what the files that lie with it say.
+fn read(tree: &Folder, files: (Format, &[usize]), mode: Mode, ledger: &mut Ledger) -> Result<Vec<Entry>> {
+    let opener = Opener::new(if mode == Mode::Auto && files.1.len() > MOST_MAPPED { Mode::Lazy } else { mode });
+    let mut entries = entries::parse_all(tree, files, &opener)?;
+    entries::drop_continuations(&mut entries, ledger);
+    hypnograms::attach(&mut entries, ledger)?;
+    entries::keep_recordings(&mut entries, ledger)?;
+    let neighbours = Neighbours::list(tree.root(), entries.iter().flat_map(|entry| bids::levels(&entry.path)))?;
+    let listed = files.1.iter().map(|&file| tree.path(file)).collect();
+    hypnograms::attach_unlisted(&mut entries, &listed, &neighbours, &opener)?;
+    let mut used = bids::attach(&mut entries, &neighbours, &opener)?;
+    seizures::attach(&mut entries, &neighbours)?;
+    for stored in entries.iter_mut().filter_map(Entry::recording) {
+        // A table of events replaces only the recording's own annotations.
+        stored.sidecars.sort_by_key(|sidecar| !sidecar.replaces);
+        used.extend(stored.sidecars.iter().map(|sidecar| sidecar.file.path().to_path_buf()));
+    }
+    ledger.take_paths(&used.into_iter().collect());
+    Ok(entries)
 }
 
 /// Opens `files`, which are mostly of `format`.
@@ -299,70 +215,40 @@ pub fn open(
     if let Some(root) = &options.root {
         return Err(Error::usage(format!("there is no folder {root:?} here. Leave out root=.")));
     }
-    let (all, naming) = (files.clone(), naming(tree, &mut files, request)?);
+    let (all, naming) = (files.clone(), naming(&mut files, request, ledger)?);
     ledger.tree.sort_naturally(&mut files);
-    let mut entries = parse_all(tree, (format, &files), options.mode)?;
-    keep_recordings(&mut entries, ledger)?;
+    let mut entries = read(tree, (format, &files), options.mode, ledger)?;
     if naming == Naming::Tuh && !tree.is_listed() {
         entries.sort_by_cached_key(|entry| {
             (tuh::order(&entry.path, entry.parsed.identity.as_ref()), entry.path.to_path_buf())
         });
     }
-    let (mut warnings, mut sidecars) = (gathered(&entries), HashSet::new());
+    let mut warnings = entries::gathered(&entries);
     let Labelled { mut columns, mut classes } = describe(tree, &mut entries, naming, request, ledger)?;
     ledger.take(entries.iter().map(|entry| entry.file));
     ledger.leave_out(all, "not the raw data of the BIDS dataset");
 
-    let (mut signals, mut events, mut first_epoch) = (Vec::new(), Vec::new(), None);
-    for Entry { path, parsed, .. } in entries {
+    let channel_order = epochs::channel_order(&entries, &mut warnings)?;
+    let of_epochs = epochs::fields(&entries, &mut warnings).map_or(Vec::new(), |own| {
+        classes = own.classes;
+        own.columns
+    });
+    let signals = |Entry { path, parsed, .. }| {
+        let signal = |stored: Stored| Arc::new(stored) as Arc<dyn Signal>;
         let own = match parsed.content {
-            Content::Recording(mut stored) if naming == Naming::Bids => {
-                let events = bids::events(&path)?;
-                sidecars.extend(events.iter().map(|events| events.file.path().to_path_buf()));
-                stored.sidecar = events.map(Box::new).or(stored.sidecar);
-                vec![*stored]
-            }
-            Content::Recording(stored) => vec![*stored],
-            Content::Epochs(epochs) => {
-                // They are batched as they are, without a call of `windows` that would compare them.
-                if let Some(axes) = epochs.first().map(|epoch| epoch.0.axes())
-                    && let first = first_epoch.get_or_insert_with(|| axes.clone())
-                    && !(first.has_rate(axes.sfreq) && first.names().eq(axes.names()))
-                    && !warnings.last().is_some_and(|last| last.ends_with("Pick and Resample."))
-                {
-                    let advice = "Make them alike with Pick and Resample.";
-                    warnings.push(format!(
-                        "{}: its rate or its channels differ from the first file's. {advice}",
-                        path.display()
-                    ));
-                }
-                let stored = |(stored, code, name)| {
-                    events.push((code, name));
-                    stored
-                };
-                epochs.into_iter().map(stored).collect()
-            }
-            Content::Other(_) => continue,
+            Content::Recording(stored) => vec![signal(*stored)],
+            Content::Epochs(epochs, _) => epochs.into_iter().map(|epoch| signal(epoch.stored)).collect(),
+            Content::Other(_) => Vec::new(),
         };
-        signals.push((
-            Some(path.to_path_buf()),
-            own.into_iter().map(|stored| Arc::new(stored) as Arc<dyn Signal>).collect::<Vec<_>>(),
-        ));
-    }
+        (Some(path.to_path_buf()), own)
+    };
+    let signals: Vec<_> = entries.into_iter().map(signals).collect();
     let is_mixed = |signal: &Arc<dyn Signal>| {
         signal.axes().all().iter().any(|&own| signal.own_length(own) != signal.axes().n_times)
     };
     let has_mixed_rates = signals.iter().flat_map(|(_, own)| own).any(is_mixed);
     let recordings = Recordings::new(signals)?;
-    let (compressed, runs, mut of_epochs) = (recordings.compressed(), recordings.files.clone(), Vec::new());
-    if first_epoch.is_some() {
-        let names: Vec<_> = events.iter().map(|(_, name)| Some(name)).collect();
-        of_epochs = vec![
-            Column::integers("label", events.iter().map(|(code, _)| Some(*code))),
-            Column::strings("event", Kind::Text, &names),
-        ];
-        classes = None;
-    }
+    let (compressed, runs) = (recordings.compressed(), recordings.files.clone());
     for Column { field, .. } in &mut columns {
         if field.name == "signal" || of_epochs.iter().any(|own| own.field.name == field.name) {
             field.name.insert_str(0, "recording_");
@@ -370,30 +256,42 @@ pub fn open(
     }
     let source = WithColumns::join(WithColumns::join(Arc::new(recordings), of_epochs, None)?, columns, Some(runs))?;
     let access = if compressed.bytes > 0 {
-        crate::parts::stream::INFLATING
+        if format == Format::Eeglab {
+            "a compressed recording is unpacked whole into the block cache"
+        } else {
+            crate::parts::stream::INFLATING
+        }
     } else {
         "any stretch of a recording is read by itself"
     };
-    ledger.take_paths(&sidecars);
     ledger.account.format = if naming == Naming::Tuh { Format::Tuh } else { format }.to_string();
-    ledger.account.labels.extend(
-        (naming != Naming::Free).then(|| {
-            format!("fields from the {} names of the files", if naming == Naming::Tuh { "TUH" } else { "BIDS" })
-        }),
-    );
-    Ok(Opened { classes, compressed, warnings, has_mixed_rates, are_recordings: true, ..Opened::new(source, access) })
+    let scheme = [(Naming::Tuh, "TUH"), (Naming::Bids, "BIDS"), (Naming::ChbMit, "CHB-MIT")]
+        .into_iter()
+        .find(|own| own.0 == naming);
+    ledger.account.labels.extend(scheme.map(|(_, scheme)| format!("fields from the {scheme} names of the files")));
+    let opened = Opened::new(source, access);
+    Ok(Opened { classes, compressed, warnings, has_mixed_rates, channel_order, are_recordings: true, ..opened })
 }
 
-/// Signals that lie in memory, each with the file that it came from. `fields` is a JSON object with a list of values
-/// for each further field.
-pub fn from_signals(signals: Vec<(Option<PathBuf>, Arc<dyn Signal>)>, fields: &str) -> Result<Arc<dyn Source>> {
+/// Signals that lie in memory, each with the file that it came from. For epochs, `events` has the name and the code of
+/// each. `fields` is a JSON object with a list of values for each further field.
+pub fn from_signals(
+    signals: Vec<(Option<PathBuf>, Arc<dyn Signal>)>,
+    events: &[(&str, Option<i64>)],
+    fields: &str,
+) -> Result<Opened> {
     let fields: serde_json::Map<String, Json> =
         serde_json::from_str(fields).map_err(|error| Error::usage(error.to_string()))?;
     let column = |(name, cells): (String, Json)| match cells {
         Json::Array(cells) if cells.len() == signals.len() => Ok(labels::column(&name, &cells)),
         _ => Err(Error::usage(format!("{name}= must have one value for each of the {} recordings.", signals.len()))),
     };
-    let columns = fields.into_iter().map(column).collect::<Result<_>>()?;
+    let mut warnings = Vec::new();
+    let Labelled { mut columns, mut classes } =
+        if events.is_empty() { Labelled::default() } else { epochs::labelled(events, &mut warnings) };
+    classes = classes.filter(|_| !fields.contains_key("label"));
+    columns.retain(|column| !fields.contains_key(&column.field.name));
+    columns.extend(fields.into_iter().map(column).collect::<Result<Vec<_>>>()?);
     let recordings = Recordings::new(signals.into_iter().map(|(path, signal)| (path, vec![signal])).collect())?;
-    WithColumns::join(Arc::new(recordings), columns, None)
+    Ok(Opened { classes, warnings, ..Opened::new(WithColumns::join(Arc::new(recordings), columns, None)?, "") })
 }

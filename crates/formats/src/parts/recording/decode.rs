@@ -15,6 +15,7 @@ pub enum Encoding {
     I32Be,
     F32Le,
     F32Be,
+    F64Le,
     F64Be,
 }
 
@@ -26,7 +27,7 @@ impl Encoding {
             Self::I16Le | Self::I16Be | Self::U16Le | Self::U16Be => 2,
             Self::I24Le => 3,
             Self::I32Le | Self::I32Be | Self::F32Le | Self::F32Be => 4,
-            Self::F64Be => 8,
+            Self::F64Le | Self::F64Be => 8,
         }
     }
 }
@@ -106,6 +107,7 @@ pub fn decode(bytes: &[u8], encoding: Encoding, calibration: Calibration, to: Fl
         Encoding::I32Be => calibration.write(bytes, |bytes| i32::from_be_bytes(bytes).into(), to),
         Encoding::F32Le => calibration.write_narrow(bytes, f32::from_le_bytes, to),
         Encoding::F32Be => calibration.write_narrow(bytes, f32::from_be_bytes, to),
+        Encoding::F64Le => calibration.write(bytes, f64::from_le_bytes, to),
         Encoding::F64Be => calibration.write(bytes, f64::from_be_bytes, to),
     }
 }

@@ -2,6 +2,7 @@
 
 mod decode;
 mod interleaved;
+pub mod kinds;
 mod planar;
 mod source;
 mod stored;
@@ -13,9 +14,9 @@ use std::sync::{Arc, Mutex};
 
 pub use decode::{Calibration, Encoding, decode};
 use forebay_core::fork::lock;
-use forebay_core::listed;
 use forebay_core::signal::Channel;
-use forebay_core::storage::Mode;
+use forebay_core::storage::{Location, Mode};
+use forebay_core::{Result, listed};
 pub use interleaved::{Buffers, Interleaved};
 pub use planar::{Lane, Planar};
 pub use source::Recordings;
@@ -24,10 +25,19 @@ pub use stored::{Layout, Notes, Sidecar, Stored};
 /// What a file holds.
 pub enum Content {
     Recording(Box<Stored>),
-    /// Each with the code and the name of its event.
-    Epochs(Vec<(Stored, i64, String)>),
+    /// And the seconds from an event to the first sample of its epoch.
+    Epochs(Vec<Epoch>, f64),
     /// Something else of this format, which this names.
     Other(&'static str),
+}
+
+/// One saved epoch.
+pub struct Epoch {
+    pub stored: Stored,
+    /// The name of its event.
+    pub event: String,
+    /// The number that the file has for that name, if it has any.
+    pub code: Option<i64>,
 }
 
 /// Whose recording it is, and of when.
@@ -35,8 +45,8 @@ pub struct Identity {
     pub patient: String,
     /// Year, month and day.
     pub date: Option<[i64; 3]>,
-    /// The date and the time, as written.
-    pub start: [u8; 16],
+    /// The seconds from midnight to its first sample.
+    pub clock: Option<f64>,
 }
 
 /// What a file's headers say.
@@ -90,4 +100,15 @@ impl Opener {
             channels
         })
     }
+}
+
+/// The file beside `header` that `name` stands for, wherever the two were written, and in any letter case, as on
+/// Windows.
+pub fn beside(header: &Location, name: &str) -> Result<Location> {
+    let name = name.rsplit(['/', '\\']).next().unwrap_or(name);
+    let (exact, folder) = (header.with_file_name(name), header.folder());
+    if exact.is_file()? {
+        return Ok(exact);
+    }
+    Ok(folder.list()?.iter().find(|(own, _)| own.eq_ignore_ascii_case(name)).map_or(exact, |(own, _)| folder.join(own)))
 }

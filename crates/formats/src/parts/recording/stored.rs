@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use forebay_core::fork::set_once;
-use forebay_core::signal::{Annotation, Axes, InMemory, Rows, Segment, Signal, Timeline};
+use forebay_core::signal::{Annotation, Axes, Channel, InMemory, Rows, Segment, Signal, Timeline};
 use forebay_core::storage::{Region, StoredFile};
 use forebay_core::{CompressedSize, Context, Fingerprint, Result};
 
@@ -32,11 +32,15 @@ pub enum Notes {
     },
 }
 
-/// Another file with annotations for a recording. Those take the place of its own, but for its bad stretches and joins.
+/// Gives annotations in seconds on the clock since the recording began.
+pub type Parse = dyn Fn(&Region) -> Result<Vec<Annotation>> + Send + Sync;
+
+/// Another file with annotations for a recording.
 pub struct Sidecar {
     pub file: StoredFile,
-    /// Gives them in seconds on the clock since the recording began.
-    pub parse: fn(&Region) -> Result<Vec<Annotation>>,
+    pub parse: Box<Parse>,
+    /// Whether they take the place of its own, but for its bad stretches and joins.
+    pub replaces: bool,
 }
 
 pub struct Stored {
@@ -46,7 +50,7 @@ pub struct Stored {
     calibrations: Arc<[Calibration]>,
     layout: Layout,
     notes: Notes,
-    pub sidecar: Option<Box<Sidecar>>,
+    pub sidecars: Vec<Sidecar>,
     /// The timeline, once it has been read, and a warning about it.
     timeline: OnceLock<Box<(Timeline, Option<String>)>>,
 }
@@ -72,7 +76,12 @@ impl Stored {
         layout: Layout,
         notes: Notes,
     ) -> Self {
-        Self { axes, files, calibrations, layout, notes, sidecar: None, timeline: OnceLock::new() }
+        Self { axes, files, calibrations, layout, notes, sidecars: Vec::new(), timeline: OnceLock::new() }
+    }
+
+    /// Tells it what another file says of its channels.
+    pub fn describe(&mut self, channels: Arc<[Channel]>) {
+        self.axes.channels = channels;
     }
 
     fn read_timeline(&self) -> Result<(Timeline, Option<String>)> {
@@ -83,13 +92,21 @@ impl Stored {
                 file.for_scanning().and_then(|bytes| scan(&bytes)).map_err(|e| e.in_file(file.path()))?
             }
         };
-        if let Some(Sidecar { file, parse }) = self.sidecar.as_deref() {
-            let own =
+        for Sidecar { file, parse, replaces } in &self.sidecars {
+            let mut own =
                 file.for_scanning().and_then(|bytes| parse(&bytes)).map_err(|error| error.in_file(file.path()))?;
-            if !own.is_empty() {
-                annotations.retain(|note| (note.starts_with("bad") || note.starts_with("edge")) && !own.contains(note));
-                annotations.extend(own);
-            }
+            own.sort_by(|a, b| a.onset.total_cmp(&b.onset));
+            let is_repeated = |note: &Annotation| {
+                let later = &own[own.partition_point(|other| other.onset < note.onset - 0.5 / sfreq)..];
+                let mut near = later.iter().take_while(|other| other.onset <= note.onset + 0.5 / sfreq);
+                near.any(|other| {
+                    other.description == note.description && (other.duration - note.duration).abs() <= 0.5 / sfreq
+                })
+            };
+            let stays =
+                |note: &Annotation| !replaces || own.is_empty() || note.starts_with("bad") || note.starts_with("edge");
+            annotations.retain(|note| stays(note) && !is_repeated(note));
+            annotations.extend(own);
         }
         let by_clock = matches!(self.notes, Notes::InRecords { .. }) && segments.len() > 1;
         let stored =
@@ -123,7 +140,7 @@ impl Signal for Stored {
     }
 
     fn annotations(&self, cx: &mut Context) -> Result<&[Annotation]> {
-        if let (Notes::Known(timeline), None) = (&self.notes, &self.sidecar) {
+        if let (Notes::Known(timeline), []) = (&self.notes, &self.sidecars[..]) {
             return Ok(&timeline.annotations);
         }
         let (timeline, warning) = self.timeline()?;
@@ -156,7 +173,8 @@ impl Signal for Stored {
     }
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) {
-        let sidecar = self.sidecar.iter().map(|sidecar| &sidecar.file);
+        fingerprint.content(&self.axes.channels);
+        let sidecar = self.sidecars.iter().map(|sidecar| &sidecar.file);
         self.files.iter().map(|stream| &stream.file).chain(sidecar).for_each(|file| file.fingerprint(fingerprint));
     }
 }

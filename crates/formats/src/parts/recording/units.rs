@@ -22,9 +22,14 @@ pub fn volts(unit: &str) -> Option<f64> {
     }
 }
 
+/// Whether `unit` is known to be that of something else than a voltage.
+pub fn is_other(unit: &str) -> bool {
+    OTHERS.contains(&&*unit.trim().to_lowercase())
+}
+
 /// The warning for those of `channels`, given with their units, that may be voltages in a unit that is not known.
 pub fn warning<'a>(channels: impl Iterator<Item = (&'a str, &'a str)>) -> Option<String> {
-    let is_unknown = |unit: &str| volts(unit).is_none() && !OTHERS.contains(&&*unit.trim().to_lowercase());
+    let is_unknown = |unit: &str| volts(unit).is_none() && !is_other(unit);
     let unknown =
         listed(channels.filter(|(_, unit)| is_unknown(unit)).map(|(name, unit)| format!("{name:?} in {unit:?}")), 4);
     (!unknown.is_empty()).then(|| {

@@ -1,0 +1,4 @@
+//! EEGLAB's MAT-files.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| forebay_fuzz::read_as("a.set", bytes));
