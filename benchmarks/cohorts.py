@@ -1,9 +1,11 @@
 """Measures cohorts, and prints a table for each part.
 
-    python benchmarks/cohorts.py [statistics] [power] [--data FOLDER]
+    python benchmarks/cohorts.py [statistics] [power] [epochs] [clusters] [--data FOLDER]
 
 statistics: 90 subjects x 3 sessions x 200,000 cells of float64, beside eager NumPy with SciPy or MNE. It needs 6 GB.
 power: five bands of the ten recordings of recordings.py, from their files.
+epochs: 20 recordings of 32 channels and 10 minutes at 500 Hz, filtered to 0.1 to 40 Hz, with an event each 1.5 s.
+clusters: two groups of 30 subjects x 64 channels x 200 times, under 1,000 permutations.
 
 Each contender has a fresh process, in which it runs once for its peak of memory, and then for its median time.
 """
@@ -20,6 +22,7 @@ from typing import Any
 import forebay as fb
 import numpy as np
 from forebay import cohort
+from forebay import signal as S
 from measuring import chosen, in_fresh_process, prepared, status
 from recordings import write_recordings
 
@@ -124,8 +127,84 @@ def power(data: Path) -> Iterator[str]:
     yield row("`power` of ten recordings", "MNE", partial(our_power, folder), partial(their_power, folder))
 
 
+def write_oddballs(folder: Path) -> None:
+    import edfio
+
+    rng = np.random.default_rng(0)
+    for number in range(20):
+        rows = enumerate(rng.normal(0, 20, (32, 600 * 500)))
+        signals = [edfio.EdfSignal(row, 500, label=f"E{place}", physical_dimension="uV") for place, row in rows]
+        events = [
+            edfio.EdfAnnotation(onset, 0, str(rng.choice(["standard", "target"]))) for onset in np.arange(2, 598, 1.5)
+        ]
+        edfio.Edf(signals, annotations=events).write(folder / f"{number:02}.edf")
+
+
+def our_epochs(folder: Path, low: float) -> Work:
+    # Mapped files would count as memory.
+    return lambda: fb.open(folder, mode="lazy").map(S.Filter(low, 40)).epochs().array("signal")
+
+
+def their_epochs(folder: Path, low: float) -> Work:
+    import mne
+
+    def one(path: Path) -> Any:
+        raw = mne.io.read_raw_edf(path, preload=True).filter(low, 40)
+        return mne.Epochs(raw, mne.events_from_annotations(raw)[0], preload=True).get_data(copy=False)
+
+    mne.set_log_level("ERROR")
+    return lambda: np.concatenate([one(path) for path in sorted(folder.iterdir())])
+
+
+def epochs(data: Path) -> Iterator[str]:
+    folder = prepared(data / "oddballs", write_oddballs)
+    yield HEAD
+    for low in (0.1, 1):
+        sides = (partial(side, folder, low) for side in (our_epochs, their_epochs))
+        yield row(f"epochs of 20 recordings, {low} to 40 Hz", "MNE", *sides, atol=1e-11)
+
+
+def cluster_test(*, is_ours: bool) -> Work:
+    import mne
+    from scipy import ndimage
+
+    mne.set_log_level("ERROR")
+    info = mne.create_info(mne.channels.make_standard_montage("biosemi64").ch_names, 250, "eeg").set_montage(
+        "biosemi64"
+    )
+    adjacency = mne.channels.find_ch_adjacency(info, "eeg")[0]
+    values = ndimage.gaussian_filter1d(np.random.default_rng(0).normal(size=(60, 200, 64)), 3, 1)
+    values[:30, 80:120, 28:32] += 0.25
+    c = cohort.Cohort(
+        values, {"subject": range(60), "time": range(200), "channel": info.ch_names}, {"group": np.arange(60) // 30}
+    )
+
+    def theirs() -> Any:
+        found = mne.stats.spatio_temporal_cluster_test(
+            [values[:30], values[30:]],
+            2.0,
+            1000,
+            adjacency=adjacency,
+            seed=0,
+            stat_fun=lambda a, b: abs(mne.stats.ttest_ind_no_p(a, b)),
+        )
+        ps = np.ones(values.shape[1:])
+        for cluster, p in zip(found[1], found[2], strict=True):
+            ps[cluster] = p
+        return ps
+
+    options: dict[str, Any] = {"correction": "cluster", "adjacency": adjacency, "threshold": 2.0, "permutations": 1000}
+    return (lambda: c.compare("group", test="permutation", **options).p_adjusted) if is_ours else theirs
+
+
+def clusters(_: Path) -> Iterator[str]:
+    yield HEAD
+    sides = (partial(cluster_test, is_ours=is_ours) for is_ours in (True, False))
+    yield row("1,000 permutations of two groups, `cluster`", "MNE", *sides, atol=0.1)
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (statistics, power)}
+    parts = {part.__name__: part for part in (statistics, power, epochs, clusters)}
     for name, data in chosen(__doc__, parts):
         print(*parts[name](data), "", sep="\n", flush=True)
 

@@ -9,6 +9,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+import eeglabio.raw
 import forebay as fb
 import h5py
 import lmdb
@@ -17,6 +18,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+import scipy.io
 import torch
 from eeg import gapped_edf, quietly, raw, write_edf
 from helpers import npy, pack, photo, save
@@ -106,6 +108,31 @@ def labels(text, encoding="utf-8"):
     return write
 
 
+def eeglab(path):
+    arguments = (
+        np.ones((2, 60)),
+        100.0,
+        ["C3", "C4"],
+        np.eye(2, 3) / 10,
+        [["a", "b"], np.array([0.1, 0.3]), np.zeros(2)],
+    )
+    eeglabio.raw.export_set(str(path), *arguments, fmt="v7.3" if path.stem == "7.3" else "v5")
+    if path.stem == "packed":
+        fields = {name: own for name, own in scipy.io.loadmat(path).items() if not name.startswith("__")}
+        scipy.io.savemat(path, {"EEG": fields}, do_compression=True)
+
+
+# In the order in which the fuzz target numbers them.
+SIDECARS = {
+    "sub-1_events.tsv": 'onset\tduration\ttrial_type\tvalue\n1\tn/a\t"a\t1\n2.5\t1\tb\t2\n',
+    "sub-1_channels.tsv": "name\ttype\tstatus\nC3\tEEG\tbad\n",
+    "sub-1_electrodes.tsv": "name\tx\ty\tz\nC3\t1\t2\t3\n",
+    "sub-1_coordsystem.json": '{"EEGCoordinateSystem": "CTF", "EEGCoordinateUnits": "mm"}',
+    "a.csv_bi": "# version = 1\nchannel,start_time,stop_time,label\nTERM,1,2.5,seiz\n",
+    "chb01-summary.txt": "File Name: chb01_01.edf\nSeizure Start Time: 1 seconds\nSeizure End Time: 3 seconds\n",
+}
+
+
 def idx(path):
     data = struct.pack(">4B3I", 0, 0, 0x0B, 3, 4, 3, 2) + np.arange(24, dtype=">i2").tobytes()
     path.write_bytes(gzip.compress(data) if path.suffix == ".gz" else data)
@@ -124,6 +151,7 @@ SPECIMENS = {
         "gaps.edf": gapped_edf,
         "rates.bdf": lambda path: write_edf(path, ["C3", "C4"], 2, [20, 10], annotations=[(1, 0.5, "a")]),
     },
+    "eeglab": dict.fromkeys(["5.set", "packed.set", "7.3.set"], eeglab),
     "fif": {
         **dict.fromkeys(["a_raw.fif", "a_raw.fif.gz"], lambda path: recording().save(path, buffer_size_sec=0.2)),
         "a-epo.fif": lambda path: mne.make_fixed_length_epochs(recording(), 0.2).save(path),
@@ -181,6 +209,8 @@ def seeds():
                 yield target, path.name if target == "delta" else name, b"\f".join(part.read_bytes() for part in parts)
     for file in range(3):
         yield "index", str(file), bytes([file, 255, 255, 40, 0, 1])
+    for number, (name, text) in enumerate(SIDECARS.items()):
+        yield "sidecars", name, bytes([number]) + text.encode()
     yield "state", "a", struct.pack("<4B3Q", 4, 2, 1, 9, 1, 8, 5)
 
 

@@ -111,11 +111,29 @@ def test_projectors_that_mne_would_apply_on_reading_warn(tmp_path):
         assert_near(fb.open(path).array("signal"), mne.read_epochs(path, proj=False).get_data())
 
 
+@pytest.mark.parametrize("calibration", [1, 1e-7])
+@pytest.mark.parametrize("picks", [slice(None), slice(None, None, -3), slice(9, 10)])
+def test_many_channels_of_float32_are_those_of_mne_to_the_bit(tmp_path, picks, calibration, mode):
+    recording = raw(11, 1003)
+    for number, channel in enumerate(recording.info["chs"]):
+        channel["cal"] = calibration * (1 + number)
+    expected = mne.io.read_raw(saved(tmp_path / "a_raw.fif", recording)).get_data()[picks].astype(np.float32)
+    ds = fb.open(tmp_path, mode=mode).map(fb.signal.Pick(recording.ch_names[picks]))
+    np.testing.assert_array_equal(ds[0]["signal"], expected)
+    np.testing.assert_array_equal(np.hstack(ds.windows(59, unit="samples").array("signal")), expected)
+
+
 def test_epochs_whose_channels_differ_between_files_warn(tmp_path):
     saved(tmp_path / "a-epo.fif", epochs())
-    saved(tmp_path / "b-epo.fif", epochs().reorder_channels(["O1", "Fp1", "Fp2", "C3", "C4"]))
+    saved(
+        tmp_path / "b-epo.fif",
+        epochs().reorder_channels(["O1", "Fp1", "Fp2", "C3", "C4"]).rename_channels({"O1": "Oz"}),
+    )
     with pytest.warns(UserWarning, match="b-epo.fif.*Pick and Resample"):
-        fb.open(tmp_path)
+        ds = fb.open(tmp_path)
+    with pytest.raises(fb.ShapeError, match=r'b-epo.fif.*also "Oz"'):
+        fb.DataLoader(ds, 4)
+    assert fb.DataLoader(ds.map(fb.signal.Pick(["C3", "Fp1"])), 4).peek()["signal"].shape[:2] == (4, 2)
 
 
 def test_other_fif_files_are_left_out_and_epochs_do_not_mix_with_recordings(tmp_path):

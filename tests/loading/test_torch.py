@@ -52,7 +52,7 @@ def test_rank_world_size_and_seed_come_from_torch_distributed(tmp_path):
     assert run_python(script, tmp_path / "store") == str(order(fb.DataLoader(counting(12), shuffle=True, seed=40)))
 
 
-@pytest.mark.parametrize("name", ["classifier.py", "eeg.py"])
+@pytest.mark.parametrize("name", ["classifier.py", "eeg.py", "seizures.py", "sleep.py"])
 def test_the_example_learns(monkeypatch, capsys, name):
     monkeypatch.setattr(sys, "argv", [name])
     runpy.run_path(str(TESTS.parent / "examples" / name), run_name="__main__")

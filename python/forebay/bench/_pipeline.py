@@ -158,7 +158,9 @@ class Pipeline:
             while at and head[at].method in (Dataset.take, Dataset.__getitem__) and head[at - 1].step is not None:
                 head[at - 1], head[at], at = head[at], head[at - 1], at - 1
         self.links = head + [link for link in links[end:] if not link.chooses]
-        is_stored = (link.chooses or link.method in (Dataset._cut, Dataset.sequences) or is_on(link, signal) for link in head)
+        is_stored = (
+            link.chooses or link.method in (Dataset._cut, Dataset.sequences) or is_on(link, signal) for link in head
+        )
         self.fixed, self.stored = len(head), max((at + 1 for at, own in enumerate(is_stored) if own), default=0)
         # The random steps of joined datasets cannot be taken apart from them.
         self.is_random_at_source = ds._native.is_random()

@@ -31,6 +31,12 @@ impl<'a> Rows<'a> {
         Self { floats, stride }
     }
 
+    /// All floats and the distance between rows, if they are the final result.
+    #[inline]
+    pub fn single(&mut self) -> Option<(&mut [f32], usize)> {
+        if let Floats::Single(all) = &mut self.floats { Some((all, self.stride)) } else { None }
+    }
+
     /// The floats from a column of a row on.
     #[inline]
     pub fn at(&mut self, row: usize, column: usize) -> Floats<'_> {

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use forebay_core::signal::{Axes, Rows, Signal};
-use forebay_core::{Context, Result};
+use forebay_core::signal::{Axes, Floats, Rows, Signal};
+use forebay_core::storage::{BlockCache, Blocks};
+use forebay_core::{Context, Result, digest, limits, parallel};
 use realfft::num_complex::Complex64;
 use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
 
@@ -12,10 +13,19 @@ use crate::memo::{Memo, Memoized};
 use crate::reading::with_margins;
 use crate::spans::{common, len, stretches};
 
+/// A part is filtered along with its neighbours if the filter is this many times as long. Read in order, that saves
+/// nine tenths of the work or more; shuffled, it doubles it. Only the lengths decide, so that no order changes a value.
+const LONG: usize = 20;
+/// The most that one filter keeps of such blocks.
+const MOST_KEPT: u64 = 256 << 20;
+
 /// Symmetric taps, an odd number of them.
 pub struct Fir {
     taps: Vec<f64>,
     transforms: Memo<usize, Arc<Transform>>,
+    /// The last few blocks, by the bytes of one, and how many may be made at once. They are apart from the block cache,
+    /// which would fill up with them.
+    recent: Memo<u64, (Arc<BlockCache>, usize)>,
 }
 
 /// Circular filtering at one size.
@@ -60,7 +70,7 @@ impl Transform {
 
 impl Fir {
     pub fn new(taps: Vec<f64>) -> Self {
-        Self { taps, transforms: Memo::default() }
+        Self { taps, transforms: Memo::default(), recent: Memo::default() }
     }
 
     /// The transform for `len` results: of one block if that is not much longer than the filter.
@@ -69,9 +79,8 @@ impl Fir {
         let power = least.next_power_of_two();
         let size = [power / 16 * 9, power / 4 * 3].into_iter().find(|&size| size >= least).unwrap_or(power);
         // The library's tables, the gains, and a thread's scratch memory.
-        self.transforms.get(&size, || {
-            forebay_core::limits::check_room(80 * size as u64).map(|()| Arc::new(Transform::new(&self.taps, size)))
-        })
+        self.transforms
+            .get(&size, || limits::check_room(80 * size as u64).map(|()| Arc::new(Transform::new(&self.taps, size))))
     }
 }
 
@@ -79,11 +88,57 @@ pub struct Filtered {
     source: Arc<dyn Signal>,
     fir: Arc<Fir>,
     stretches: Memoized<Vec<Range<u64>>>,
+    blocks: Blocks<Vec<f64>>,
 }
 
 impl Filtered {
     pub fn new(fir: Arc<Fir>, source: Arc<dyn Signal>) -> Self {
-        Self { source, fir, stretches: Memoized::default() }
+        Self { source, fir, stretches: Memoized::default(), blocks: Blocks::default() }
+    }
+
+    /// Writes those of `times` that lie in the same block as the first, and returns where they end.
+    fn filter_in_block(
+        &self,
+        channels: &[usize],
+        (stretch, times): (&Range<u64>, Range<u64>),
+        mut to: Rows,
+        cx: &mut Context,
+    ) -> Result<u64> {
+        let taps = self.fir.taps.len();
+        let size = (self.fir.transform(taps)?.forward.len() + 1 - taps) as u64;
+        let bytes = 8 * size * channels.len() as u64;
+        let (cache, ahead) = self.fir.recent.get(&bytes, || {
+            let count = (MOST_KEPT / bytes.max(1)).clamp(1, 2 * parallel::cores().min(16) as u64 + 1);
+            Ok((Arc::new(BlockCache::new(count * bytes + bytes / 2)), count as usize / 2))
+        })?;
+        // A block is known by its start, counted from a number that stands for its channels.
+        let (origin, start) = (digest(channels) >> 1, times.start - (times.start - stretch.start) % size);
+        let span = |number: u64| number - origin..stretch.end.min(number - origin + size);
+        let outer = (cx.blocks.replace(cache), std::mem::replace(&mut cx.blocks_ahead, ahead));
+        let load = |number, cx: &mut Context| {
+            let (mut values, own) =
+                (limits::zeros(channels.len() * size as usize)?, std::mem::replace(&mut cx.blocks, outer.0.clone()));
+            let filtered = self.filter(
+                channels,
+                (stretch, span(number)),
+                Rows::new(Floats::Double(&mut values), size as usize),
+                cx,
+            );
+            cx.blocks = own;
+            filtered.map(|()| (values, bytes))
+        };
+        let block = self.blocks.get_in_turn(
+            origin + start,
+            |number| (span(number).end < stretch.end).then_some(number + size),
+            cx,
+            load,
+        );
+        (cx.blocks, cx.blocks_ahead) = outer;
+        let end = times.end.min(start + size);
+        for (row, values) in block?.chunks_exact(size as usize).enumerate() {
+            to.at(row, 0).fill(values[(times.start - start) as usize..(end - start) as usize].iter().copied());
+        }
+        Ok(end)
     }
 
     fn filter(
@@ -132,6 +187,11 @@ impl Signal for Filtered {
             let to = to.from(0, (start - times.start) as usize);
             let next = stretches.get(stretches.partition_point(|stretch| stretch.end <= start));
             start = match next.and_then(|stretch| Some((stretch, common(stretch, &(start..times.end))?))) {
+                Some((stretch, part))
+                    if part.start == start && LONG * len(&times) < self.fir.taps.len().min(len(stretch)) =>
+                {
+                    self.filter_in_block(channels, (stretch, part), to, cx)?
+                }
                 Some((stretch, part)) if part.start == start => {
                     self.filter(channels, (stretch, part.clone()), to, cx).map(|()| part.end)?
                 }

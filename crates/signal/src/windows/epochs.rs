@@ -70,8 +70,9 @@ impl Epochs {
             with_rows((signal, &[channel]), piece.clone(), cx, |values, _| {
                 for (time, value) in piece.zip(values) {
                     // Calibration can leave a code just short of whole.
-                    let code = (value.abs() + 1e-3) as u64;
-                    if !axes.is_trigger(channel) && (value.abs() - code as f64).abs() > 1e-3 {
+                    let code = value.abs().round() as u64;
+                    if !axes.is_trigger(channel) && (value.abs() - code as f64).abs() > 1e-9 + 1e-3 * code.min(1) as f64
+                    {
                         return Err(Error::usage(format!(
                             "{stim:?} is not of the type \"stim\", and has values such as {value}, which are no codes. \
                              Put SetChannels(types={{{stim:?}: \"stim\"}}) before all other steps, and Scale if it is in volts."

@@ -3,15 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use forebay_core::Result;
 use forebay_core::signal::{Annotation, Signal};
 use forebay_core::storage::{Location, Mode, StoredFile};
 use forebay_core::words::parts;
+use forebay_core::{Kind, Result};
 
 use super::entries::{self, Entry};
-use super::neighbours::{Neighbours, folder_of};
+use super::neighbours::{Neighbours, folder_of, stem};
 use crate::formats::{Format, edf};
 use crate::layouts::Ledger;
+use crate::parts::column::Column;
 use crate::parts::recording::{Content, Identity, Opener, Parsed, Sidecar};
 
 /// Words that say which of a night's files it is, and not which night.
@@ -23,20 +24,29 @@ fn holds_only_notes(parsed: &Parsed) -> bool {
     matches!(&parsed.content, Content::Recording(own) if own.axes().channels.is_empty())
 }
 
+/// The start of a name of Sleep-EDF, up to the night: `SC4001` is the first night of `SC400`. Two letters follow, of
+/// which a hypnogram has its scorer's.
+fn sleep_edf(path: &Path) -> Option<&str> {
+    let word = stem(path).split('-').next()?;
+    let is_one = word.len() == 8 && word.get(2..6)?.bytes().all(|byte| byte.is_ascii_digit());
+    word.get(..6).filter(|_| is_one && (word.starts_with("SC4") || word.starts_with("ST7")))
+}
+
+/// The fields of recordings that are all of Sleep-EDF, which has two nights of most subjects.
+pub fn describe(paths: &[&Path]) -> Vec<Column> {
+    let Some(names) = paths.iter().map(|path| sleep_edf(path)).collect::<Option<Vec<_>>>() else { return Vec::new() };
+    let subjects: Vec<_> = names.iter().map(|name| name.get(..5)).collect();
+    vec![
+        Column::strings("subject", Kind::Text, &subjects),
+        Column::integers("session", names.iter().map(|name| name[5..].parse().ok())),
+    ]
+}
+
 /// What the files of one night have in common.
 fn night(path: &Path) -> (&Path, String) {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
-    let mut words: Vec<_> =
-        stem.split(['-', '_', ' ', '.']).filter(|word| !ROLES.split(' ').any(|role| role == *word)).collect();
-    // In Sleep-EDF the last letter of a hypnogram's name is the scorer's: SC4001E0 goes with SC4001EC.
-    if let [word] = &mut words[..]
-        && let [b's', b'c' | b't', digits @ .., _, _] = word.as_bytes()
-        && digits.len() == 4
-        && digits.iter().all(u8::is_ascii_digit)
-    {
-        *word = word.get(..7).unwrap_or(word);
-    }
-    (folder_of(path), words.join("-"))
+    let words = stem.split(['-', '_', ' ', '.']).filter(|word| !ROLES.split(' ').any(|role| role == *word));
+    (folder_of(path), sleep_edf(path).map_or_else(|| words.collect::<Vec<_>>().join("-"), str::to_owned))
 }
 
 fn numbers(path: &Path) -> Vec<&str> {
@@ -106,7 +116,12 @@ pub fn attach(entries: &mut Vec<Entry>, ledger: &mut Ledger) -> Result<()> {
 }
 
 /// Gives the recordings that have none yet the files beside them that are named alike, and were not among those `listed`.
-pub fn attach_unlisted(entries: &mut [Entry], listed: &HashSet<PathBuf>, neighbours: &Neighbours, opener: &Opener) -> Result<()> {
+pub fn attach_unlisted(
+    entries: &mut [Entry],
+    listed: &HashSet<PathBuf>,
+    neighbours: &Neighbours,
+    opener: &Opener,
+) -> Result<()> {
     let folders: HashSet<_> = listed.iter().map(|path| folder_of(path)).collect();
     let others = folders.into_iter().flat_map(|folder| neighbours.ending(folder, ".edf").map(|name| folder.join(name)));
     let others: Vec<_> = others.filter(|path| !listed.contains(path)).collect();

@@ -104,7 +104,7 @@ fn describe(
         Naming::Tuh => tuh::describe(entries.iter().map(|entry| (&*entry.path, entry.parsed.identity.as_ref()))),
         Naming::Bids => bids::describe(&paths),
         Naming::ChbMit => seizures::describe(&paths),
-        Naming::Free => (Vec::new(), Vec::new()),
+        Naming::Free => (hypnograms::describe(&paths), Vec::new()),
     };
     // What tells recordings apart is never replaced by what a table says of their subject.
     let names = own.iter().map(|column| column.field.name.as_str());

@@ -88,14 +88,20 @@ impl Default for Scratch {
 }
 
 /// Writes `channels` of `frames`. `rows` are their positions in `channels`, in the order of the frame. Meanwhile
-/// the bytes that come `next` are fetched.
+/// the bytes that come `next` are fetched, which nothing has done for the first.
 fn spread(
-    (frames, next): (&[u8], &[u8]),
+    (frames, next, is_first): (&[u8], &[u8], bool),
     (encoding, calibrations): (Encoding, &[Calibration]),
     (channels, rows): (&[usize], &[usize]),
     tile: &mut Tile,
     mut to: Rows,
 ) {
+    #[cfg(target_arch = "x86_64")]
+    if to.single().is_some_and(|to| super::avx2::spread((frames, next), (encoding, calibrations), (channels, rows), to))
+    {
+        return;
+    }
+    prefetch(if is_first { frames } else { &[] });
     let (size, all) = (encoding.size(), calibrations.len());
     let (width, frame, mut turned) = (if size == 8 { 1 } else { all.min(VECTOR / size) }, all * size, 0..0);
     let mut next = next.chunks(next.len().div_ceil(rows.len()).max(1));
@@ -155,14 +161,12 @@ impl Interleaved {
                             region.read_at(offset, &mut bytes[..len]).map(|()| &bytes[..len])?
                         }
                     };
-                    if time == times.start {
-                        prefetch(&stored[..len.min(TILE * frame)]);
-                    }
                     // The next buffer usually follows at once.
                     let wanted = &stored[..stored.len().min((times.end - time) as usize * frame)];
                     for (frames, column) in stored[..len].chunks(TILE * frame).zip((0..).step_by(TILE)) {
                         let next = &wanted[column * frame + frames.len()..];
-                        let frames = (frames, &next[..next.len().min(TILE * frame)]);
+                        let frames =
+                            (frames, &next[..next.len().min(TILE * frame)], time == times.start && column == 0);
                         spread(frames, (encoding, calibrations), (channels, &rows), tile, to.from(0, column));
                     }
                     Ok(())

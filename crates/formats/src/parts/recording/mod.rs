@@ -1,5 +1,7 @@
 //! What the formats of recordings share: how samples are laid out and scaled.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
 mod decode;
 mod interleaved;
 pub mod kinds;
