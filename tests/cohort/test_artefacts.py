@@ -108,3 +108,9 @@ def test_a_frame_is_matched_by_its_subjects(ids, subjects):
     assert cohort.Cohort(np.zeros(3), {"subject": subjects}, frame).subjects["group"] == list("abc")
     with pytest.raises(KeyError, match="no subject"):
         cohort.Cohort(np.zeros(3), {"subject": subjects}, {"participant_id": [7, 8, 9]})
+
+
+def test_a_column_that_only_sounds_like_subjects_is_taken_by_position():
+    c = cohort.Cohort(np.zeros(3), {"subject": list("abc")}, {"patient": [True, False, True]})
+    assert c.subjects == {"patient": [True, False, True]}
+    assert cohort.Cohort(np.zeros(3), {"subject": range(3)}, {"id": [7, 9, 8]}).subjects == {"id": [7, 9, 8]}

@@ -58,7 +58,9 @@ def test_epochs_are_cut_from_the_filtered_recording_and_rejected_by_their_eeg(tm
 
 
 def test_short_epochs_under_a_long_filter_are_the_same_in_any_order():
-    runs = [raw(times=12000, seed=seed, annotations=[(own, 0, "go") for own in np.arange(1, 119, 0.77)]) for seed in (0, 1)]
+    runs = [
+        raw(times=12000, seed=seed, annotations=[(own, 0, "go") for own in np.arange(1, 119, 0.77)]) for seed in (0, 1)
+    ]
     recording = mne.concatenate_raws(runs)
     epochs = fb.from_mne(recording).map(S.Filter(0.1, 30)).epochs()
     expected = by_mne(recording.filter(0.1, 30)).get_data()
@@ -294,7 +296,15 @@ def test_braindecode_takes_windows_as_its_own():
 
     torch.manual_seed(0)
     scaled = forebay.torch.braindecode(windows.map(S.Standardize()))
-    net = EEGClassifier("ShallowFBCSPNet", module__n_outputs=2, optimizer=torch.optim.Adam, lr=1e-3, batch_size=8, max_epochs=6, verbose=0)
+    net = EEGClassifier(
+        "ShallowFBCSPNet",
+        module__n_outputs=2,
+        optimizer=torch.optim.Adam,
+        lr=1e-3,
+        batch_size=8,
+        max_epochs=6,
+        verbose=0,
+    )
     assert (net.fit(scaled, y=scaled.y).predict(scaled) == scaled.y).mean() > 0.9
     with pytest.raises(ValueError, match="must be a number"):
         forebay.torch.braindecode(study().windows(2), "subject")

@@ -71,6 +71,13 @@ def test_public_events(tmp_path, samples):
         np.testing.assert_allclose([onset for onset, *_ in found], np.sort(expected["onset"]), atol=1e-6)
 
 
+@pytest.mark.parametrize("onset", ["1,200.5", "1.200,5", "1 200,5", "1200,5"])
+def test_seconds_as_a_spreadsheet_writes_them(tmp_path, onset):
+    write_edf(tmp_path / "sub-1_eeg.edf", ["C3"], 1300, 1)
+    table(tmp_path / "sub-1_events.tsv", f"onset|duration|trial_type;{onset}|0|go")
+    assert notes(fb.open(tmp_path)) == [[(1200.5, 0, "go")]]
+
+
 def test_the_nearest_table_that_fits_is_inherited(tmp_path):
     for name in ("1_task-go_run-1", "1_task-go_run-2", "2_task-go_run-01", "2_task-rest"):
         write_edf(tmp_path / f"set/sub-{name[0]}/eeg/sub-{name}_eeg.edf")

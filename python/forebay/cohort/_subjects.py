@@ -49,24 +49,19 @@ def _naming(columns: Mapping[str, Any], subjects: Sequence[Any]) -> str | None:
     """The column that says whose each row is: by its title, or because it has the subjects' names."""
     if "subject" in columns:
         return "subject"
-    keys, plain_columns = (
-        set(map(_key, subjects)),
-        {name: own for name, own in columns.items() if is_several(own) and not _is_labelled(own)},
-    )
-    titled = [name for name in plain_columns if _native.names_subjects(str(name))]
-    is_telling = not all(map(str.isdigit, keys))
-    named = [
-        name
-        for name, own in plain_columns.items()
-        if (
-            is_telling
-            or name in titled
-            or str(name).casefold() == "id"
-            or all(str(one).startswith("sub-") for one in own)
-        )
-        and keys <= set(map(_key, own))
-    ]
-    return next(iter(named + titled), None)
+    wanted = set(map(_key, subjects))
+    # Other numbers, such as ranks, can be those of the subjects by chance.
+    are_numbers, strangers = all(map(str.isdigit, wanted)), None
+    for name, own in columns.items():
+        cells = list(own) if is_several(own) and not _is_labelled(own) else []
+        keys = set(map(_key, cells))
+        is_titled = _native.names_subjects(str(name)) or str(name).casefold() == "id"
+        if wanted <= keys and (is_titled or not are_numbers or all(str(one).startswith("sub-") for one in cells)):
+            return name
+        if is_titled and len(keys) == len(cells) > 0 and not keys <= {"true", "false"}:
+            strangers = strangers or name
+    # Subjects that are only counted have no names to be matched by.
+    return None if list(subjects) == list(range(len(subjects))) else strangers
 
 
 def table(columns: Mapping[str, Any], subjects: Sequence[Any]) -> Table:

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use forebay_core::signal::{Axes, Floats, Rows, Signal};
 use forebay_core::storage::{BlockCache, Blocks};
-use forebay_core::{Context, Result, digest, limits, parallel};
+use forebay_core::{Buffer, Context, Result, digest, limits, parallel};
 use realfft::num_complex::Complex64;
 use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
 
@@ -88,7 +88,7 @@ pub struct Filtered {
     source: Arc<dyn Signal>,
     fir: Arc<Fir>,
     stretches: Memoized<Vec<Range<u64>>>,
-    blocks: Blocks<Vec<f64>>,
+    blocks: Blocks<Buffer>,
 }
 
 impl Filtered {
@@ -117,11 +117,11 @@ impl Filtered {
         let outer = (cx.blocks.replace(cache), std::mem::replace(&mut cx.blocks_ahead, ahead));
         let load = |number, cx: &mut Context| {
             let (mut values, own) =
-                (limits::zeros(channels.len() * size as usize)?, std::mem::replace(&mut cx.blocks, outer.0.clone()));
+                (BlockCache::buffer(cx, bytes as usize)?, std::mem::replace(&mut cx.blocks, outer.0.clone()));
             let filtered = self.filter(
                 channels,
                 (stretch, span(number)),
-                Rows::new(Floats::Double(&mut values), size as usize),
+                Rows::new(Floats::Double(bytemuck::cast_slice_mut(&mut values)), size as usize),
                 cx,
             );
             cx.blocks = own;
@@ -135,7 +135,7 @@ impl Filtered {
         );
         (cx.blocks, cx.blocks_ahead) = outer;
         let end = times.end.min(start + size);
-        for (row, values) in block?.chunks_exact(size as usize).enumerate() {
+        for (row, values) in bytemuck::cast_slice::<_, f64>(&block?).chunks_exact(size as usize).enumerate() {
             to.at(row, 0).fill(values[(times.start - start) as usize..(end - start) as usize].iter().copied());
         }
         Ok(end)

@@ -37,15 +37,14 @@ fn subject(source: &dyn Source, index: u64, cx: &mut Context) -> Result<Cell> {
 
 /// For a window that was converted, which only its fields show, the number of its recording.
 fn stored_recording(source: &dyn Source, index: u64) -> Result<Option<Cell>> {
-    for (source, index) in downwards(source, index) {
-        let schema = source.schema()?;
-        if let [Some(field), Some(_), Some(_)] =
-            ["recording", "start", "stop"].map(|name| schema.names().position(|own| own == name))
-        {
-            return cell((source, index), field, &mut Context::default()).map(Some);
-        }
-    }
-    Ok(None)
+    let (stored, index) = downwards(source, index).last().unwrap_or((source, index));
+    let schema = stored.schema()?;
+    let [Some(field), Some(_), Some(_)] =
+        ["recording", "start", "stop"].map(|name| schema.names().position(|own| own == name))
+    else {
+        return Ok(None);
+    };
+    cell((stored, index), field, &mut Context::default()).map(Some)
 }
 
 /// Gives each sample's subject or, where that is not known, what stands for its recording.

@@ -157,8 +157,8 @@ fn parse(set: StoredFile, bytes: &Region, opener: &Opener) -> Result<Parsed> {
     let companions = files[..files.len() - 1].iter().map(|own| own.file.path().to_path_buf()).collect();
     let axes =
         Axes { channels: opener.channels(channels(fields.records("chanlocs"), count)?, &mut warnings), sfreq, n_times };
-    let scale = |channel: &Channel| Calibration::times(if channel.kind == ChannelKind::STIM { 1.0 } else { 1e-6 });
-    let (files, calibrations): (Arc<[_]>, Arc<[_]>) = (files.into(), axes.channels.iter().map(scale).collect());
+    let (files, calibrations): (Arc<[_]>, Arc<[_]>) =
+        (files.into(), vec![Calibration::times(1e-6); count as usize].into());
     let stored = |trial: u64, timeline| {
         let start = start + trial * count * n_times * encoding.size() as u64;
         let all = Buffers { file: 0, start, pitch: 0, count: 1, frames: n_times, encoding: Some(encoding) };

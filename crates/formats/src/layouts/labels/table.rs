@@ -160,15 +160,22 @@ impl Table {
         self.separator.is_some_and(|separator| separator != b',')
     }
 
-    /// The seconds in a cell, unless it says that there are none.
-    pub fn seconds(&self, row: Row, column: Option<usize>) -> Result<Option<f64>> {
+    /// The number in a cell that must have one, unless it says that there is none.
+    pub fn quantity(&self, row: Row, column: Option<usize>) -> Result<Option<f64>> {
         let is_none = |text: &&str| ["", "n/a", "na", "nan"].iter().any(|word| word.eq_ignore_ascii_case(text));
         let Some(text) = column.map(|column| self.text(row, column)).filter(|text| !is_none(text)) else {
             return Ok(None);
         };
-        let wrong =
-            || Error::format(format!("{text:?} on line {} is no number. Write seconds there, or n/a.", row.line));
-        self.number(text).map(Some).ok_or_else(wrong)
+        let wrong = || {
+            Error::format(format!(
+                "{text:?} on line {} is no number. Write one there, such as 1200.5, or n/a.",
+                row.line
+            ))
+        };
+        // Of two marks, the first groups thousands.
+        let grouping = text.find(',').zip(text.find('.')).map(|(comma, point)| if comma < point { ',' } else { '.' });
+        let plain = crate::wire::text::fold(text).replace('−', "-").replace(|c| c == ' ' || Some(c) == grouping, "");
+        self.number(&plain).map(Some).ok_or_else(wrong)
     }
 
     /// The finite number in a cell.

@@ -38,9 +38,10 @@ fn parse_terms(file: &Region) -> Result<Vec<Annotation>> {
     };
     let mut annotations = Vec::new();
     for &row in &table.rows {
-        let times = table.seconds(row, Some(start))?.zip(table.seconds(row, Some(stop))?);
-        let (start, stop) =
-            times.ok_or_else(|| Error::format(format!("line {} lacks a time. Write seconds there.", row.line)))?;
+        let times = table.quantity(row, Some(start))?.zip(table.quantity(row, Some(stop))?);
+        let (start, stop) = times.filter(|_| !table.text(row, label).is_empty()).ok_or_else(|| {
+            Error::format(format!("line {} lacks a time or a label. Write it there, or delete the line.", row.line))
+        })?;
         annotations.push(lasting(start, stop, &table.text(row, label).to_lowercase(), row.line)?);
     }
     Ok(annotations)
@@ -68,6 +69,9 @@ fn parse_summary(bytes: &[u8]) -> Result<HashMap<String, Vec<Annotation>>> {
             }
             _ => {}
         }
+    }
+    if files.is_empty() {
+        return Err(Error::format("it has no line such as \"File Name: chb01_01.edf\". Restore it from the corpus."));
     }
     let mut found = HashMap::<_, Vec<_>>::new();
     for (name, stated, own) in files {

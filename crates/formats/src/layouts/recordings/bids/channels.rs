@@ -97,15 +97,18 @@ impl Frame {
     /// Gives `channels` the positions in an `electrodes.tsv`.
     pub fn place(&self, channels: &mut [Channel], bytes: &[u8]) -> Result<()> {
         let ((table, names), before) = (super::table(bytes, "name")?, channels.to_vec());
-        let axes = ["x", "y", "z"].map(|name| table.position(name));
-        let point = |row| {
-            let [x, y, z] = axes.map(|axis| table.number(table.text(row, axis?)));
-            Some(if self.is_nose_first { [-y?, x?, z?] } else { [x?, y?, z?] })
-        };
-        let unit = self.metres.unwrap_or_else(|| kinds::to_metres(table.rows.iter().copied().filter_map(point)));
-        let finder = Finder::new(&before);
+        let ([x, y, z], mut points) = (["x", "y", "z"].map(|name| table.position(name)), Vec::new());
         for &row in &table.rows {
-            if let Some((own, point)) = finder.find(table.text(row, names))?.zip(point(row)) {
+            if let (Some(x), Some(y), Some(z)) =
+                (table.quantity(row, x)?, table.quantity(row, y)?, table.quantity(row, z)?)
+            {
+                points.push((table.text(row, names), if self.is_nose_first { [-y, x, z] } else { [x, y, z] }));
+            }
+        }
+        let unit = self.metres.unwrap_or_else(|| kinds::to_metres(points.iter().map(|(_, point)| *point)));
+        let finder = Finder::new(&before);
+        for (name, point) in points {
+            if let Some(own) = finder.find(name)? {
                 channels[own].position = Position::new(point.map(|own| own * unit));
             }
         }

@@ -12,7 +12,7 @@ pub fn parse(file: &Region) -> Result<Vec<Annotation>> {
     let (table, onset) = super::table(&file.head(u64::MAX)?, "onset")?;
     let mut rows = Vec::new();
     for &row in &table.rows {
-        rows.extend(table.seconds(row, Some(onset))?.map(|onset| (row, onset)));
+        rows.extend(table.quantity(row, Some(onset))?.map(|onset| (row, onset)));
     }
     let present: Vec<_> =
         ["trial_type", "stim_type", "value"].into_iter().filter_map(|name| table.position(name)).collect();
@@ -29,7 +29,7 @@ pub fn parse(file: &Region) -> Result<Vec<Annotation>> {
     let annotation = |&(row, onset): &(_, f64)| {
         let (kind, value) = texts(row);
         let description = if values[kind].len() > 1 { format!("{kind}/{value}") } else { kind.to_owned() };
-        Ok(Annotation { onset, duration: table.seconds(row, duration)?.unwrap_or(0.0), description })
+        Ok(Annotation { onset, duration: table.quantity(row, duration)?.unwrap_or(0.0), description })
     };
     rows.iter().map(annotation).collect()
 }
