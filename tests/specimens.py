@@ -143,6 +143,19 @@ def image(**options):
 
 
 # By fuzz target and file name.
+# In the order of the fuzz target's choices. Each is of a.png, which is 6 by 4.
+ANNOTATIONS = {
+    "coco.json": """{"images": [{"id": 1, "file_name": "a.png", "height": 4, "width": 6}],
+        "categories": [{"id": 2, "name": "ant"}], "annotations": [
+        {"id": 1, "image_id": 1, "category_id": 2, "segmentation": [[0, 0, 5, 1, 2, 3.5]], "keypoints": [1, 2, 2]},
+        {"id": 2, "image_id": 1, "category_id": 2, "segmentation": {"size": [4, 6], "counts": "52a0"}},
+        {"id": 3, "image_id": 1, "category_id": 2, "bbox": [1, 1, 2, 2], "iscrowd": 1}]}""",
+    "yolo.txt": "0 0.5 0.5 0.2 0.4\n1 0.1 0.1 0.9 0.2 0.5 0.8\n",
+    "data.yaml": "path: .\ntrain: [images]\nnc: 2\nnames:\n  0: ant\n  1: bee\n",
+    "voc.xml": """<annotation><size><width>6</width><height>4</height></size><object><name>ant</name>
+        <bndbox><xmin>1</xmin><ymin>1</ymin><xmax>4</xmax><ymax>3</ymax></bndbox></object></annotation>""",
+}
+
 SPECIMENS = {
     "archive": dict.fromkeys(["a.zip", "a.tar", "a.tgz"], converted) | {"links.tar": with_links},
     "brainvision": dict.fromkeys(["a.vhdr", "a.vmrk"], brainvision),
@@ -211,6 +224,8 @@ def seeds():
         yield "index", str(file), bytes([file, 255, 255, 40, 0, 1])
     for number, (name, text) in enumerate(SIDECARS.items()):
         yield "sidecars", name, bytes([number]) + text.encode()
+    for number, (name, text) in enumerate(ANNOTATIONS.items()):
+        yield "annotations", name, bytes([number]) + text.encode()
     yield "state", "a", struct.pack("<4B3Q", 4, 2, 1, 9, 1, 8, 5)
 
 

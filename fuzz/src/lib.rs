@@ -112,6 +112,18 @@ pub fn sidecars(bytes: &[u8]) {
     read(&put(recording, &[head.as_bytes(), channel.as_bytes(), &[1; 180]].concat()), Options::default(), 0);
 }
 
+/// One of the files that annotate a small image. The first byte says which.
+pub fn annotations(bytes: &[u8]) {
+    const NAMES: [(&str, &str); 4] =
+        [("coco.json", "coco.json"), ("labels/a.txt", ""), ("data.yaml", "data.yaml"), ("Annotations/a.xml", "")];
+    let Some((&first, bytes)) = bytes.split_first() else { return };
+    let choice = usize::from(first) % NAMES.len();
+    let put = |name: &str, bytes: &[u8]| write(&format!("annotations{choice}/{name}"), bytes);
+    put("images/a.png", &[&b"P5 6 4 255\n"[..], &[7; 24]].concat());
+    put(NAMES[choice].0, bytes);
+    read(&folder().join(format!("annotations{choice}/{}", NAMES[choice].1)), Options::default(), bytes.len());
+}
+
 /// The one commit or checkpoint of a Delta table whose data is `a.parquet`.
 pub fn delta(bytes: &[u8]) {
     let log = if bytes.starts_with(b"PAR1") { "checkpoint.parquet" } else { "json" };

@@ -23,6 +23,7 @@ from ._data._mne import from_mne
 from ._data._open import concat, from_arrays, open
 from ._loading._loader import DataLoader
 from ._writing._convert import convert
+from ._writing._writer import Writer
 
 __version__ = _native.VERSION
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "ShapeError",
     "UnavailableError",
     "WorkerError",
+    "Writer",
     "concat",
     "convert",
     "from_arrays",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import GenericAlias
 from typing import Any, Literal
 
@@ -12,7 +12,7 @@ from torch.utils import data
 from ._common import _arguments
 from ._common._errors import SampleError, UsageError
 from ._data._dataset import Dataset
-from ._loading import _workers
+from ._loading import _mixing, _workers
 from ._torch import _braindecode, _ranks, _samplers
 from ._torch._core import Attributes, Core
 from ._torch._engine import Collate, Engine
@@ -102,6 +102,7 @@ class DataLoader(data.DataLoader[Any]):
         device: torch.device | str | int | None = None,
         memory: int | str | None = None,
         collate: Mapping[str, str] | None = None,
+        batch_steps: Sequence[Any] | None = None,
         weights: Any = None,
         even: bool = True,
         on_error: str = "raise",
@@ -122,6 +123,7 @@ class DataLoader(data.DataLoader[Any]):
         self.seed, self.rank, self.world_size, self.group, self.memory = seed, rank, world_size, group, memory
         self.collate, self.weights, self.even, self.on_error = collate, weights, even, on_error
         self.device, self.error_budget = None if device is None else torch.device(device), error_budget
+        self.batch_steps = _mixing.steps(batch_steps, _forebays(dataset) or dataset)
         options = {name: own for name, own in vars(self).items() if not name.startswith("_")}
         size = batch_size if batch_sampler is None else getattr(batch_sampler, "batch_size", None) or 1
         self._core = Core(
@@ -132,7 +134,7 @@ class DataLoader(data.DataLoader[Any]):
             and (batch_size is not None or batch_sampler is not None)
             and (own := _forebays(dataset)) is not None
         ):
-            collate_fn = Collate(collate, own._layout)
+            collate_fn = Collate(collate, own, self.batch_steps)
         order = None if is_sampled or is_stream else _samplers.of(self._core)
         super().__init__(
             dataset,

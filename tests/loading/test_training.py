@@ -55,6 +55,12 @@ def test_a_killed_ddp_job_resumes_on_more_ranks_with_the_same_global_batches(tmp
     assert len(list((tmp_path / "cache").iterdir())) == 1
 
 
+def test_all_ranks_write_one_destination_or_none_does(tmp_path):
+    torchrun(3, "writer.py", tmp_path / "out")
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["alone.h5", "whole"]
+    assert len(list((tmp_path / "out/whole").iterdir())) == 3
+
+
 @pytest.mark.parametrize("ranks", [0, 2], ids=["one process", "two"])
 def test_frameworks_shard_once_shuffle_anew_and_resume(tmp_path, ranks):
     torchrun(ranks, "frameworks.py", tmp_path)

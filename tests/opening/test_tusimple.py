@@ -40,15 +40,34 @@ def test_lanes_are_drawn_and_given(root, mode):
     assert_same(ds.select("mask")[0]["mask"], first["mask"])
 
 
-def test_the_mask_follows_the_image_and_coordinates_are_dropped(root):
+def test_the_mask_and_the_lanes_follow_the_image(root):
     (root / "label_data_0313.json").write_text(LINES)
     fb.convert(root, root / "out.zip")
     for ds in (fb.open(root), fb.open(root / "out.zip"), fb.open(root).cache()):
         flipped = ds.map(vision.RandomHorizontalFlip(1))[0]
-        assert list(flipped) == ["image", "mask"]
+        assert_same(flipped["lanes"], np.where(ds[0]["lanes"] < 0, -2, 79 - ds[0]["lanes"]))
         assert_same(flipped["mask"], ds[0]["mask"][:, ::-1])
         assert "lanes" in ds.map(vision.ToTensor())[0]
         assert fb.DataLoader(ds.map(vision.Resize((24, 40))), 3).peek()["mask"].shape == (3, 24, 40)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        vision.RandomResizedCrop(64, (0.5, 1)),
+        vision.RandomRotation(20),
+        vision.RandomVerticalFlip(),
+        vision.Letterbox(96),
+    ],
+)
+def test_the_points_of_a_lane_stay_on_its_line(root, step):
+    (root / "label_data_0313.json").write_text(LINES)
+    batch, found = fb.DataLoader(fb.open(root).take([0, 1, 2] * 10).map(step), 30).peek(), []
+    for mask, lanes, rows in zip(batch["mask"], batch["lanes"], batch["h_samples"], strict=True):
+        found += [
+            mask[min(rows[row], len(mask) - 1), lanes[lane, row]] == lane + 1 for lane, row in np.argwhere(lanes >= 0)
+        ]
+    assert len(found) > 20 and all(found)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import torch
 from deltalake import write_deltalake
 from eeg import quietly, raw, write_edf
 from helpers import TESTS, flat, npy, pack, run_python
+from specimens import ANNOTATIONS
 
 JOBS = TESTS / "jobs"
 WRITTEN = ["zip", "tar", "hdf5", "lmdb", "parquet", "tfrecord", "safetensors"]
@@ -71,6 +72,9 @@ SOURCES = {
     "bids": bids,
     "delta": delta,
     "tusimple": tusimple,
+    "yolo": lambda path: pack(path, {"images/0.png": flat(0), "labels/0.txt": b"0 .5 .5 1 1", "a.names": b"ant"}),
+    "voc": lambda path: pack(path, {"JPEGImages/0.png": flat(0), "Annotations/0.xml": ANNOTATIONS["voc.xml"].encode()}),
+    "coco.json": lambda path: pack(path.parent, {"images/a.png": flat(0), path.name: ANNOTATIONS[path.name].encode()}),
     **{format: shards(format) for format in WRITTEN},
 }
 
@@ -89,8 +93,8 @@ def test_the_other_modes(sweep, tmp_path, name, mode):
 
 
 def test_a_glob(sweep, tmp_path):
-    pack(tmp_path, {f"day{i}/a.npy": npy(X[i]) for i in range(3)})
-    sweep(tmp_path, "read", "day*/a.npy", "lazy")
+    pack(tmp_path, {f"{name}/a.npy": npy(row) for name, row in zip(["bat", "cat", "rat"], X, strict=False)})
+    sweep(tmp_path, "read", "?at/a.npy", "lazy")
 
 
 def test_a_cache_on_disk(sweep, tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from eeg import write_edf
 from forebay.cli import main
-from helpers import numbered, photo, save
+from helpers import numbered, pack, photo, save
 from PIL import Image
 
 
@@ -33,6 +33,24 @@ def test_info(run, images):
     assert report["bytes"] == sum(path.stat().st_size for path in images.rglob("*.png"))
     assert report["fields"]["image"] == {"kind": "image", "dtype": "uint8", "shape": [None, None, 3]}
     assert "cat, dog" in run("info", images)
+
+
+def test_show_draws_the_objects_after_the_steps(run, tmp_path):
+    save(tmp_path / "data/images/a.png", np.zeros((160, 160, 3), np.uint8))
+    pack(tmp_path / "data", {"labels/a.txt": b"0 0.125 0.25 0.375 0.25 0.375 0.75 0.125 0.75"})
+    run("show", tmp_path / "data", "-o", tmp_path / "sheet.png", "--steps", "RandomHorizontalFlip(1), ToTensor()")
+    red = np.asarray(Image.open(tmp_path / "sheet.png"))[4:164, 4:164, 0]
+    assert (red[80, 100], red[80, 120], red[80, 40]) == (255, 127, 0)
+
+
+def test_a_notebook_shows_the_schema_and_some_samples_as_text(images):
+    page = fb.open(images).map(lambda sample: sample | {"<b>": "<script>"})._repr_html_()
+    assert all(
+        part in page for part in ("6 samples", "<td>dog</td>", "&lt;script&gt;", "&lt;b&gt;", "image/png;base64")
+    )
+    ds = fb.open(images)
+    (images / "cat/0.png").write_bytes(b"")
+    assert all(part in ds._repr_html_() for part in ("the file is empty", "<td>uint8</td>"))
 
 
 def test_convert(run, images, tmp_path):

@@ -338,9 +338,9 @@ def test_a_bad_sample_stops_it_and_leaves_nothing(tmp_path):
 
 
 def test_verify_notices_a_difference(tmp_path):
-    calls = iter(range(10**6))
+    ds = fb.from_arrays(x=np.arange(3)).map(lambda _: len(list(tmp_path.glob(".out.h5.partial/finished/*"))), on="x")
     with pytest.raises(fb.FormatError, match='"x" of sample 0 differs'):
-        fb.convert(fb.from_arrays(x=np.arange(3)).map(lambda _: next(calls), on="x"), tmp_path / "out.h5", verify=True)
+        fb.convert(ds, tmp_path / "out.h5", verify=True)
     assert not list(tmp_path.iterdir())
 
 

@@ -128,6 +128,13 @@ pub fn lend(array: &Bound<'_, PyArray1<u8>>, pool: &BufferPool) -> PyResult<()> 
     Ok(())
 }
 
+/// An array of numbers in C order, without a copy.
+pub fn view(array: &Bound<'_, PyUntypedArray>) -> forebay::Result<Array> {
+    let dtype = dtype_of(array).ok().flatten().filter(|_| array.is_c_contiguous());
+    let unfit = || forebay::Error::usage(format!("it has the type {}. Pass numbers, or a list.", array.dtype()));
+    Array::new(dtype.ok_or_else(unfit)?, array.shape(), borrow(array).0.lend_or_copy()?)
+}
+
 /// A copy of an array of `dtype` in C order.
 pub fn copy(array: &Bound<'_, PyUntypedArray>, dtype: DType) -> PyResult<Array> {
     let (memory, _) = borrow(array);

@@ -1,13 +1,17 @@
-//! `Conversion`, and the task that writes one of its shards elsewhere.
+//! `Conversion`, the task that writes one of its shards elsewhere, and `Writer`.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Mutex;
 
-use forebay::{ConvertOptions, Error, Result, ShardSize};
+use forebay::{Column, ConvertOptions, Error, Part, Result, ShardSize, Written};
+use forebay_core::fork::lock;
 use pyo3::prelude::*;
+use pyo3::types::PyList;
 
 use crate::dataset::Dataset;
 use crate::errors::{OrRaise, carried, interrupt};
+use crate::{arrays, values};
 
 /// The arguments of `forebay.convert`, in plain form.
 #[derive(FromPyObject)]
@@ -19,6 +23,7 @@ struct Arguments {
     shard_samples: Option<u64>,
     shard_bytes: Option<u64>,
     overwrite: bool,
+    verify: bool,
 }
 
 impl Arguments {
@@ -26,7 +31,7 @@ impl Arguments {
         let mut options = ConvertOptions::default();
         (options.format, options.encode) = (self.format.map(|name| name.parse()).transpose()?, self.encode.parse()?);
         options.shard_size = self.shard_samples.map(ShardSize::Samples).or(self.shard_bytes.map(ShardSize::Bytes));
-        (options.compression, options.overwrite) = (self.compression, self.overwrite);
+        (options.compression, options.overwrite, options.verify) = (self.compression, self.overwrite, self.verify);
         Ok(options)
     }
 }
@@ -93,4 +98,60 @@ impl Conversion {
 #[pyfunction]
 pub fn write_shard(py: Python<'_>, dataset: &Dataset, plan: &str, folder: PathBuf, shard: u64) -> PyResult<()> {
     py.detach(|| forebay::Conversion::write_shard(&dataset.0, (plan, &folder), shard, &interrupt)).or_raise(py)
+}
+
+/// Empty once it has published or is closed.
+#[pyclass(frozen, module = "forebay._native")]
+pub struct Writer(Mutex<Option<forebay::Writer>>);
+
+fn is_closed() -> Error {
+    Error::usage("the writer is closed. Write within its `with` block.")
+}
+
+#[pymethods]
+impl Writer {
+    /// `part` is the rank, the number of ranks, and the id that they share.
+    #[new]
+    fn new(
+        py: Python<'_>,
+        destination: PathBuf,
+        given: Arguments,
+        classes: Option<Vec<String>>,
+        part: (u64, u64, String),
+    ) -> PyResult<Self> {
+        let part = Part { rank: part.0, ranks: part.1, id: part.2 };
+        py.detach(|| forebay::Writer::new(&destination, given.options()?, classes, part))
+            .map(|own| Self(Mutex::new(Some(own))))
+            .or_raise(py)
+    }
+
+    /// Each field is a list of values, or an array in C order.
+    fn write(&self, py: Python<'_>, fields: Vec<(String, Bound<'_, PyAny>)>) -> PyResult<()> {
+        let column = |(name, value): (String, Bound<'_, PyAny>)| {
+            let column = match value.cast::<PyList>() {
+                Ok(list) => Column::Listed(list.iter().map(|own| values::from_python(&own)).collect::<PyResult<_>>()?),
+                Err(_) => Column::Stacked(
+                    arrays::view(value.cast()?).map_err(|error| error.at(format_args!("{name:?}"))).or_raise(py)?,
+                ),
+            };
+            Ok((name, column))
+        };
+        let columns = fields.into_iter().map(column).collect::<PyResult<_>>()?;
+        py.detach(|| lock(&self.0).as_mut().ok_or_else(is_closed)?.write(columns)).or_raise(py)
+    }
+
+    fn flush(&self, py: Python<'_>) -> PyResult<(u64, Vec<String>)> {
+        py.detach(|| lock(&self.0).as_mut().ok_or_else(is_closed)?.flush())
+            .map(|own| (own.shards, own.fields))
+            .or_raise(py)
+    }
+
+    fn publish(&self, py: Python<'_>, all: Vec<(u64, Vec<String>)>) -> PyResult<()> {
+        let all: Vec<_> = all.into_iter().map(|(shards, fields)| Written { shards, fields }).collect();
+        py.detach(|| lock(&self.0).take().ok_or_else(is_closed)?.publish(&all)).or_raise(py)
+    }
+
+    fn close(&self, py: Python<'_>) {
+        py.detach(|| *lock(&self.0) = None);
+    }
 }

@@ -177,7 +177,7 @@ impl Dataset {
         values::column_to_python(py, py.detach(|| self.0.array_until(field, &interrupt)).or_raise(py)?)
     }
 
-    /// The image that steps take by default, and its masks.
+    /// The image that steps take by default, and the fields that move with it.
     fn image_fields(&self, py: Python<'_>) -> PyResult<Vec<&str>> {
         let schema = py.detach(|| self.0.schema()).or_raise(py)?;
         let fields = forebay_vision::default_fields("a Compose", schema, true).or_raise(py)?;
@@ -196,8 +196,29 @@ impl Dataset {
         }))
     }
 
-    fn after_moving_pixels(&self, py: Python<'_>, guards: bool) -> PyResult<Self> {
-        self.derive(py, |dataset| dataset.after_moving_pixels(guards))
+    /// The fields that have a row for each object, and those that describe lanes.
+    fn object_fields(&self, py: Python<'_>) -> PyResult<(Vec<&str>, Vec<&str>)> {
+        let schema = py.detach(|| self.0.schema()).or_raise(py)?;
+        let names =
+            |is: fn(&&forebay::Field) -> bool| schema.iter().filter(is).map(|field| field.name.as_str()).collect();
+        Ok((names(|field| field.is_per_object), names(|field| field.is_coordinates)))
+    }
+
+    fn after_moving_pixels(&self, py: Python<'_>) -> PyResult<Self> {
+        self.derive(py, |dataset| dataset.after_moving_pixels(&[], true))
+    }
+
+    fn with_kinds(&self, py: Python<'_>, kinds: Vec<(String, Option<String>)>) -> PyResult<Self> {
+        let parse = |(name, kind): (String, Option<String>)| {
+            Ok((name, kind.map_or(Ok(forebay::Declared::Inert), |own| own.parse())?))
+        };
+        self.derive(py, |dataset| {
+            dataset.with_kinds(&kinds.into_iter().map(parse).collect::<forebay::Result<Vec<_>>>()?)
+        })
+    }
+
+    fn views(&self, py: Python<'_>, names: Vec<String>) -> PyResult<(Self, Vec<Vec<String>>)> {
+        py.detach(|| self.0.views(&names)).map(|(dataset, views)| (Self(dataset), views)).or_raise(py)
     }
 
     fn or_else(&self, other: &Self) -> Self {
@@ -206,8 +227,8 @@ impl Dataset {
 
     fn map_step(&self, py: Python<'_>, step: &Step, on: Option<Vec<String>>) -> PyResult<Self> {
         self.derive(py, |dataset| match &step.0 {
-            Native::Vision(step) => dataset.map_step(step.clone(), on.as_deref()),
             Native::Signal(step) => dataset.map_signal_on(step.clone(), on.as_deref()),
+            _ => dataset.map_step(step.for_images("map()")?, on.as_deref()),
         })
     }
 

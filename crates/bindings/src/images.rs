@@ -1,6 +1,6 @@
 //! The images that the command line draws.
 
-use forebay::{Error, Value};
+use forebay::{Error, Field, Value};
 use forebay_core::Deferred;
 use forebay_core::signal::Trace;
 use forebay_signal::Excerpt;
@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use crate::dataset::Dataset;
 use crate::errors::{OrRaise, detached};
 
-/// A PNG of the first field of the samples `indices`.
+/// A PNG of the first field of the samples `indices`, with the others drawn over it.
 #[pyfunction]
 pub fn contact_sheet(
     py: Python<'_>,
@@ -19,9 +19,16 @@ pub fn contact_sheet(
     cell: usize,
 ) -> PyResult<Vec<u8>> {
     detached(py, |cx| {
-        let first = |index: u64| match dataset.0.values(index.into(), cx)?.swap_remove(0) {
-            Value::Array(array) => Ok(array),
-            other => Err(Error::usage(format!("sample {index} has {other:?} there. Choose a field of numbers."))),
+        let schema = dataset.0.schema()?;
+        let first = |index: u64| {
+            let mut values = dataset.0.values(index.into(), cx)?.into_iter().zip(schema.iter());
+            let mark = |(value, field): (Value, &Field)| {
+                if let Value::Array(array) = value { Some((field.kind, array)) } else { None }
+            };
+            match values.next().map(|(value, _)| value).unwrap_or_default() {
+                Value::Array(array) => Ok((array, values.filter_map(mark).collect())),
+                other => Err(Error::usage(format!("sample {index} has {other:?} there. Choose a field of numbers."))),
+            }
         };
         forebay_vision::encode_png(&forebay_vision::contact_sheet(indices.into_iter().map(first), columns, cell)?)
     })

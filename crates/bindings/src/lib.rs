@@ -29,7 +29,7 @@ mod _native {
     #[pymodule_export]
     use crate::cohort::{Values, names_subjects};
     #[pymodule_export]
-    use crate::convert::{Conversion, write_shard};
+    use crate::convert::{Conversion, Writer, write_shard};
     #[pymodule_export]
     use crate::dataset::{Dataset, concat, data_ids_agree, image_files};
     #[pymodule_export]

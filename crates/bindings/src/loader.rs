@@ -12,6 +12,7 @@ use pyo3::types::{PyDict, PyIterator};
 use crate::dataset::Dataset;
 use crate::errors::{OrRaise, carried, exception, interrupt, warn};
 use crate::processes::Processes;
+use crate::steps::Step;
 use crate::values::column_to_python;
 
 /// The arguments of `forebay.DataLoader`, in plain form.
@@ -89,7 +90,12 @@ impl Plan {
 #[pymethods]
 impl Loader {
     #[new]
-    fn new(py: Python<'_>, dataset: &Dataset, given: Arguments<'_>) -> PyResult<Self> {
+    fn new(
+        py: Python<'_>,
+        dataset: &Dataset,
+        given: Arguments<'_>,
+        batch_steps: Vec<PyRef<'_, Step>>,
+    ) -> PyResult<Self> {
         let mut options = LoaderOptions::new(given.batch_size);
         (options.shuffle, options.seed, options.drop_last) = (given.shuffle, given.seed, given.drop_last);
         (options.num_workers, options.prefetch_factor, options.memory) =
@@ -105,6 +111,8 @@ impl Loader {
         options.collate.extend(given.padded.into_iter().map(|name| (name, Collate::Pad)));
         options.collate.extend(given.listed.into_iter().map(|name| (name, Collate::List)));
         options.collate_others = if given.all_listed { Collate::List } else { Collate::Stack };
+        options.batch_steps =
+            batch_steps.iter().map(|step| step.for_batches()).collect::<Result<_, _>>().or_raise(py)?;
         let loader = py.detach(|| forebay::Loader::new(dataset.0.clone(), options)).or_raise(py)?;
         warn(py, loader.warning())?;
         Ok(Self(loader))

@@ -54,11 +54,12 @@ enum Names {
     Several(Vec<String>),
 }
 
-/// A frame as JSON; or paths, and whether they were given as a list.
+/// A frame as JSON; paths, and whether they were given as a list; or a path for each field.
 #[derive(Clone, FromPyObject)]
 pub enum Sources {
     Frame(String),
     Paths(Vec<PathBuf>, bool),
+    Fields(Vec<(String, PathBuf)>),
 }
 
 pub fn dtype(name: &str) -> Result<DType> {
@@ -143,6 +144,7 @@ pub fn open(py: Python<'_>, sources: Sources, arguments: Arguments) -> PyResult<
     let open = move || {
         let origin = match &sources {
             Sources::Frame(text) => Origin::Json(text.as_str().into()),
+            Sources::Fields(fields) => Origin::local_fields(fields)?,
             Sources::Paths(paths, is_list) => Origin::local(paths, *is_list)?,
         };
         forebay::open_origin(&origin, &options)

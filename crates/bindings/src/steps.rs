@@ -16,6 +16,28 @@ pub struct Step(pub Native);
 pub enum Native {
     Vision(Arc<dyn forebay_core::Step>),
     Signal(signal::Step),
+    Batch(Arc<dyn forebay::BatchStep>),
+}
+
+impl Step {
+    pub fn for_images(&self, taker: &str) -> forebay::Result<Arc<dyn forebay::Step>> {
+        match &self.0 {
+            Native::Vision(own) => Ok(own.clone()),
+            Native::Signal(own) => Err(Error::usage(format!("{taker} takes steps on images, not {own:?}."))),
+            Native::Batch(_) => {
+                Err(Error::usage("MixUp and CutMix need a whole batch. Pass them to the loader as batch_steps=."))
+            }
+        }
+    }
+
+    pub fn for_batches(&self) -> forebay::Result<Arc<dyn forebay::BatchStep>> {
+        match &self.0 {
+            Native::Batch(own) => Ok(own.clone()),
+            _ => Err(Error::usage(
+                "batch_steps= takes MixUp, CutMix or a RandomChoice of those. Other steps go in map().",
+            )),
+        }
+    }
 }
 
 type Size = (usize, usize);
@@ -48,18 +70,113 @@ fn padding_mode(py: Python<'_>, name: &str) -> PyResult<PaddingMode> {
 /// Metres, by the name of a channel.
 type Positions = Vec<(String, [f64; 3])>;
 
-/// The name of an interpolation, and the fill.
-type Sampling = (String, Vec<f64>);
+/// For images, and for masks.
+type Fill = (Vec<f64>, f64);
 
-fn sampled(py: Python<'_>, (filter, fill): Sampling) -> PyResult<vision::Sampling> {
-    Ok(vision::Sampling { interpolation: interpolation(py, &filter)?, fill })
+/// The name of an interpolation, and the fill.
+type Sampling = (String, Fill);
+
+fn sampled(py: Python<'_>, (filter, (fill, mask_fill)): Sampling) -> PyResult<vision::Sampling> {
+    Ok(vision::Sampling { interpolation: interpolation(py, &filter)?, fill, mask_fill })
+}
+
+/// The name of an interpolation, `antialias` and `mask_corners`.
+type Resampling = (String, bool, bool);
+
+fn resampled(py: Python<'_>, (filter, antialias, mask_corners): Resampling) -> PyResult<vision::Resampling> {
+    Ok(vision::Resampling { interpolation: interpolation(py, &filter)?, antialias, mask_corners })
 }
 
 #[pymethods]
 impl Step {
     #[staticmethod]
-    fn pad(py: Python<'_>, padding: [usize; 4], fill: Vec<f64>, mode: &str) -> PyResult<Self> {
-        step(py, vision::Pad { padding, fill, padding_mode: padding_mode(py, mode)? })
+    fn pad(py: Python<'_>, padding: [usize; 4], fill: Fill, mode: &str) -> PyResult<Self> {
+        step(py, vision::Pad { padding, fill: fill.0, mask_fill: fill.1, padding_mode: padding_mode(py, mode)? })
+    }
+
+    #[staticmethod]
+    fn random_zoom_out(py: Python<'_>, fill: Fill, side_range: Range, p: f64) -> PyResult<Self> {
+        let mut zoom = vision::RandomZoomOut::default();
+        ((zoom.fill, zoom.mask_fill), zoom.side_range, zoom.p) = (fill, side_range, p);
+        step(py, zoom)
+    }
+
+    #[staticmethod]
+    fn random_iou_crop(py: Python<'_>, scale: Range, ratio: Range, options: Vec<f64>, trials: usize) -> PyResult<Self> {
+        let mut crop = vision::RandomIoUCrop::default();
+        (crop.scale, crop.ratio, crop.sampler_options, crop.trials) = (scale, ratio, options, trials);
+        step(py, crop)
+    }
+
+    #[staticmethod]
+    fn sanitize_bounding_boxes(py: Python<'_>, min_size: f64, min_area: f64) -> PyResult<Self> {
+        step(py, vision::SanitizeBoundingBoxes { min_size, min_area })
+    }
+
+    #[staticmethod]
+    fn scale_jitter(py: Python<'_>, target_size: Size, scale_range: Range, how: Resampling) -> PyResult<Self> {
+        step(py, vision::ScaleJitter { target_size, scale_range, resampling: resampled(py, how)? })
+    }
+
+    #[staticmethod]
+    fn random_resize(py: Python<'_>, min_size: usize, max_size: usize, how: Resampling) -> PyResult<Self> {
+        step(py, vision::RandomResize { min_size, max_size, resampling: resampled(py, how)? })
+    }
+
+    #[staticmethod]
+    fn random_shortest_size(
+        py: Python<'_>,
+        min_size: Vec<usize>,
+        max_size: Option<usize>,
+        how: Resampling,
+    ) -> PyResult<Self> {
+        step(py, vision::RandomShortestSize { min_size, max_size, resampling: resampled(py, how)? })
+    }
+
+    #[staticmethod]
+    fn letterbox(py: Python<'_>, size: Size, fill: Fill, how: Resampling) -> PyResult<Self> {
+        let mut letterbox = vision::Letterbox::new(size);
+        ((letterbox.fill, letterbox.mask_fill), letterbox.resampling) = (fill, resampled(py, how)?);
+        step(py, letterbox)
+    }
+
+    #[staticmethod]
+    fn random_solarize(py: Python<'_>, threshold: f64, p: f64) -> PyResult<Self> {
+        step(py, vision::RandomSolarize { threshold, p })
+    }
+
+    #[staticmethod]
+    fn random_photometric_distort(py: Python<'_>, ranges: [Range; 4], p: f64) -> PyResult<Self> {
+        let [brightness, contrast, saturation, hue] = ranges.map(Some);
+        step(
+            py,
+            vision::RandomPhotometricDistort {
+                jitter: vision::ColorJitter { brightness, contrast, saturation, hue },
+                p,
+            },
+        )
+    }
+
+    #[staticmethod]
+    fn masks_to_int64(py: Python<'_>) -> PyResult<Self> {
+        step(py, forebay_vision::MasksToInt64)
+    }
+
+    #[staticmethod]
+    fn mix(cuts: bool, alpha: f64, num_classes: Option<usize>) -> Self {
+        Self(Native::Batch(match cuts {
+            true => Arc::new(vision::CutMix { alpha, num_classes }),
+            false => Arc::new(vision::MixUp { alpha, num_classes }),
+        }))
+    }
+
+    #[staticmethod]
+    fn random_choice(py: Python<'_>, steps: Vec<PyRef<'_, Self>>, p: Vec<f64>) -> PyResult<Self> {
+        if let Ok(all) = steps.iter().map(|own| own.for_batches()).collect() {
+            return Ok(Self(Native::Batch(Arc::new(vision::RandomChoice::new(all, p).or_raise(py)?))));
+        }
+        let all = steps.iter().map(|own| own.for_images("RandomChoice")).collect::<Result<_, _>>();
+        step(py, all.and_then(|all| vision::RandomChoice::new(all, p)).or_raise(py)?)
     }
 
     #[staticmethod]
@@ -103,10 +220,8 @@ impl Step {
 
     #[staticmethod]
     fn random_apply(py: Python<'_>, steps: Vec<PyRef<'_, Self>>, p: f64) -> PyResult<Self> {
-        let add = |all: vision::RandomApply, own: &PyRef<Self>| match &own.0 {
-            Native::Vision(own) => Ok(all.then_shared(own.clone())),
-            Native::Signal(own) => Err(Error::usage(format!("RandomApply takes steps on images, not {own:?}."))),
-        };
+        let add =
+            |all: vision::RandomApply, own: &PyRef<Self>| own.for_images("RandomApply").map(|own| all.then_shared(own));
         step(py, steps.iter().try_fold(vision::RandomApply::new(p), add).or_raise(py)?)
     }
 
@@ -158,11 +273,11 @@ impl Step {
         size: Size,
         padding: [usize; 4],
         if_needed: bool,
-        fill: Vec<f64>,
+        fill: Fill,
         mode: &str,
     ) -> PyResult<Self> {
         let mut crop = vision::RandomCrop::new(size);
-        (crop.padding, crop.pad_if_needed, crop.fill) = (padding, if_needed, fill);
+        (crop.padding, crop.pad_if_needed, (crop.fill, crop.mask_fill)) = (padding, if_needed, fill);
         crop.padding_mode = padding_mode(py, mode)?;
         step(py, crop)
     }

@@ -21,6 +21,7 @@ pub enum Likeness {
 pub fn likeness(field: &Field) -> Option<Likeness> {
     let few = |axis: Option<usize>| axis.is_some_and(|len| len <= 4);
     match (field.kind, field.dtype?, &field.shape[..]) {
+        _ if field.is_inert || field.is_per_object || field.is_coordinates => None,
         (Kind::Image, ..) => Some(Likeness::Declared),
         (Kind::Mask, ..) => None,
         (_, DType::U8 | DType::U16, &[_, _, last]) if few(last) => Some(Likeness::Interleaved),
@@ -35,7 +36,8 @@ pub fn likeness(field: &Field) -> Option<Likeness> {
 
 /// Whether it is a plane of integers.
 pub fn may_be_mask(field: &Field) -> bool {
-    field.dtype.is_some_and(DType::is_integer) && matches!(field.shape[..], [_, _] | [_, _, Some(1)])
+    let is_free = !field.is_inert && !field.is_per_object && !field.is_coordinates;
+    is_free && field.dtype.is_some_and(DType::is_integer) && matches!(field.shape[..], [_, _] | [_, _, Some(1)])
 }
 
 /// Whether it was opened as a mask, or is called one.
@@ -43,7 +45,8 @@ pub fn is_named_mask(field: &Field) -> bool {
     let has_planes = (may_be_mask(field) || field.dtype.is_some_and(DType::is_float))
         && matches!(field.shape[..], [_, _] | [_, _, Some(1)]);
     let is_called = Word::Mask.is_in(&field.name) && !Word::Tokens.is_in(&field.name);
-    field.kind == Kind::Mask || (is_called && (has_planes || is_stack(field)))
+    !field.is_inert
+        && (field.kind == Kind::Mask || (is_called && !field.is_placed() && (has_planes || is_stack(field))))
 }
 
 /// Whether it is a plane for each object, or a lone plane with an axis before it.
@@ -61,7 +64,14 @@ pub fn may_be_positions(field: &Field) -> bool {
         [len] => len == Some(4) || Word::Positions.is(&field.name),
         [.., last] => last.is_none_or(|len| (2..=8).contains(&len)),
     };
-    fits && !field.is_coordinates && Word::Positions.is_in(&field.name) && !Word::Label.is_in(&field.name)
+    let is_declared = field.is_coordinates || field.is_placed() || field.is_inert;
+    fits && !is_declared && Word::Positions.is_in(&field.name) && !Word::Label.is_in(&field.name)
+}
+
+/// TuSimple's x of each lane in each row, and the y of those rows, if both are among `fields`.
+pub fn lanes(fields: &[Field]) -> Option<[usize; 2]> {
+    let of_rank = |rank| fields.iter().position(|own| own.is_coordinates && !own.is_inert && own.shape.len() == rank);
+    Some([of_rank(2)?, of_rank(1)?])
 }
 
 /// Its height and width.
@@ -71,8 +81,8 @@ pub fn size(field: &Field) -> &[Option<usize>] {
     field.shape.get(start..start + 2).unwrap_or_default()
 }
 
-/// The one field that is an image, and, if `with_masks`, its masks.
-pub fn default_fields(step: &str, schema: &Schema, with_masks: bool) -> Result<Vec<usize>> {
+/// The one field that is an image, and, for a step that `moves` pixels, its masks, boxes, keypoints and lanes.
+pub fn default_fields(step: &str, schema: &Schema, moves: bool) -> Result<Vec<usize>> {
     let rank = |field: &Field| likeness(field).filter(|_| !is_named_mask(field));
     let best = schema.iter().filter_map(rank).max();
     let images: Vec<_> = (0..schema.len()).filter(|&i| best.is_some() && rank(&schema[i]) == best).collect();
@@ -85,9 +95,12 @@ pub fn default_fields(step: &str, schema: &Schema, with_masks: bool) -> Result<V
         };
         (0..schema.len()).filter(fits).collect::<Vec<_>>()
     };
+    let placed = (0..schema.len()).filter(|&i| schema[i].is_placed() && !schema[i].is_inert);
+    let positions = || placed.clone().chain(lanes(schema).into_iter().flatten()).collect();
     match images[..] {
-        [image] => Ok([vec![image], if with_masks { masks(Some(&schema[image])) } else { Vec::new() }].concat()),
-        [] if !masks(None).is_empty() => Ok(masks(None)),
+        [image] if moves => Ok([vec![image], masks(Some(&schema[image])), positions()].concat()),
+        [image] => Ok(vec![image]),
+        [] if !masks(None).is_empty() => Ok([masks(None), if moves { positions() } else { Vec::new() }].concat()),
         [] => Err(Error::new(
             ErrorKind::Field,
             format!(
@@ -104,11 +117,17 @@ pub fn default_fields(step: &str, schema: &Schema, with_masks: bool) -> Result<V
     }
 }
 
-/// Marks each of `fields` as an image or a mask. A plane of integers beside an image is a mask.
+/// Marks each of `fields` that has pixels as an image or a mask. A plane of integers beside an image is a mask.
 pub fn mark(step: &str, fields: &mut [Field]) -> Result<()> {
     let is_image = |field: &Field| likeness(field).filter(|_| !is_named_mask(field));
     let best = fields.iter().filter_map(is_image).max();
-    for field in fields {
+    let has_pixels = |field: &Field| is_named_mask(field) || !(field.is_per_object || field.is_coordinates);
+    if let [first, ..] = &*fields
+        && !fields.iter().any(has_pixels)
+    {
+        return Err(Error::usage(format!("{step} needs the image that {:?} lies in. Add it to on=.", first.name)));
+    }
+    for field in fields.iter_mut().filter(|field| has_pixels(field)) {
         match is_image(field) {
             Some(Likeness::Declared) => {}
             None if is_named_mask(field) => {

@@ -12,6 +12,7 @@ mod guard;
 pub mod kinds;
 pub mod limits;
 mod nested;
+pub mod objects;
 mod pages;
 pub mod parallel;
 pub mod random;

@@ -13,8 +13,12 @@ pub enum Kind {
     Array,
     /// An image.
     Image,
-    /// A class index for each pixel.
+    /// A value for each pixel, such as a class: (height, width), or (planes, height, width).
     Mask,
+    /// `float32` (objects, 4): x1, y1, x2, y2 in pixels.
+    Boxes,
+    /// `float32` (objects, points, 3): x, y, visibility.
+    Keypoints,
     /// A string.
     Text,
     /// Bytes that nobody interprets.
@@ -28,8 +32,8 @@ pub enum Kind {
 impl Kind {
     /// The kind that has `name`.
     pub fn from_name(name: &str) -> Option<Self> {
-        use Kind::{Array, Bytes, Image, Json, Mask, Object, Text};
-        [Array, Image, Mask, Text, Bytes, Json, Object].into_iter().find(|kind| kind.name() == name)
+        use Kind::{Array, Boxes, Bytes, Image, Json, Keypoints, Mask, Object, Text};
+        [Array, Image, Mask, Boxes, Keypoints, Text, Bytes, Json, Object].into_iter().find(|kind| kind.name() == name)
     }
 
     /// The name that users see.
@@ -38,6 +42,8 @@ impl Kind {
             Self::Array => "array",
             Self::Image => "image",
             Self::Mask => "mask",
+            Self::Boxes => "boxes",
+            Self::Keypoints => "keypoints",
             Self::Text => "text",
             Self::Bytes => "bytes",
             Self::Json => "json",
@@ -63,7 +69,11 @@ pub struct Field {
     pub shape: Vec<Option<usize>>,
     /// For an image, whether it is (channels, height, width).
     pub channels_first: bool,
-    /// Whether it holds positions in an image, which no longer hold once pixels move.
+    /// Whether it has a row for each object in the image. Batches hold it as a list.
+    pub is_per_object: bool,
+    /// Whether steps for images are to leave it alone, whatever it looks like.
+    pub is_inert: bool,
+    /// Whether it describes TuSimple's lanes. It is dropped once pixels move, unless it has moved with them.
     #[doc(hidden)]
     pub is_coordinates: bool,
     /// Whether it holds a recording or a window of one, whose channels and rate the source knows.
@@ -84,6 +94,8 @@ impl Field {
             dtype: None,
             shape,
             channels_first: false,
+            is_per_object: false,
+            is_inert: false,
             is_coordinates: false,
             is_signal: false,
             encoded: None,
@@ -98,6 +110,12 @@ impl Field {
     /// A field of arrays, some of whose axes may vary.
     pub fn varying(name: impl Into<String>, dtype: DType, shape: Vec<Option<usize>>) -> Self {
         Self { dtype: Some(dtype), shape, ..Self::new(name, Kind::Array) }
+    }
+
+    /// A field of `kind` with a row of the shape `row` for each object.
+    pub fn per_object(name: impl Into<String>, kind: Kind, dtype: DType, row: &[Option<usize>]) -> Self {
+        let channels_first = kind == Kind::Mask;
+        Self { kind, channels_first, is_per_object: true, ..Self::varying(name, dtype, [&[None], row].concat()) }
     }
 
     /// The field that `value` is an example of.
@@ -116,14 +134,20 @@ impl Field {
     pub fn widen(&mut self, other: &Self) -> bool {
         let alike = self.dtype == other.dtype
             && self.shape.len() == other.shape.len()
-            && (self.kind == other.kind || self.dtype.is_some());
+            && (self.kind == other.kind || (self.dtype.is_some() && !self.is_placed() && !other.is_placed()));
         if alike {
             self.shape.iter_mut().zip(&other.shape).filter(|(a, b)| *a != *b).for_each(|(axis, _)| *axis = None);
             self.encoded = self.encoded.filter(|_| self.encoded == other.encoded);
             self.is_coordinates |= other.is_coordinates;
+            self.is_per_object |= other.is_per_object;
             self.is_signal |= other.is_signal;
         }
         alike
+    }
+
+    /// Whether it holds boxes or keypoints.
+    pub fn is_placed(&self) -> bool {
+        matches!(self.kind, Kind::Boxes | Kind::Keypoints)
     }
 
     /// The shape, if no axis varies.

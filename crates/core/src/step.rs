@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use crate::random::Rng;
 use crate::signal::Signal;
-use crate::{Array, Color, Context, Field, Result, Schema, Source, Value};
+use crate::{Array, Color, Context, Field, Kind, Result, Schema, Source, Value};
 
 /// The values that a step takes of one sample, and then those that it gives.
 pub struct Values<'a> {
@@ -46,6 +46,16 @@ pub trait Step: Debug + Send + Sync {
         false
     }
 
+    /// Whether its other results depend on `field`, which is not its first. If not, that is read only where it is wanted.
+    fn needs(&self, field: &Field) -> bool {
+        !(self.moves_pixels() && field.kind == Kind::Mask)
+    }
+
+    /// Whether it takes an image that [can be had so](Field::encoded) as its stored bytes.
+    fn takes_encoded(&self) -> bool {
+        false
+    }
+
     /// If all that it does is to decode images: what to.
     fn decodes_to(&self) -> Option<Color> {
         None
@@ -77,6 +87,6 @@ pub trait BatchStep: Debug + Send + Sync {
     /// The fields to take.
     fn targets(&self, schema: &Schema) -> Result<Vec<usize>>;
 
-    /// Replaces the array of each, whose first axis is that of the samples.
-    fn apply(&self, arrays: &mut [Array], rng: &mut Rng) -> Result<()>;
+    /// Replaces the array of each of those `fields`, whose first axis is that of the samples.
+    fn apply(&self, fields: &[&Field], arrays: &mut [Array], rng: &mut Rng) -> Result<()>;
 }

@@ -138,6 +138,19 @@ impl Array {
         Ok(Self { bytes: self.bytes.into_buffer()?.into(), ..self })
     }
 
+    /// The same array as a view, of which [`view_rows`](Self::view_rows) gives more without a copy.
+    pub fn into_shared(self) -> Self {
+        match self.bytes.0 {
+            Held::Own(buffer) => Self { bytes: Bytes::view(Region::lasting(buffer)), ..self },
+            Held::View(_) => self,
+        }
+    }
+
+    /// An array of `items`, which must be as many as the shape needs.
+    pub fn of<T: bytemuck::Pod>(dtype: DType, shape: &[usize], items: &[T]) -> Result<Self> {
+        Self::new(dtype, shape, Buffer::copy_of(bytemuck::cast_slice(items))?)
+    }
+
     /// Some rows of a view, as a view. `None` for an array that owns its bytes.
     pub fn view_rows(&self, rows: Range<usize>) -> Option<Self> {
         let Held::View(region) = &self.bytes.0 else { return None };
@@ -159,7 +172,7 @@ impl fmt::Debug for Array {
 ///
 /// This is how steps fuse: each adds to the description, and the work is done once, into the sample's place in the
 /// batch.
-pub trait Deferred: Any + Send {
+pub trait Deferred: Any + Send + Sync {
     /// The type of the result.
     fn dtype(&self) -> DType;
     /// The shape of the result.
@@ -215,6 +228,31 @@ impl Value {
             Self::Deferred(deferred) => deferred.to_array(cx).map(Self::Array),
             value => Ok(value),
         }
+    }
+
+    /// Another value like it. An array becomes a view that both share.
+    pub fn share(&mut self, cx: &mut Context) -> Result<Self> {
+        *self = match std::mem::take(self).resolve(cx)? {
+            Self::Array(array) => Self::Array(array.into_shared()),
+            value => value,
+        };
+        self.duplicate()
+    }
+
+    /// Another value like one that is not deferred. Only views and objects are not copied.
+    pub fn duplicate(&self) -> Result<Self> {
+        let again = |bytes: &Bytes| match &bytes.0 {
+            Held::View(region) => Ok(Bytes::view(region.clone())),
+            Held::Own(buffer) => Buffer::copy_of(buffer).map(Bytes::from),
+        };
+        Ok(match self {
+            Self::Missing | Self::Deferred(_) => Self::Missing,
+            Self::Array(array) => Self::Array(Array::new(array.dtype, &array.shape, again(&array.bytes)?)?),
+            Self::Text(text) => Self::Text(text.clone()),
+            Self::Json(text) => Self::Json(text.clone()),
+            Self::Bytes(bytes) => Self::Bytes(again(bytes)?),
+            Self::Object(object) => Self::Object(object.clone()),
+        })
     }
 
     /// Writes an array to its slot in `out`, and says whether there was one.

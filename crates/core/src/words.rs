@@ -19,6 +19,8 @@ pub enum Word {
     Image,
     /// A class for each pixel.
     Mask,
+    /// A distance for each pixel.
+    Depth,
     /// What a file or a folder that is paired with an image may also be called.
     Truth,
     /// A position or a size.
@@ -41,7 +43,7 @@ pub enum Word {
     Notice,
 }
 
-const WORDS: [(Word, &str); 18] = [
+const WORDS: [(Word, &str); 19] = [
     (Word::Label, "label labels target targets y class cls category"),
     (Word::File, "file path name image img image photo sample fname key"),
     (Word::Id, "id ids uid uuid guid index idx no nr number row unnamed"),
@@ -54,6 +56,7 @@ const WORDS: [(Word, &str); 18] = [
     (Word::Split, "train training val valid validation dev eval test testing t10k unlabeled"),
     (Word::Image, "image images img imgs jpegimages rgb input inputs frames"),
     (Word::Mask, "mask masks seg segmentation"),
+    (Word::Depth, "depth depths disparity"),
     (Word::Truth, "annotation annotations label labels gt ground truth groundtruth trimaps segmentations"),
     (Word::Geometry, "x w h width height size sizes box boxes bbox"),
     (Word::Positions, "box boxes bbox bboxes keypoint keypoints landmarks joints polygon polygons"),

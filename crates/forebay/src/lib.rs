@@ -23,9 +23,9 @@ mod loader;
 mod order;
 
 #[doc(hidden)]
-pub use convert::Conversion;
+pub use convert::{Conversion, Part, Writer, Written};
 pub use convert::{ConvertOptions, Encoding, ShardSize, convert};
-pub use dataset::{CacheOptions, Cell, Dataset, Sample, Shares, Summary, concat, open, open_with};
+pub use dataset::{CacheOptions, Cell, Dataset, Declared, Sample, Shares, Summary, concat, open, open_with};
 #[doc(hidden)]
 pub use dataset::{DataId, Draws, Interrupt, Together, open_origin};
 pub use forebay_core::Context;
@@ -48,8 +48,10 @@ pub mod signal {
 /// Steps for images, with torchvision's names and meanings.
 pub mod vision {
     pub use forebay_vision::{
-        CenterCrop, ColorJitter, GaussianBlur, Grayscale, Interpolation, Normalize, Pad, PaddingMode, RandAugment,
-        RandomAffine, RandomApply, RandomCrop, RandomErasing, RandomGrayscale, RandomHorizontalFlip, RandomResizedCrop,
-        RandomRotation, RandomVerticalFlip, Resize, Sampling, ToTensor, TrivialAugmentWide,
+        CenterCrop, ColorJitter, CutMix, GaussianBlur, Grayscale, Interpolation, Letterbox, MixUp, Normalize, Pad,
+        PaddingMode, RandAugment, RandomAffine, RandomApply, RandomChoice, RandomCrop, RandomErasing, RandomGrayscale,
+        RandomHorizontalFlip, RandomIoUCrop, RandomPhotometricDistort, RandomResize, RandomResizedCrop, RandomRotation,
+        RandomShortestSize, RandomSolarize, RandomVerticalFlip, RandomZoomOut, Resampling, Resize, Sampling,
+        SanitizeBoundingBoxes, ScaleJitter, ToTensor, TrivialAugmentWide,
     };
 }

@@ -80,17 +80,31 @@ pub struct Scale {
     pub mask_corners: bool,
 }
 
+/// What stands where there was no pixel.
+#[derive(Clone, Copy)]
+pub struct Fill<'a> {
+    /// One value, or one for each channel.
+    pub image: &'a [f64],
+    pub mask: f64,
+}
+
+impl<'a> Fill<'a> {
+    pub fn new(image: &'a [f64], mask: f64) -> Self {
+        Self { image, mask }
+    }
+}
+
 /// One change of geometry.
 #[derive(Clone, Copy)]
 pub enum Move<'a> {
     Crop(Rect),
-    /// A crop that reaches beyond the edges. `fill` has one value, or one for each channel.
+    /// A crop that reaches beyond the edges.
     Pad {
         top: isize,
         left: isize,
         size: Size,
         mode: PaddingMode,
-        fill: &'a [f64],
+        fill: Fill<'a>,
     },
     Resize(Scale),
     Warp(crate::warp::Warp<'a>),
@@ -101,12 +115,23 @@ pub enum Move<'a> {
 
 impl<'a> Move<'a> {
     /// The crop of `size` at `(top, left)` from an image of size `from`, padded if it must be.
-    pub fn window(from: Size, (top, left): (isize, isize), size: Size, mode: PaddingMode, fill: &'a [f64]) -> Self {
+    pub fn window(from: Size, (top, left): (isize, isize), size: Size, mode: PaddingMode, fill: Fill<'a>) -> Self {
         match (usize::try_from(top), usize::try_from(left)) {
             (Ok(top), Ok(left)) if top + size.0 <= from.0 && left + size.1 <= from.1 => {
                 Self::Crop(Rect { top, left, height: size.0, width: size.1 })
             }
             _ => Self::Pad { top, left, size, mode, fill },
+        }
+    }
+
+    /// The size that it leaves of an image of size `from`.
+    pub fn size(&self, from: Size) -> Size {
+        match self {
+            Self::Crop(rect) => rect.size(),
+            Self::Pad { size, .. } => *size,
+            Self::Resize(scale) => scale.to,
+            Self::Warp(warp) => warp.size,
+            Self::Flip { .. } => from,
         }
     }
 }

@@ -58,6 +58,39 @@ impl Frame {
     }
 }
 
+/// Writes the pixels of `plane` at `rows` and `columns`, and the pixel `fill` where either is `None`.
+pub fn gather(
+    (plane, width): (&[u8], usize),
+    (rows, columns): (&[Option<usize>], &[Option<usize>]),
+    fill: &[u8],
+    to: &mut [u8],
+) {
+    #[inline(always)]
+    fn pick(row: &[u8], columns: &[Option<usize>], (fill, pixel): (&[u8], usize), to: &mut [u8]) {
+        for (to, column) in to.chunks_exact_mut(pixel).zip(columns) {
+            to.copy_from_slice(column.map_or(&fill[..pixel], |x| &row[x * pixel..][..pixel]));
+        }
+    }
+    let (pixel, pitch) = (fill.len(), fill.len() * columns.len());
+    let run = columns[0].filter(|&first| columns.iter().copied().eq((first..first + columns.len()).map(Some)));
+    for (y, &row) in rows.iter().enumerate() {
+        if y > 0 && rows[y - 1] == row {
+            to.copy_within((y - 1) * pitch..y * pitch, y * pitch);
+            continue;
+        }
+        let to = &mut to[y * pitch..][..pitch];
+        // Constant sizes turn each copy into a load and a store.
+        match (row.map(|y| &plane[y * width * pixel..]), pixel) {
+            (None, _) => to.chunks_exact_mut(pixel).for_each(|to| to.copy_from_slice(fill)),
+            (Some(row), _) if let Some(first) = run => to.copy_from_slice(&row[first * pixel..][..pitch]),
+            (Some(row), 1) => pick(row, columns, (fill, 1), to),
+            (Some(row), 3) => pick(row, columns, (fill, 3), to),
+            (Some(row), 4) => pick(row, columns, (fill, 4), to),
+            (Some(row), _) => pick(row, columns, (fill, pixel), to),
+        }
+    }
+}
+
 /// A rectangle to paint over.
 #[derive(Clone)]
 pub struct Erasure {
@@ -146,23 +179,14 @@ impl Raster {
             Move::Flip { horizontal } => self.gather(all(height, !horizontal), all(width, horizontal), &[0.0]),
             Move::Pad { top, left, size, mode, fill } => {
                 let axis = |start: isize, count, len| (start..).take(count).map(move |at| mode.source(at, len));
-                self.gather(axis(top, size.0, height), axis(left, size.1, width), fill)
+                self.gather(axis(top, size.0, height), axis(left, size.1, width), fill.image)
             }
             Move::Resize(Scale { to, filter: Interpolation::Nearest, .. }) => {
                 self.gather(nearest(height, to.0).map(Some), nearest(width, to.1).map(Some), &[0.0])
             }
             Move::Resize(scale) => self.blend(&scale),
-            Move::Warp(warp) => self.warped(&warp),
+            Move::Warp(warp) => self.warped(&warp, &self.fill_bytes(warp.fill.image)?),
         }
-    }
-
-    /// Resized as by PyTorch's "nearest", which works in single precision.
-    pub fn corners(self, to: Size) -> Result<Self> {
-        let axis = |from: usize, to: usize| {
-            (0..to).map(move |at| Some(((at as f32 * (from as f32 / to as f32)) as usize).min(from - 1)))
-        };
-        let (height, width) = self.frame.size;
-        self.gather(axis(height, to.0), axis(width, to.1), &[0.0])
     }
 
     /// An element for each channel, from one value or one for each.
@@ -184,29 +208,14 @@ impl Raster {
         columns: impl Iterator<Item = Option<usize>>,
         fill: &[f64],
     ) -> Result<Self> {
-        #[inline(always)]
-        fn pick(row: &[u8], columns: &[Option<usize>], (fill, pixel): (&[u8], usize), to: &mut [u8]) {
-            for (to, column) in to.chunks_exact_mut(pixel).zip(columns) {
-                to.copy_from_slice(column.map_or(&fill[..pixel], |x| &row[x * pixel..][..pixel]));
-            }
-        }
-        let (rows, columns, from) = (limits::collect(rows.map(Ok))?, limits::collect(columns.map(Ok))?, self.frame);
+        let (rows, columns) = (limits::collect(rows.map(Ok))?, limits::collect(columns.map(Ok))?);
         let fills = self.fill_bytes(fill)?;
-        let pixel = if from.planar { from.dtype.size() } else { fills.len() };
-        let planes = self.array.bytes().chunks_exact(from.size.0 * from.size.1 * pixel).zip(fills.chunks(pixel));
-        Self::filled(Frame { size: (rows.len(), columns.len()), ..from }, |to| {
-            let mut lines = to.chunks_exact_mut(columns.len() * pixel);
-            for (plane, fill) in planes {
-                for (row, to) in rows.iter().zip(&mut lines) {
-                    // Constant sizes turn each copy into a load and a store.
-                    match (row.map(|y| &plane[y * from.size.1 * pixel..]), pixel) {
-                        (None, _) => to.chunks_exact_mut(pixel).for_each(|to| to.copy_from_slice(fill)),
-                        (Some(row), 1) => pick(row, &columns, (fill, 1), to),
-                        (Some(row), 3) => pick(row, &columns, (fill, 3), to),
-                        (Some(row), 4) => pick(row, &columns, (fill, 4), to),
-                        (Some(row), _) => pick(row, &columns, (fill, pixel), to),
-                    }
-                }
+        let pixel = if self.frame.planar { self.frame.dtype.size() } else { fills.len() };
+        let (height, width) = self.frame.size;
+        let planes = self.array.bytes().chunks_exact(height * width * pixel).zip(fills.chunks(pixel));
+        Self::filled(Frame { size: (rows.len(), columns.len()), ..self.frame }, |to| {
+            for ((plane, fill), to) in planes.zip(to.chunks_exact_mut(rows.len() * columns.len() * pixel)) {
+                gather((plane, width), (&rows, &columns), fill, to);
             }
         })
     }

@@ -1,9 +1,10 @@
 //! Contact sheets.
 
-use forebay_core::{Array, Context, DType, Deferred, Error, Result};
+use forebay_core::{Array, Context, DType, Deferred, Error, Kind, Result};
 
 use crate::geometry::{Interpolation, Move, Scale};
 use crate::lazy_image::Subject;
+use crate::overlay::Tile;
 use crate::raster::{Frame, Raster};
 
 const GAP: usize = 4;
@@ -12,9 +13,10 @@ const PAPER: u8 = 0xF0;
 /// Draws `arrays` in a grid of `columns`, each within a square of `cell` pixels, as `uint8` (height, width, 3).
 ///
 /// Images appear as they are. Other arrays of two or more axes are stretched from their least to their greatest
-/// value, with up to three channels as colours, and those of one axis are traces.
+/// value, with up to three channels as colours, and those of one axis are traces. The masks, boxes and keypoints that
+/// come with an array are drawn over it.
 pub fn contact_sheet(
-    arrays: impl ExactSizeIterator<Item = Result<Array>>,
+    arrays: impl ExactSizeIterator<Item = Result<(Array, Vec<(Kind, Array)>)>>,
     columns: usize,
     cell: usize,
 ) -> Result<Array> {
@@ -24,7 +26,8 @@ pub fn contact_sheet(
     Array::filled(DType::U8, &[height, width, 3], |sheet| {
         sheet.fill(PAPER);
         for (i, array) in arrays.enumerate() {
-            let tile = as_rgb(array?, cell)?;
+            let (array, marks) = array?;
+            let tile = as_rgb(array, cell)?;
             let (h, w) = tile.frame.size;
             let to = ((h * cell / h.max(w)).max(1), (w * cell / h.max(w)).max(1));
             let filter = if h.max(w) < cell { Interpolation::Nearest } else { Interpolation::Bilinear };
@@ -35,7 +38,10 @@ pub fn contact_sheet(
             };
             let (top, left) =
                 (i / columns * pitch + GAP + (cell - to.0) / 2, i % columns * pitch + GAP + (cell - to.1) / 2);
-            for (y, row) in (&*tile as &dyn Deferred).to_array(cx)?.bytes().chunks_exact(to.1 * 3).enumerate() {
+            let mut pixels = (&*tile as &dyn Deferred).to_array(cx)?.into_bytes().into_buffer()?;
+            let mut tile = Tile { pixels: &mut pixels, size: to, from: (h, w) };
+            marks.iter().for_each(|(kind, array)| tile.draw(*kind, array));
+            for (y, row) in pixels.chunks_exact(to.1 * 3).enumerate() {
                 sheet[((top + y) * width + left) * 3..][..row.len()].copy_from_slice(row);
             }
         }

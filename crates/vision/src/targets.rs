@@ -2,7 +2,7 @@
 
 use forebay_core::kinds::{Likeness, is_named_mask, likeness, may_be_mask, size};
 pub use forebay_core::kinds::{default_fields, mark};
-use forebay_core::{Codec, DType, Error, Field, Result};
+use forebay_core::{Codec, DType, Error, Field, Kind, Result};
 
 /// What each of `fields` is encoded to, if images are to be in `codec`. Masks must stay exact, and become PNG.
 pub fn codecs_for(fields: &[Field], codec: Codec) -> Result<Vec<Option<Codec>>> {
@@ -23,17 +23,24 @@ pub fn codecs_for(fields: &[Field], codec: Codec) -> Result<Vec<Option<Codec>>> 
     fields.iter().map(choose).collect()
 }
 
-/// Sets the height and width in the description of a marked field.
+/// Whether a marked field is an image or a mask.
+pub fn has_pixels(field: &Field) -> bool {
+    matches!(field.kind, Kind::Image | Kind::Mask)
+}
+
+/// Sets the height and width in the description of a marked field, if it has such.
 pub fn set_size(field: &mut Field, (height, width): (Option<usize>, Option<usize>)) {
     let start = usize::from(field.channels_first);
-    if let Some([h, w]) = field.shape.get_mut(start..start + 2) {
+    if has_pixels(field)
+        && let Some([h, w]) = field.shape.get_mut(start..start + 2)
+    {
         (*h, *w) = (height, width);
     }
 }
 
 /// The height and width of a marked field, if neither varies.
 pub fn fixed_size(field: &Field) -> Option<(usize, usize)> {
-    size(field).first()?.zip(*size(field).get(1)?)
+    size(field).first()?.zip(*size(field).get(1)?).filter(|_| has_pixels(field))
 }
 
 /// The number of channels of a marked image, if it does not vary.

@@ -2,7 +2,7 @@
 
 use forebay_core::{DType, Result};
 
-use crate::geometry::{Interpolation, Size};
+use crate::geometry::{Fill, Interpolation, Size};
 use crate::raster::{Frame, Raster};
 
 /// For each pixel of the result, where it comes from.
@@ -12,8 +12,7 @@ pub struct Warp<'a> {
     pub matrix: [[f64; 3]; 2],
     pub size: Size,
     pub filter: Interpolation,
-    /// For what lies outside the source: one value, or one for each channel.
-    pub fill: &'a [f64],
+    pub fill: Fill<'a>,
 }
 
 /// A change as torchvision describes it. Angles are degrees, and pairs are (x, y).
@@ -36,7 +35,7 @@ impl Default for Affine {
 
 impl Affine {
     /// Its inverse, for an image of `size`.
-    pub fn warp(self, size: Size, filter: Interpolation, fill: &[f64]) -> Warp<'_> {
+    pub fn warp(self, size: Size, filter: Interpolation, fill: Fill<'_>) -> Warp<'_> {
         let (angle, across, down) = (self.angle.to_radians(), self.shear.0.to_radians(), self.shear.1.to_radians());
         let (a, c) = ((angle - down).cos() / down.cos(), (angle - down).sin() / down.cos());
         let (b, d) = (-(a * across.tan() + angle.sin()), angle.cos() - c * across.tan());
@@ -59,6 +58,13 @@ impl Warp<'_> {
             corners.into_iter().fold(f64::MIN, f64::max).ceil() - corners.into_iter().fold(f64::MAX, f64::min).floor()
         });
         self.grown((tall as usize, wide as usize))
+    }
+
+    /// Where the source's (x, y) comes to lie.
+    pub fn forward(&self, (x, y): (f64, f64)) -> (f64, f64) {
+        let [[a, b, e], [c, d, f]] = self.matrix;
+        let (x, y, determinant) = (x - e, y - f, a * d - b * c);
+        ((d * x - b * y) / determinant, (a * y - c * x) / determinant)
     }
 
     /// The same with a result of another size about the same middle.
@@ -128,8 +134,9 @@ fn between(values: &[f64], t: f64) -> f64 {
 }
 
 impl Raster {
-    pub fn warped(&self, warp: &Warp) -> Result<Self> {
-        let (from, fills) = (self.frame, self.fill_bytes(warp.fill)?);
+    /// `fills` has an element for each channel.
+    pub fn warped(&self, warp: &Warp, fills: &[u8]) -> Result<Self> {
+        let from = self.frame;
         forebay_core::limits::PIXELS.check((warp.size.0 as u64).saturating_mul(warp.size.1 as u64))?;
         if warp.filter != Interpolation::Nearest {
             self.check_numeric()?;

@@ -14,7 +14,7 @@ from .. import _native
 from .._common import _arguments, _generators, _report
 from .._common._errors import AbsentError, FormatError, UsageError
 from .._common._steps import Call, Step
-from . import _randomness, _torchvision, _windows
+from . import _randomness, _sheets, _torchvision, _windows
 from ._recordings import Recording, Recordings
 
 if TYPE_CHECKING:
@@ -29,7 +29,8 @@ class Field(NamedTuple):
     """What one field holds.
 
     Attributes:
-        kind: "array", "image", "mask", "text", "bytes", "json", or "object" for other lists and dicts.
+        kind: "array", "image", "mask", "boxes", "keypoints", "text", "bytes", "json", or "object" for other lists and
+            dicts.
         dtype: The type of its numbers, if it holds numbers.
         shape: Its axes, with `None` for one that varies.
     """
@@ -82,6 +83,9 @@ class Dataset:
         names = _report.printable(", ".join(self._layout or self._names), lines=False)
         return f"<forebay.Dataset of {len(self)} samples: {names}>"
 
+    def _repr_html_(self) -> str:
+        return _sheets.html(self)
+
     @property
     def _names(self) -> list[str]:
         # Not a `cached_property`, whose lock a forked child can inherit.
@@ -102,7 +106,7 @@ class Dataset:
 
     @property
     def classes(self) -> list[str] | None:
-        """The names that the numbers in `label` stand for, if they have names."""
+        """The names that the numbers in `label` or `labels` stand for, if they have names."""
         return self._native.classes()
 
     @property
@@ -177,6 +181,44 @@ class Dataset:
         """Adds each sample's file as a field: its path, `archive::member`, or `None` if it is in no file."""
         layout = self._layout and (*self._layout, name)
         return Dataset(self._native.with_path(name), (Dataset.with_path, (self, name)), layout, self._calls)
+
+    def with_kinds(self, /, **kinds: str | None) -> Dataset:
+        """Declares what fields hold, so that steps for images move them rightly.
+
+        "xyxy", "xywh" and "cxcywh" are boxes in pixels, and become (objects, 4) of two corners. "keypoints" become
+        (objects, points, 3). "mask" is a value for each pixel, of any type. "objects" has a row for each object, which
+        `SanitizeBoundingBoxes` removes with its box. `None` is left alone by all steps.
+        """
+        return self._with_kinds(list(kinds.items())) if kinds else self
+
+    def _with_kinds(self, kinds: list[tuple[str, str | None]]) -> Dataset:
+        return self._derive(self._native.with_kinds(kinds), Dataset._with_kinds, kinds)
+
+    def views(self, /, **views: Any) -> Dataset:
+        """Puts a field for each name in the image's place: the image after those steps, with draws of its own.
+
+        The image is decoded once. Its masks and the fields of its objects become `<name>_<field>` of each view.
+        """
+        return self._views({name: _arguments.items(steps) for name, steps in views.items()})
+
+    def _views(self, views: dict[str, list[Any]]) -> Dataset:
+        ds, fields = self._copies(list(views)), self._native.views(list(views))[1]
+        for (name, steps), own in zip(views.items(), fields, strict=True):
+            for step in steps:
+                ds = ds.map(step, on=own if isinstance(step, Step) or _torchvision.is_known(step) else name)
+        ds._as_written = Dataset._views, (self, views)
+        return ds
+
+    def _copies(self, names: list[str]) -> Dataset:
+        (native, fields), layout = self._native.views(names), self._layout
+        if layout is not None:
+            taken = [*self._native.image_fields(), *self._native.object_fields()[0]]
+            copies = {
+                old: [own[place] for own in fields]
+                for place, old in enumerate(list(dict.fromkeys(taken))[: len(fields[0])])
+            }
+            layout = tuple(new for old in layout for new in copies.get(old, [old]))
+        return Dataset(native, (Dataset._copies, (self, names)), layout, self._calls)
 
     def explain(self) -> str:
         """What the files were taken for and why, where the labels are from, and what was left out."""
@@ -272,7 +314,7 @@ class Dataset:
                 returns one; with `on` it gets and returns that value. If it has a parameter `rng`, that is a
                 `numpy.random.Generator`. It is called a few extra times to learn the fields.
             on: A field, or several that share their random draws. By default a native step takes the one field that
-                it fits, and that field's masks.
+                it fits, and that field's masks, boxes and keypoints.
             run: Where a loader runs callables. In a worker process, the generators of `random`, NumPy and PyTorch are
                 seeded for each sample. On its threads they are not, and the callable must be safe there.
         """
@@ -301,7 +343,7 @@ class Dataset:
         # The engine refers to it weakly, so that a callable which holds its own loader can still be collected.
         native = self._native.map_callable(weakref.proxy(call), on, is_random)
         if transforms is not None and transforms.strands_positions:
-            native = native.after_moving_pixels(True)
+            native = native.after_moving_pixels()
         return Dataset(native, (Dataset._map, (self, step, on, run)), self._layout, (*self._calls, call))
 
     def windows(

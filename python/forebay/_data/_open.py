@@ -18,7 +18,7 @@ Shape = int | Sequence[int | None]
 
 
 def open(
-    source: Path | Iterable[Path] | Frame,
+    source: Path | Iterable[Path] | Mapping[str, Path] | Frame,
     *,
     format: str | None = None,
     mode: str = "auto",
@@ -43,12 +43,14 @@ def open(
 
     Args:
         source: A file, a folder, a glob, a brace range such as `train-{000..127}.tar`, or a list of these; or a table,
-            as a CSV, TSV, JSON or JSON Lines file or as a frame, with a sample for each row.
+            as a CSV, TSV, JSON or JSON Lines file or as a frame, with a sample for each row; COCO's JSON or YOLO's
+            `data.yaml`; or a dict of a folder or a glob for each field, whose files are paired by their names.
         format: Needed only where the source can be read in two ways; the error then shows the calls.
         mode: "lazy" reads when needed, "mmap" maps, "eager" holds the stored bytes in memory, and "auto" chooses.
             It never changes a value.
         fields: The stored names to keep, or `{new_name: stored_name}`.
-        root: A folder inside an archive, a group inside an HDF5 file, or a named database inside an LMDB.
+        root: A folder inside an archive, a group inside an HDF5 file, a named database inside an LMDB, or a split of
+            YOLO or VOC.
         rows: Whether a sample is a row of a tensor file or the whole file. By default a lone file gives rows.
             "names" takes each array or group at the top of the file for a sample.
         dtype: The type of headerless bytes.
@@ -67,7 +69,7 @@ def open(
         label_separator: What separates several classes in a cell. `label` is then multi-hot over `classes`.
         classes: The class names, in the order of their numbers. False takes no labels from folder names, and True
             takes the folders for classes whatever they are called.
-        files: The folder of the files that a table as the source names. By default the table's own.
+        files: The folder of the files that a table or COCO's JSON names. By default it is looked for near that.
     """
     from .._common import _arrays
 
@@ -105,11 +107,13 @@ def open(
     if _frames.is_frame(source):
         return _open(_frames.to_json(source), arguments)
     if isinstance(source, Mapping):
-        raise TypeError("a dict is no source. Pass a path, a list of paths or a frame, or use from_arrays().")
+        if not all(isinstance(path, str | bytes | os.PathLike) for path in source.values()):
+            raise TypeError("a dict as the source has a path for each field. For arrays, use from_arrays().")
+        return _open([(str(name), _arguments.absolute(path)) for name, path in source.items()], arguments)
     return _open(([_arguments.absolute(path) for path in source], True), arguments)
 
 
-def _open(sources: str | tuple[list[str], bool], arguments: dict[str, Any]) -> Dataset:
+def _open(sources: str | tuple[list[str], bool] | list[tuple[str, str]], arguments: dict[str, Any]) -> Dataset:
     return Dataset(_native.open(sources, arguments), (_open, (sources, arguments)))
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from .. import vision
 from .._common._errors import UsageError
 from . import _twins
+from ._targets import Targets
 from ._twins import Form, flat, is_v2, name_of
 
 if TYPE_CHECKING:
@@ -19,9 +20,18 @@ if TYPE_CHECKING:
 _IS_RANDOM = re.compile("Rand|Aug|Jitter|Elastic|Gaussian|JPEG")
 _KEEPS_GEOMETRY = re.compile(
     "Color|Gray|Invert|Posterize|Solarize|Sharpness|Autocontrast|Equalize|Photometric|Channel|Gaussian|JPEG|RGB|Normalize|"
-    "Dtype|Erasing|^To|Tensor$"
+    "Dtype|Erasing|Sanitize|BoundingBox|^To|Tensor$"
 )
 _TAKE_ARRAYS = ("ToPILImage", "ToImage", "ToTensor")
+# Those that may be native although no step has their name.
+_CONVERSIONS = (
+    "PILToTensor",
+    "ToPureTensor",
+    "ToDtype",
+    "ConvertImageDtype",
+    "ConvertBoundingBoxFormat",
+    "ClampBoundingBoxes",
+)
 
 
 def is_known(transform: Any) -> bool:
@@ -44,7 +54,7 @@ def _keeps_geometry(transform: Any) -> bool:
 
 
 class Transforms:
-    """Some transforms as one callable: on an image, or, with `masks`, on a sample.
+    """Some transforms as one callable: on an image, or, with `targets`, on a sample.
 
     Attributes:
         result: The form that they were last seen to give.
@@ -53,10 +63,10 @@ class Transforms:
     """
 
     def __init__(
-        self, transforms: Sequence[Any], form: Form, images: list[str], masks: list[str], is_default: bool
+        self, transforms: Sequence[Any], form: Form, images: list[str], targets: Targets | None, is_default: bool
     ) -> None:
         self.transforms, self.form, self.result, self.is_followed = list(transforms), form, form, False
-        self.images, self.masks = images, masks
+        self.images, self.targets = images, targets
         self.is_random = any(_IS_RANDOM.search(name_of(own) or "") for own in transforms)
         self.strands_positions = is_default and not all(map(_keeps_geometry, transforms))
         self.__name__ = ", ".join(getattr(own, "__name__", type(own).__name__) for own in transforms)
@@ -96,22 +106,19 @@ class Transforms:
         return value.permute(1, 2, 0) if self.is_followed and form.is_interleaved else value
 
     def __call__(self, given: Any) -> Any:
-        if len(self.images + self.masks) == 1:
+        if self.targets is None:
             if given is None:
                 return None
             value = self._wrap(given)
             for transform in self.transforms:
                 value = transform(value)
             return self._unwrap(value)
-        from torchvision import tv_tensors
-
         values = {name: self._wrap(given[name]) for name in self.images}
-        values |= {name: None if given[name] is None else tv_tensors.Mask(given[name]) for name in self.masks}
-        for transform in self.transforms:
-            values = (
-                transform(values) if is_v2(transform) else values | {self.images[0]: transform(values[self.images[0]])}
-            )
-        return given | values | {name: self._unwrap(values[name]) for name in self.images}
+        first = self.images[0]
+        values |= self.targets.wrap(given, values[first])
+        for own in self.transforms:
+            values = self.targets.apply(own, values) if is_v2(own) else values | {first: own(values[first])}
+        return given | self.targets.unwrap(values) | {name: self._unwrap(values[name]) for name in self.images}
 
 
 class _Chain:
@@ -124,8 +131,14 @@ class _Chain:
             image,
             *(name for name in others if on and ds._native.image_layout(name) not in (None, "plane")),
         ]
-        self._masks = [name for name in others if name not in self._images]
-        field, layout = ds.schema[image], ds._native.image_layout(image)
+        schema, (per_object, lanes) = ds.schema, ds._native.object_fields()
+        rows = [
+            name for name in per_object if schema[name].kind == "array" and name not in lanes and name in (on or schema)
+        ]
+        boxes, keypoints = ([name for name in others if schema[name].kind == kind] for kind in ("boxes", "keypoints"))
+        masks = [name for name in others if name not in (*self._images, *boxes, *keypoints, *rows, *lanes)]
+        self._targets = Targets(masks, boxes, keypoints, rows if boxes or keypoints else [])
+        field, layout = schema[image], ds._native.image_layout(image)
         is_float = field.dtype is not None and field.dtype.kind in "fV"
         takes_array = name_of(first) == "ToPILImage" or (is_float and name_of(first) in _TAKE_ARRAYS)
         if layout == "planar" and not (field.kind == "array" and name_of(first) == "ToTensor"):
@@ -139,7 +152,7 @@ class _Chain:
         """With the transforms that wait, as one callable."""
         if not self._waiting:
             return self.ds, self._form
-        others = self._images[1:] + self._masks
+        others = self._images[1:] + self._targets.moving
         for own in self._waiting if others else ():
             if not is_v2(own) and (self._on or not _keeps_geometry(own)):
                 raise UsageError(
@@ -147,28 +160,22 @@ class _Chain:
                     f"{others[0]!r} would not follow it. Map it by itself with on={self._images[0]!r} if it leaves the "
                     "geometry alone, or write a callable that changes both."
                 )
-        masks = self._masks if any(map(is_v2, self._waiting)) else []
-        call = Transforms(self._waiting, self._form, self._images, masks, self._on is None)
-        on = None if self._images[1:] or masks else self._images
+        targets = self._targets if others and any(map(is_v2, self._waiting)) else None
+        call = Transforms(self._waiting, self._form, self._images, targets, self._on is None)
+        on = None if targets else self._images
         if is_followed:
             _ = self.ds._map(call, on).schema  # calls it, which shows its result
             call.is_followed = True
         return self.ds._map(call, on, self._run), call.result
 
     def add(self, transform: Any) -> None:
-        if name_of(transform) in (
-            *vision.__all__,
-            *_TAKE_ARRAYS,
-            "PILToTensor",
-            "ToPureTensor",
-            "ToDtype",
-            "ConvertImageDtype",
-        ):
+        may_be_native = name_of(transform) in (*vision.__all__, *_TAKE_ARRAYS, *_CONVERSIONS)
+        if may_be_native and not any(map(_twins.changes_boxes, self._waiting)):
             ds, form = self._called(is_followed=True)
             field, layout = ds.schema[self._images[0]], ds._native.image_layout(self._images[0])
             is_bytes = field.dtype == "uint8" and layout != "planar" and field.shape[2:] in ((), (1,), (3,))
             fits = layout is not None and (layout == "planar") == (form.is_tensor and not form.is_interleaved)
-            if fits and (found := _twins.steps(transform, form, is_bytes, bool(self._masks))):
+            if fits and (found := _twins.steps(transform, form, is_bytes, bool(self._targets.masks))):
                 try:
                     self.ds, self._form, self._waiting = ds.map(*found[0], on=self._on), found[1], []
                     return
@@ -178,7 +185,9 @@ class _Chain:
 
     def finish(self) -> Dataset:
         if self._waiting:
-            return self._called(is_followed=False)[0]
+            ds = self._called(is_followed=False)[0]
+            changed = self._targets.boxes if any(map(_twins.changes_boxes, self._waiting)) else []
+            return ds.with_kinds(**dict.fromkeys(changed, "objects"))
         return self.ds.map(vision.ToTensor("uint8"), on=self._on) if self._form.is_interleaved else self.ds
 
 

@@ -10,6 +10,8 @@ from typing import Any, Literal, NamedTuple
 from .. import vision
 from .._common._errors import UsageError
 from .._common._steps import Step
+from ..vision import _options
+from ..vision._values import MasksToInt64
 
 
 class Form(NamedTuple):
@@ -38,6 +40,12 @@ def is_v2(transform: Any) -> bool:
     return v2 is not None and isinstance(transform, v2.Transform)
 
 
+def changes_boxes(transform: Any) -> bool:
+    """Whether it gives boxes in another format than the engine's."""
+    is_conversion = name_of(transform) == "ConvertBoundingBoxFormat"
+    return is_conversion and str(getattr(transform.format, "value", transform.format)).upper() != "XYXY"
+
+
 def flat(transform: Any) -> Iterator[Any]:
     torch = sys.modules.get("torch")
     is_sequence = name_of(transform) == "Compose" or (torch and type(transform) is torch.nn.Sequential)
@@ -56,22 +64,35 @@ def _is_altered(transform: Any) -> bool:
     )
 
 
-def _fill(transform: Any, form: Form, has_masks: bool) -> Any:
-    """v2's fill for the image. Natively a mask gets 0, so no other value for it has a twin."""
+def _by_type(setting: Any, form: Form) -> tuple[Any, Any]:
+    """What one of v2's settings by type says for the image, and for masks. `...` where it says nothing."""
     import torch
     from PIL import Image
     from torchvision import tv_tensors
 
     def of(kind: type) -> Any:
-        fill = transform.fill
-        return fill.get(kind, fill.get("others", ...)) if isinstance(fill, dict) else fill
+        return setting.get(kind, setting.get("others", ...)) if isinstance(setting, dict) else setting
 
-    image = of({"pil": Image.Image, "image": tv_tensors.Image}.get(form.holder, torch.Tensor))
-    return ... if has_masks and of(tv_tensors.Mask) not in (0, None) else image
+    return of({"pil": Image.Image, "image": tv_tensors.Image}.get(form.holder, torch.Tensor)), of(tv_tensors.Mask)
+
+
+def _conversion(dtypes: dict[Any, Any], form: Form, has_masks: bool) -> tuple[str, list[Step]]:
+    """The type that `ToDtype` gives the image, and the steps for its masks. No type if it does more than those."""
+    import torch
+    from torchvision import tv_tensors
+
+    image, mask = _by_type(dtypes, form)
+    others = [own for kind, own in dtypes.items() if kind not in (tv_tensors.Image, tv_tensors.Mask)]
+    if any(own is not None for own in others) or (has_masks and mask not in (None, torch.int64)):
+        return "", []
+    return str(image).removeprefix("torch."), [MasksToInt64()] * (has_masks and mask is not None)
 
 
 def _twin(transform: Any, form: Form, has_masks: bool) -> Step | None:
     name, is_new = name_of(transform), is_v2(transform)
+    if name == "Compose":
+        parts = [_twin(own, form, has_masks) for own in flat(transform) if own is not transform]
+        return vision.RandomApply([own for own in parts if own], 1) if parts and all(parts) else None
     if name not in vision.__all__ or name == "ToTensor" or _is_altered(transform):
         return None
     make = getattr(vision, name)
@@ -79,8 +100,12 @@ def _twin(transform: Any, form: Form, has_masks: bool) -> Step | None:
     given = {own: value.tolist() if hasattr(value, "tolist") else value for own, value in given.items()}
     if name == "RandomApply":
         given["transforms"] = [_twin(part, form, has_masks) for own in transform.transforms for part in flat(own)]
+    if name == "RandomChoice":
+        given["transforms"] = [_twin(own, form, has_masks) for own in transform.transforms]
+    if name == "RandomIoUCrop":
+        given["sampler_options"] = transform.options
     if "interpolation" in given:
-        given["interpolation"] = vision._filter(given["interpolation"])
+        given["interpolation"] = _options.interpolation(given["interpolation"])
         # Tensors are resized by another nearest than Pillow's, and blend with the fill when they are turned.
         alike = ("bilinear", "bicubic") if "antialias" in given else ("nearest",)
         if form.is_tensor and given["interpolation"] not in alike:
@@ -91,7 +116,8 @@ def _twin(transform: Any, form: Form, has_masks: bool) -> Step | None:
         if given["mask_corners"] and given["interpolation"] == "nearest-exact":
             return None
     if is_new and "fill" in given:
-        given["fill"] = _fill(transform, form, has_masks)
+        given["fill"], mask_fill = _by_type(transform.fill, form)
+        given["mask_fill"] = (mask_fill or 0) if has_masks else 0
     if is_new and name == "RandomCrop" and given["padding"]:
         left, right, top, bottom = given["padding"]
         given["padding"] = left, top, right, bottom
@@ -113,7 +139,14 @@ def steps(transform: Any, form: Form, is_bytes: bool, has_masks: bool) -> tuple[
         return None
     # Only v2 keeps the type of its `Image`.
     after = form._replace(holder="tensor") if form.holder == "image" and not is_v2(transform) else form
+    for_masks: list[Step] = []
+    if name == "ToDtype" and isinstance(transform.dtype, dict):
+        dtype, for_masks = _conversion(transform.dtype, form, has_masks)
     match name:
+        case "ConvertBoundingBoxFormat":
+            return None if changes_boxes(transform) else ([], after)
+        case "ClampBoundingBoxes" if getattr(transform, "clamping_mode", "auto") is not None:
+            return [vision.Pad(0)], after
         case "ToPureTensor":
             return [], form._replace(holder="tensor") if form.is_tensor else form
         case "ToImage":
@@ -128,7 +161,7 @@ def steps(transform: Any, form: Form, is_bytes: bool, has_masks: bool) -> tuple[
             return None
         case "ConvertImageDtype" | "ToDtype" if form.is_interleaved and getattr(transform, "scale", True):
             if dtype in ("float32", "float16", "bfloat16"):
-                return [vision.ToTensor(dtype)], after._replace(is_interleaved=False)
-            return ([], after) if dtype == "uint8" else None
+                return [vision.ToTensor(dtype), *for_masks], after._replace(is_interleaved=False)
+            return (for_masks, after) if dtype == "uint8" else None
     twin = None if form.holder == "array" and is_v2(transform) else _twin(transform, form, has_masks)
     return None if twin is None else ([twin], after)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any, Literal, SupportsIndex
 
 from .. import _native
@@ -11,7 +11,7 @@ from .._common._errors import SampleError, UsageError
 from .._common._generators import Scope
 from .._common._steps import Step
 from .._data._dataset import Dataset
-from . import _calling, _state, _workers
+from . import _calling, _mixing, _state, _workers
 from ._calling import Batches, Fields
 from ._sampling import Sampling
 
@@ -35,7 +35,9 @@ class DataLoader:
         persistent_workers: Whether worker processes last from epoch to epoch, and so miss changes to the callables.
         prefetch_factor: The batches that are fetched ahead, over all workers.
         memory: Bounds what is fetched ahead and cached, as in "1GB". One batch is always allowed.
-        collate: For fields whose shapes differ: "pad" pads with zeros and adds `<field>_length`; "list" gives a list.
+        collate: For fields whose shapes differ: "pad" pads with zeros and adds `<field>_length`; "list" gives a list,
+            as is the default for fields with a row for each object.
+        batch_steps: `MixUp`, `CutMix` or a `RandomChoice` of those, for this rank's whole batch.
         collate_fn: Makes the batch from the list of samples, on the caller's thread.
         sampler: Yields this rank's indices, which are not sharded again.
         weights: One for each sample, to draw `len(ds)` samples by, with replacement.
@@ -62,6 +64,7 @@ class DataLoader:
         prefetch_factor: int | None = None,
         memory: int | str | None = None,
         collate: Mapping[str, str] | None = None,
+        batch_steps: Sequence[Step] | None = None,
         collate_fn: Callable[[list[Any]], Any] | None = None,
         sampler: Iterable[SupportsIndex] | Sampling | None = None,
         weights: Any = None,
@@ -116,7 +119,8 @@ class DataLoader:
             "skip_errors": on_error == "skip",
             "error_budget": optional("error_budget", error_budget),
         }
-        self._native = _native.Loader(ds._native, self._arguments)
+        self._batch_steps = _mixing.steps(batch_steps, ds)
+        self._native = self._make_native()
         order = "shuffle" if shuffle else "stored"
         if sampler is not None or weights is not None:
             order = "weights" if self._sampling is None else "batches" if self._sampling.is_batched else "sampler"
@@ -125,12 +129,15 @@ class DataLoader:
         ranks = None if sampler is None else self._arguments["world_size"]
         self._identity = _state.Identity(len(ds), self._arguments["seed"], order, ranks)
 
+    def _make_native(self) -> _native.Loader:
+        return _native.Loader(self._dataset._native, self._arguments, [step._build() for step in self._batch_steps])
+
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_native": self._native.state(), "_pool": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._native = _native.Loader(self._dataset._native, self._arguments)
+        self._native = self._make_native()
         self._native.restore(state["_native"])
 
     @property
@@ -187,7 +194,7 @@ class DataLoader:
             count = self._process_count(*functions)
             if count != self._arguments["num_workers"]:
                 self._arguments = self._arguments | {"num_workers": count}
-                earlier, self._native = self._native, _native.Loader(self._dataset._native, self._arguments)
+                earlier, self._native = self._native, self._make_native()
                 self._native.follow(earlier)
             if not count:
                 _ = self._dataset.schema  # its callables may import libraries with generators
@@ -260,7 +267,8 @@ class DataLoader:
         where = (
             self._where(*functions) if functions else f"on {threads} threads" if threads else "on the caller's thread"
         )
-        lines = [f"native: {', '.join(['reading', 'decoding', *steps, 'batching'])}"]
+        mixing = (type(step).__name__ for step in self._batch_steps)
+        lines = [f"native: {', '.join(['reading', 'decoding', *steps, 'batching', *mixing])}"]
         lines += [f"Python: {call!r}" + ", on threads as told" * call.is_thread_safe for call in self._dataset._calls]
         lines += ["Python: collate_fn, on the caller's thread"] * (self._collate_fn is not None)
         lines.append(f"runs: {where}")

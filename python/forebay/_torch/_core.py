@@ -65,7 +65,9 @@ class Core:
         self._is_told = any(options[name] is not None for name in ("rank", "world_size", "group"))
         self.shards = self._is_told or isinstance(dataset, Dataset)
         is_fixed = isinstance(dataset, Dataset) and not (dataset._native.is_random() or dataset._calls)
-        self._is_drawn = options["seed"] is None and (self.shuffles or options["on_error"] == "skip" or not is_fixed)
+        self._is_drawn = options["seed"] is None and (
+            self.shuffles or options["on_error"] == "skip" or not is_fixed or bool(options["batch_steps"])
+        )
         self.seed = (
             _ranks.draw_seed(generator, shuffles=self.shuffles)
             if self._is_drawn
@@ -181,7 +183,9 @@ class Core:
         self, attributes: Attributes, translation: _datasets.Translation | None, ds: Dataset, reason: str
     ) -> Engine:
         given, earlier = self.options, vars(self).get("engine")
-        options = self._order() | {name: given[name] for name in ("memory", "collate", "on_error", "error_budget")}
+        options = self._order() | {
+            name: given[name] for name in ("memory", "collate", "batch_steps", "on_error", "error_budget")
+        }
         options |= {"num_workers": attributes.num_workers, "prefetch_factor": attributes.prefetch_factor or None}
         if attributes.sampler is not None:
             sampling = earlier and earlier._sampling
@@ -202,6 +206,8 @@ class Core:
             raise UsageError(
                 'collate= and shuffle="blocks" are for Forebay\'s datasets. Use collate_fn= and shuffle=True.'
             )
+        if translation is None and given["batch_steps"]:
+            raise UsageError(f"batch_steps= needs the native engine, and {reason}. Mix the batch in collate_fn=.")
         if translation is None:
             engine: Engine = Fetching(ds, **options)
             size = None if is_single else options["batch_size"]

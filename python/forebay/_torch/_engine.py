@@ -11,7 +11,9 @@ from torch.utils.data import default_collate
 
 from .._common import _arrays
 from .._common._errors import ShapeError, UsageError, warn
+from .._common._steps import Step
 from .._data import _open
+from .._data._dataset import Dataset
 from .._loading import _calling, _loader, _transport
 from .._loading._calling import Fields
 
@@ -49,18 +51,21 @@ def tensors(fields: Fields, listed: Sequence[str]) -> Fields:
 class Collate:
     """The `collate_fn` of a loader over one of Forebay's datasets. It joins samples as the engine does."""
 
-    def __init__(self, collate: Mapping[str, str] | None, layout: tuple[str, ...] | None) -> None:
-        self._collate, self._layout = collate, layout
+    def __init__(self, collate: Mapping[str, str] | None, ds: Dataset, batch_steps: list[Step]) -> None:
+        self._collate, self._ds, self._batch_steps = collate, ds, batch_steps
 
     def __call__(self, samples: Sequence[Any]) -> Any:
         if isinstance(samples, Collated):
             return samples.batch
         rows = list(samples)
         if is_tuple := not isinstance(rows[0], Mapping):
-            names = [*(self._layout or ()), *map(str, range(len(rows[0])))]
+            names = [*(self._ds._layout or ()), *map(str, range(len(rows[0])))]
             rows = [dict(zip(names, row, strict=False)) for row in rows]
         ds = _open.from_arrays(row=np.arange(len(rows))).map(lambda sample: rows[sample["row"]], run="thread")
-        return Engine(ds.tuples() if is_tuple else ds, len(rows), collate=self._collate, num_workers=0).peek()
+        listed = {name: "list" for name in self._ds._native.object_fields()[0] if name in rows[0]}
+        options: dict[str, Any] = {"collate": listed | dict(self._collate or {}), "batch_steps": self._batch_steps}
+        seed = int(torch.randint(2**62, ())) if self._batch_steps else 0
+        return Engine(ds.tuples() if is_tuple else ds, len(rows), seed=seed, num_workers=0, **options).peek()
 
 
 class Collated(Sequence[Any]):

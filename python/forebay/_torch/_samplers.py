@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import pickle
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -99,6 +100,8 @@ class _Batching:
     collate: tuple[tuple[str, str], ...]
     on_error: str
     is_listed: bool
+    # Pickled, so that two are equal if they are alike.
+    batch_steps: bytes
 
 
 _engines = WeakKeyDictionary[Dataset, tuple[_Batching, Engine, Scope]]()
@@ -115,6 +118,7 @@ class Drawn(int):
             # The engine must not refer to the key.
             copy = Dataset(ds._native, (len, ()), ds._layout, ds._calls)  # type: ignore[arg-type]
             options: dict[str, Any] = {"seed": how.seed, "collate": dict(how.collate), "on_error": how.on_error}
+            options["batch_steps"] = pickle.loads(how.batch_steps)
             engine = Engine(copy, len(indices), num_workers=0, collate_fn=list if how.is_listed else None, **options)
             _engines[ds] = how, engine, Scope(*_calling.functions(ds), seeds_callables=True)
         _, engine, scope = _engines[ds]
@@ -139,9 +143,8 @@ class Batches(data.BatchSampler):
             return
         self.core.agree("epochs", is_shared=True)
         options, position, self._passes = self.core.options, 0, self._passes + 1
-        how = _Batching(
-            self.core.seed, tuple((options["collate"] or {}).items()), options["on_error"], self.core.has_collate_fn
-        )
+        collate, steps = tuple((options["collate"] or {}).items()), pickle.dumps(options["batch_steps"])
+        how = _Batching(self.core.seed, collate, options["on_error"], self.core.has_collate_fn, steps)
         epoch = self._passes - 1
         for batch in batches:
             epoch = epoch if position else getattr(self.sampler, "epoch", epoch)

@@ -57,6 +57,18 @@ def convert(
     run(ds, destination, options, shard_size=shard_size, executor=executor, verify=verify)
 
 
+def shard_sizes(shard_size: int | str | None) -> dict[str, int | None]:
+    """`shard_size` as the engine takes it."""
+    sizes: dict[str, int | None] = {"shard_samples": None, "shard_bytes": None}
+    if isinstance(shard_size, str) and not shard_size.strip().isdecimal():
+        sizes["shard_bytes"] = _arguments.byte_size("shard_size", shard_size)
+    elif shard_size is not None:
+        sizes["shard_samples"] = _arguments.count(
+            "shard_size", int(shard_size) if isinstance(shard_size, str) else shard_size, 1
+        )
+    return sizes
+
+
 def run(
     ds: Dataset,
     destination: Path,
@@ -66,18 +78,12 @@ def run(
     verify: bool,
     executor: Executor | None = None,
 ) -> Outcome:
-    sizes: dict[str, int | None] = {"shard_samples": None, "shard_bytes": None}
-    if isinstance(shard_size, str) and not shard_size.strip().isdecimal():
-        sizes["shard_bytes"] = _arguments.byte_size("shard_size", shard_size)
-    elif shard_size is not None:
-        sizes["shard_samples"] = _arguments.count(
-            "shard_size", int(shard_size) if isinstance(shard_size, str) else shard_size, 1
-        )
+    options = options | shard_sizes(shard_size) | {"verify": bool(verify)}
     _executors.check(executor)
     advice = "Convert the dataset before it, and map() it after; or have it seed its generator for each sample."
     _randomness.refuse(ds, advice)
 
-    with contextlib.closing(_native.Conversion(ds._native, _arguments.absolute(destination), options | sizes)) as job:
+    with contextlib.closing(_native.Conversion(ds._native, _arguments.absolute(destination), options)) as job:
         pending = job.pending()
         with _report.progress("converting", sum(samples for _, samples in pending), "samples") as bar:
             if executor is None:

@@ -53,16 +53,17 @@ class Link(NamedTuple):
     def code(self) -> str:
         first: Any = self.arguments[0] if self.arguments else None
         if self.step is not None:
-            module = {vision.__name__: "V.", signal.__name__: "S."}.get(type(first).__module__, "")
-            name = getattr(first, "__name__", "transform")
-            step = (
-                module + _step_code(first) if isinstance(first, Step) else name if name.isidentifier() else "function"
-            )
+            step = _call_code(first)
             return f".map({step}{_keywords(dict(zip(('on', 'run'), self.arguments[1:], strict=False)), ', ')})"
         if self.method is Dataset.take and len(first) <= _MOST_WRITTEN:
             return f".take({first.tolist()})"
         if self.method is Dataset._cut:
             return _windows_code(first)
+        if self.method is Dataset._with_kinds:
+            return f".with_kinds(**{dict(first)!r})"
+        if self.method is Dataset._views:
+            views = {name: ", ".join(map(_call_code, steps)) for name, steps in first.items()}
+            return f".views({', '.join(f'{name}=[{steps}]' for name, steps in views.items())})"
         if self.method is Dataset._where:
             return f".where(**{dict(first)!r})"
         if self.method is Dataset._part:
@@ -82,6 +83,14 @@ CACHE = Link(Dataset._cache, (None, None, False, None))
 def _keywords(given: dict[str, Any], lead: str = "") -> str:
     shown = [f"{name}={own!r}" for name, own in given.items() if own is not None and own != _DEFAULTS.get(name)]
     return lead + ", ".join(shown) if shown else ""
+
+
+def _call_code(step: Any) -> str:
+    """A step or a function, as an argument of `map`."""
+    if isinstance(step, Step):
+        return {vision.__name__: "V.", signal.__name__: "S."}.get(type(step).__module__, "") + _step_code(step)
+    name: str = getattr(step, "__name__", "transform")
+    return name if name.isidentifier() else "function"
 
 
 def _step_code(step: Step) -> str:

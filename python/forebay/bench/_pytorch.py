@@ -12,6 +12,7 @@ import torch
 from .. import vision
 from .._common._errors import ForebayError
 from .._data._dataset import Dataset
+from ..vision import _options
 from ._measure import Plan, Run, load, sketch
 from ._pipeline import apply
 from ._work import Setting, Store, Work
@@ -51,11 +52,11 @@ def _twin(step: Any) -> Any:
 
     if isinstance(step, vision.ToTensor):
         return v2.Compose([v2.PILToTensor(), v2.ToDtype(getattr(torch, str(step.dtype)), scale=True)])
-    options = {name: own for name, own in vars(step).items() if name != "mask_corners"}
+    options = {name: own for name, own in vars(step).items() if not name.startswith("mask_")}
     if "transforms" in options:
         options["transforms"] = list(map(_twin, options["transforms"]))
     if "interpolation" in options:
-        options["interpolation"] = v2.InterpolationMode(vision._filter(options["interpolation"]))
+        options["interpolation"] = v2.InterpolationMode(_options.interpolation(options["interpolation"]))
     return getattr(v2, type(step).__name__)(**options)
 
 

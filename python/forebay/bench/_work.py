@@ -91,7 +91,8 @@ def probe(name: str, batch_size: int | None, seconds: float) -> Probe:
     fixed = apply(stored, pipeline.links[pipeline.stored : pipeline.fixed])
     ds = apply(fixed, pipeline.links[pipeline.fixed :])
     batch_size = batch_size or max(1, min(64, int(_BATCH_BYTES // (_sample_bytes(ds) + 1))))
-    stacks = all(None not in own.shape or own.kind in ("image", "mask") for own in ds.schema.values())
+    varying = {name for name, own in ds.schema.items() if None in own.shape and own.kind not in ("image", "mask")}
+    stacks = varying <= set(ds._native.object_fields()[0])
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:

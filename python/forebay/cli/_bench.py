@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import argparse
-import ast
 import contextlib
 import sys
 
-from .. import signal, vision
+from .. import vision
 from .._common import _arguments
 from .._common._errors import UsageError
 from .._common._steps import Step
 from .._data import _open
 from .._data._dataset import Dataset
-from . import _measuring
+from . import _measuring, _steps
 from ._common import Report, open_options, positive, prepared, source
 
 _CROP = 224
@@ -39,29 +38,6 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     _measuring.add_flags(parser)
 
 
-def _steps(text: str) -> list[Step]:
-    """Calls of native steps with literal arguments. Nothing else is evaluated."""
-    known = {name: getattr(module, name) for module in (vision, signal) for name in module.__all__}
-
-    def value(node: ast.expr) -> object:
-        if isinstance(node, ast.List):
-            return list(map(value, node.elts))
-        return step(node) if isinstance(node, ast.Call) else ast.literal_eval(node)
-
-    def step(node: ast.expr) -> Step:
-        call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
-        name = ast.unparse(call.func).rpartition(".")[2]
-        made: Step = known[name](*map(value, call.args), **{str(own.arg): value(own.value) for own in call.keywords})
-        return made
-
-    try:
-        listed = ast.parse(f"[{'' if text.lower() == 'none' else text}]", mode="eval").body
-        return list(map(step, listed.elts if isinstance(listed, ast.List) else [listed]))
-    except (SyntaxError, KeyError, TypeError, ValueError) as error:
-        advice = f'Write them as in "Resize(256), CenterCrop(224)". There are: {", ".join(known)}.'
-        raise UsageError(f"--steps {text!r} cannot be read ({type(error).__name__}: {error}). {advice}") from None
-
-
 def _usual_steps(ds: Dataset) -> list[Step]:
     """Photos get the usual crop. Small images of one size, such as CIFAR's, are loaded as they are."""
     if not len(ds) or "image" not in ds.schema or ds.schema["image"].kind != "image":
@@ -84,7 +60,7 @@ def run(arguments: argparse.Namespace) -> Report:
             report = _bench.of_anything(given, arguments.scratch, budget, arguments.batch_size, arguments.step_ms, name)
         return _measuring.finish(report, arguments)
     steps, lead = (
-        None if arguments.steps is None else _steps(arguments.steps),
+        None if arguments.steps is None else _steps.parse(arguments.steps),
         "" if arguments.data else "A generated example",
     )
     with (

@@ -15,7 +15,21 @@ from .._writing._executors import Executor
 from ._common import Report, open_data
 
 # These can only be meant for DATA, as in the other commands.
-_ONLY_READ = ("folder", "npy", "npz", "pt", "bin", "tusimple", "edf", "fif", "brainvision", "tuh")
+_ONLY_READ = (
+    "folder",
+    "npy",
+    "npz",
+    "pt",
+    "bin",
+    "tusimple",
+    "edf",
+    "fif",
+    "brainvision",
+    "tuh",
+    "coco",
+    "yolo",
+    "voc",
+)
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

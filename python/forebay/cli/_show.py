@@ -1,4 +1,4 @@
-"""Draws a contact sheet, or traces, of samples from all over the dataset."""
+"""Draws a contact sheet, with masks, boxes and keypoints, or traces, of samples from all over the dataset."""
 
 from __future__ import annotations
 
@@ -10,10 +10,11 @@ from typing import Any
 from .. import _native
 from .._common import _report
 from .._common._errors import FormatError, UsageError
+from .._data import _sheets
 from .._data._dataset import Dataset
+from . import _steps
 from ._common import Report, open_data, positive
 
-_CELL = 160
 # Of a recording, this much is drawn.
 _SECONDS = 10.0
 
@@ -22,13 +23,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", default="sheet.png", type=Path, help="the PNG to write (default: sheet.png)")
     parser.add_argument("-n", "--count", default=24, type=positive, help="the samples to draw (default: 24)")
     parser.add_argument("--field", help="the field to draw (default: the image, or the array with the most axes)")
-
-
-def _field(ds: Dataset) -> str:
-    name, field = max(ds.schema.items(), key=lambda item: (item[1].kind == "image", len(item[1].shape)))
-    if not field.shape:
-        raise UsageError(f"no field has an axis to draw: {', '.join(ds.schema)}.")
-    return name
+    parser.add_argument("--steps", default="none", help='to apply first, as in "Resize(256), RandomRotation(30)"')
 
 
 def _describe(ds: Dataset, index: int) -> dict[str, Any]:
@@ -49,21 +44,21 @@ def _is_sample(ds: Dataset, file: Path) -> bool:
 
 
 def run(arguments: argparse.Namespace) -> Report:
-    ds, output = open_data(arguments), arguments.output
+    ds, output = open_data(arguments).map(*_steps.parse(arguments.steps)), arguments.output
     if not len(ds):
         raise FormatError("there are no samples to draw.")
     if output.suffix.lower() != ".png":
         raise UsageError(f"the sheet is a PNG, so {output} must end in .png.")
     if _is_sample(ds, output):
         raise UsageError(f"{output} is one of the samples. Choose another name.")
-    field, count = arguments.field or _field(ds), min(arguments.count, len(ds))
-    indices, drawn = [i * len(ds) // count for i in range(count)], ds.select(field)._native
+    field, indices = arguments.field or _sheets.main_field(ds), _sheets.spread(ds, arguments.count)
+    count, drawn = len(indices), ds.select(field)._native
     if hasattr(ds, "recordings") and len(ds.schema[field].shape) == 2:
         columns = math.ceil(math.sqrt(0.6 * count))
         output.write_bytes(_native.trace_sheet(drawn, indices, columns, arguments.window or _SECONDS))
     else:
         columns = math.ceil(math.sqrt(1.5 * count))
-        output.write_bytes(_native.contact_sheet(drawn, indices, columns, _CELL))
+        output.write_bytes(_sheets.contact_sheet(ds, field, indices, columns))
 
     samples = [_describe(ds, index) for index in indices]
     rows = [[str(value if value is not None else "") for value in sample.values()] for sample in samples]

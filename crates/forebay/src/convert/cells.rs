@@ -25,9 +25,6 @@ pub struct Cells {
 impl Cells {
     pub fn new(dataset: &Dataset, plan: &Plan, entries: Vec<Entry>) -> Result<Self> {
         let schema = Schema::new(entries.iter().map(|entry| Field::new(&entry.name, Kind::Bytes)).collect())?;
-        if !dataset.schema()?.names().eq(schema.names()) || dataset.len() != plan.manifest.samples {
-            return Err(Error::format("the data has changed since the conversion began. Run it again."));
-        }
         let describe = |(field, entry): (usize, &Entry)| {
             (entry.clone(), entry.field(), plan.encoder(field).map(|(_, encoder)| encoder))
         };

@@ -1,9 +1,11 @@
 //! Writing a dataset in a standard format.
 
+mod batch;
 mod cells;
 mod plan;
 mod shard;
 mod staging;
+mod writer;
 
 use forebay_core::storage::Location;
 use std::path::{Path, PathBuf};
@@ -19,6 +21,7 @@ use forebay_formats::{Format, write};
 use plan::Plan;
 use shard::{Progress, Shards};
 use staging::Staging;
+pub use writer::{Part, Writer, Written};
 
 use crate::{Dataset, Interrupt};
 
@@ -118,12 +121,9 @@ impl Conversion {
         options: &ConvertOptions,
         interrupt: Interrupt,
     ) -> Result<Self> {
-        local::check_local(destination)?;
-        let destination =
-            std::path::absolute(destination).map_err(|_| Error::usage("the destination is empty. Name a file."))?;
-        // A link is followed, so that the output lands where it leads.
-        let destination = local::resolved(&destination)?.unwrap_or_else(|| destination.components().collect());
+        let destination = staging::resolved(destination)?;
         let mut plan = guarded(|| Plan::new(dataset, &destination, options, interrupt))?;
+        plan.manifest.origin = Some(guarded(|| dataset.data_id())?.to_string());
         let text = |plan: &Plan| serde_json::json!(plan).to_string();
         // Once it has the folder, no other conversion changes the destination.
         let staging = Staging::take(&destination, &text(&plan))?;

@@ -62,6 +62,9 @@ fn as_seen<'a>(field: &Field, values: impl Iterator<Item = &'a Value>) -> Field 
     }
     (first.channels_first, first.is_coordinates, first.encoded) =
         (field.channels_first, field.is_coordinates, field.encoded);
+    (first.is_per_object, first.is_inert) = (field.is_per_object, field.is_inert);
+    // The examples may all have as many objects.
+    first.shape.iter_mut().take(usize::from(field.is_per_object)).for_each(|axis| *axis = None);
     first
 }
 
@@ -127,8 +130,6 @@ impl Plan {
             examples: 0,
         };
 
-        plan.manifest.origin = Some(dataset.data_id()?.to_string());
-
         // Encoding the examples shows what cannot be held, and how large a sample is.
         let (cells, count) = (Cells::new(dataset, &plan, plan.manifest.fields.clone())?, examples.len() as u64);
         for (index, _) in examples {
@@ -147,6 +148,11 @@ impl Plan {
             ShardSize::Bytes(bytes) => (bytes / plan.sample_bytes).max(1),
         });
         Ok(plan)
+    }
+
+    /// The same for images that are encoded already.
+    pub fn without_encoders(&self) -> Self {
+        Self { codecs: vec![None; self.codecs.len()], ..self.clone() }
     }
 
     pub fn target(&self) -> Result<(Format, Compression)> {

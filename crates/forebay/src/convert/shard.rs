@@ -65,6 +65,10 @@ impl Shards<'_> {
     /// Writes `shard`. It is among the finished ones only when it is whole and on the disk.
     pub fn write(&self, shard: u64, progress: Progress) -> Result<()> {
         let mut entries = self.plan.manifest.fields.clone();
+        let names = entries.iter().map(|entry| &entry.name);
+        if !self.dataset.schema()?.names().eq(names) || self.dataset.len() != self.plan.manifest.samples {
+            return Err(Error::format("the data has changed since the conversion began. Run it again."));
+        }
         loop {
             let (cells, mut written) = (Arc::new(Cells::new(self.dataset, self.plan, entries.clone())?), 0);
             let draft = staging::Draft::new(self.folder)?;

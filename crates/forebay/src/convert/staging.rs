@@ -16,6 +16,19 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 const DRAFT: &str = "draft-";
 const LOCK: &str = "lock";
 
+/// The full path of `destination`. A link is followed, so that the output lands where it leads.
+pub fn resolved(destination: &Path) -> Result<PathBuf> {
+    local::check_local(destination)?;
+    let path = std::path::absolute(destination).map_err(|_| Error::usage("the destination is empty. Name a file."))?;
+    Ok(local::resolved(&path)?.unwrap_or_else(|| path.components().collect()))
+}
+
+/// The folder in which the output for `destination` grows.
+pub fn folder_for(destination: &Path) -> Result<PathBuf> {
+    let name = destination.file_name().ok_or_else(|| Error::usage("the destination has no name. Name a file."))?;
+    Ok(destination.with_file_name(OsString::from_iter([".".as_ref(), name, ".partial".as_ref()])))
+}
+
 /// The folder of the shards that are whole.
 pub fn finished(staging: &Path) -> PathBuf {
     staging.join("finished")
@@ -87,8 +100,7 @@ pub struct Staging {
 impl Staging {
     /// Takes the folder for `destination`. Finished shards stay only if they were made by the same `plan`.
     pub fn take(destination: &Path, plan: &str) -> Result<Self> {
-        let name = destination.file_name().ok_or_else(|| Error::usage("the destination has no name. Name a file."))?;
-        let folder = destination.with_file_name(OsString::from_iter([".".as_ref(), name, ".partial".as_ref()]));
+        let folder = folder_for(destination)?;
         let failed = |error| Error::unwritable(error, destination);
         let lock = loop {
             let made = fs::create_dir_all(folder.parent().unwrap_or(&folder)).and_then(|()| fs::create_dir(&folder));

@@ -190,7 +190,14 @@ impl Called {
                 (field.kind, field.channels_first) =
                     (Kind::Mask, before[position].channels_first && field.shape.len() == 3);
             }
-            field.is_coordinates = before[position].is_coordinates;
+            let earlier = &before[position];
+            let is_alike = (field.dtype, field.shape.len(), field.shape.last())
+                == (earlier.dtype, earlier.shape.len(), earlier.shape.last());
+            field.kind = if earlier.is_placed() && is_alike { earlier.kind } else { field.kind };
+            if earlier.is_per_object && !field.shape.is_empty() && (field.kind != Kind::Mask || field.channels_first) {
+                (field.is_per_object, field.shape[0]) = (true, None);
+            }
+            (field.is_coordinates, field.is_inert) = (earlier.is_coordinates, earlier.is_inert);
             if before[position].is_signal && field.shape.len() == 2 {
                 // Recordings can differ in what the few examples share.
                 let kept = field.shape.iter_mut().zip(&given[position].shape).zip(&before[position].shape);

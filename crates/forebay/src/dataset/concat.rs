@@ -30,7 +30,7 @@ pub fn concat(datasets: &[Dataset]) -> Result<Dataset> {
         let own = &dataset.lineage;
         if let (Some(earlier), Some(classes)) = (&lineage.classes, &own.classes)
             && earlier != classes
-            && names.contains(&"label")
+            && (names.contains(&"label") || fields.iter().any(|field| field.is_per_object))
         {
             let (classes, earlier) = (listed(classes.iter(), 5), listed(earlier.iter(), 5));
             return Err(Error::shape(format!(

@@ -30,19 +30,23 @@ impl Dataset {
         let targets = on.map_or_else(|| step.targets(schema), |on| positions(schema, on))?;
         let (moves_pixels, changes_signal) =
             (step.moves_pixels(), targets.iter().any(|&target| schema[target].is_signal));
+        let moved: Vec<_> = targets.iter().map(|&target| schema[target].name.clone()).collect();
         let mut mapped = self.with(Mapped::new(self, step.clone(), targets)?);
         mapped.lineage.random_steps += u64::from(step.is_random());
         if changes_signal {
             mapped = mapped.with_computed_signals();
         }
-        if moves_pixels { mapped.after_moving_pixels(on.is_none()) } else { Ok(mapped) }
+        if moves_pixels { mapped.after_moving_pixels(&moved, on.is_none()) } else { Ok(mapped) }
     }
 
-    /// Drops the fields that a format declares to be coordinates. If `guards`, others that look like some can no longer
-    /// be read. They fail only then, since a later `select` may well leave them out.
+    /// Drops what describes lanes, unless it is among those that have `moved`. If `guards`, other fields that look like
+    /// positions can no longer be read. They fail only then, since a later `select` may well leave them out.
     #[doc(hidden)]
-    pub fn after_moving_pixels(&self, guards: bool) -> Result<Self> {
-        let kept = self.schema()?.iter().filter(|field| !field.is_coordinates);
+    pub fn after_moving_pixels(&self, moved: &[String], guards: bool) -> Result<Self> {
+        let kept = self
+            .schema()?
+            .iter()
+            .filter(|field| !field.is_coordinates || field.is_inert || moved.contains(&field.name));
         let kept = self.select(&kept.map(|field| &field.name).collect::<Vec<_>>())?;
         let stale = if guards { Unmoved.targets(kept.schema()?)? } else { Vec::new() };
         Ok(if stale.is_empty() { kept } else { kept.with(Mapped::new(&kept, Arc::new(Unmoved), stale)?) })
@@ -64,8 +68,8 @@ impl Step for Unmoved {
 
     fn apply(&self, fields: &[Field], _: &mut Values, _: &mut Rng, _: &mut Context) -> Result<()> {
         Err(Error::usage(format!(
-            "a step has moved the image, and {:?} has not moved with it. Leave it out with select(), move both in a \
-             function, or name the image with on= if it still holds.",
+            "a step has moved the image, and {:?} has not moved with it. Before the step, declare what it holds with \
+             with_kinds(); or leave it out with select().",
             fields[0].name
         )))
     }
@@ -84,16 +88,22 @@ pub(super) fn positions(schema: &Schema, on: &[impl AsRef<str>]) -> Result<Vec<u
 struct Holding<'a> {
     out: &'a mut dyn Output,
     targets: &'a [usize],
+    /// Those of them that are not read, by their place there.
+    skipped: u64,
+    takes_encoded: bool,
     held: &'a mut [Value],
 }
 
 impl Output for Holding<'_> {
     fn wants(&self, field: usize) -> bool {
-        self.targets.contains(&field) || self.out.wants(field)
+        match self.targets.iter().position(|&target| target == field) {
+            Some(place) => place >= 64 || self.skipped >> place & 1 == 0,
+            None => self.out.wants(field),
+        }
     }
 
     fn wants_encoded(&self, field: usize) -> bool {
-        !self.targets.contains(&field) && self.out.wants_encoded(field)
+        if self.targets.contains(&field) { self.takes_encoded } else { self.out.wants_encoded(field) }
     }
 
     fn slot(&mut self, field: usize, dtype: DType, shape: &[usize]) -> Result<Option<&mut [u8]>> {
@@ -117,6 +127,8 @@ pub(super) struct Mapped {
     /// The fields that it gives, and their places here.
     results: Vec<Field>,
     places: Vec<usize>,
+    /// Those of its targets, by their place there, that it needs only for their own result.
+    optional: Vec<usize>,
     /// For each field of the source that passes it by, its place here.
     passing: Vec<Option<usize>>,
     stream: u64,
@@ -129,6 +141,12 @@ impl Mapped {
         let mut results: Vec<_> = targets.iter().map(|&target| before[target].clone()).collect();
         step.describe(&mut results)?;
         results.iter_mut().for_each(|field| field.encoded = step.decodes_to());
+        // Lanes that follow the image must not keep it from being batched.
+        results.iter_mut().for_each(|field| {
+            field.is_per_object |= field.is_coordinates && step.moves_pixels() && field.shape.contains(&None)
+        });
+        let is_optional = |&own: &usize| results.len() == targets.len() && !step.needs(&results[own]);
+        let optional = (1..targets.len().min(64)).filter(is_optional).collect();
         let mut order: Vec<_> = (0..before.len()).filter(|field| !targets.contains(field)).map(Some).collect();
         let first = targets.iter().copied().min().unwrap_or(order.len());
         let places =
@@ -144,7 +162,7 @@ impl Mapped {
             fields.extend(own.map(|own| &before[own]).or_else(|| Some(given.pop()?.1)).cloned());
         }
         let (source, stream) = (dataset.source.clone(), dataset.lineage.random_steps);
-        Ok(Self { source, step, targets, results, places, passing, stream, schema: Schema::new(fields)? })
+        Ok(Self { source, step, targets, results, places, optional, passing, stream, schema: Schema::new(fields)? })
     }
 
     /// The field of the source that passes by to become `field`.
@@ -154,7 +172,14 @@ impl Mapped {
 
     #[inline]
     fn read_holding(&self, values: &mut Values, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
-        self.source.read(values.index, &mut Holding { out, targets: &self.targets, held: &mut values.held }, cx)
+        let skipped =
+            self.optional.iter().filter(|&&own| !out.wants(self.places[own])).fold(0, |all, own| all | 1 << own);
+        let (targets, takes_encoded) = (&self.targets, self.step.takes_encoded());
+        self.source.read(
+            values.index,
+            &mut Holding { out, targets, skipped, takes_encoded, held: &mut values.held },
+            cx,
+        )
     }
 }
 

@@ -4,6 +4,7 @@ mod cache;
 mod call;
 mod concat;
 mod data_id;
+mod declare;
 mod fields;
 mod groups;
 mod image_files;
@@ -13,6 +14,7 @@ mod scan;
 mod signal;
 mod split;
 mod subset;
+mod views;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -22,6 +24,7 @@ pub use call::Draws;
 pub use concat::concat;
 pub use data_id::DataId;
 use data_id::Root;
+pub use declare::Declared;
 use forebay_core::random::Key;
 use forebay_core::storage::{self, BlockCache};
 use forebay_core::{
@@ -56,7 +59,7 @@ type Summarise = dyn Fn() -> Result<Summary> + Send + Sync;
 /// What a dataset passes on to all that are made from it.
 #[derive(Clone, Default)]
 pub(crate) struct Lineage {
-    classes: Option<Arc<[String]>>,
+    pub classes: Option<Arc<[String]>>,
     summarise: Option<Arc<Summarise>>,
     explanation: Option<Arc<str>>,
     /// The random steps so far, which numbers the stream of the next.
@@ -110,7 +113,7 @@ impl Dataset {
         self.source.schema()
     }
 
-    /// The names that the numbers in `label` stand for.
+    /// The names that the numbers in `label` or `labels` stand for.
     pub fn classes(&self) -> Option<&[String]> {
         self.lineage.classes.as_deref()
     }

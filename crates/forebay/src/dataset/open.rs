@@ -6,7 +6,7 @@ use std::sync::Arc;
 use forebay_core::storage::Mode;
 use forebay_core::{Color, Context, Error, Fingerprint, Result, Value, digest, guarded};
 use forebay_formats::{EncodedField, Lines, Opened, Options, Origin, PerField};
-use forebay_vision::{Decode, DrawLines};
+use forebay_vision::{Decode, DrawLines, PlaceObjects};
 
 use super::signal::Signals;
 use super::{Dataset, Lineage, Summary};
@@ -67,6 +67,9 @@ fn decoded(opened: Opened, options: &Options) -> Result<(Dataset, Vec<String>)> 
     if let Some(Lines { name, over, size, thickness }) = opened.lines {
         dataset = dataset.map_on(DrawLines { size, thickness }, &[name].into_iter().chain(over).collect::<Vec<_>>())?;
     }
+    if !opened.objects.is_empty() {
+        dataset = dataset.map_on(PlaceObjects, &opened.objects)?;
+    }
     for image in opened.encoded.iter().filter(|_| options.decode) {
         dataset = dataset.map_on(decoder(&dataset, image, options)?.scaled(options.scaled), &[&image.name])?;
     }
@@ -89,7 +92,7 @@ fn access(Opened { access, compressed, source, .. }: &Opened) -> String {
     )
 }
 
-fn decoder(dataset: &Dataset, image: &EncodedField, options: &Options) -> Result<Decode> {
+pub(super) fn decoder(dataset: &Dataset, image: &EncodedField, options: &Options) -> Result<Decode> {
     // A colour for all images is not meant for their masks.
     let applies = image.color != Color::Mask || !options.color.is_for_all();
     let color = options.setting(&options.color, &image.name).filter(|_| applies).copied().unwrap_or(image.color);

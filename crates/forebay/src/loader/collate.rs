@@ -176,7 +176,7 @@ pub fn mix(step: &dyn BatchStep, (schema, columns): (&Schema, &mut [(String, Col
         }
     };
     let mut arrays = targets.iter().map(take).collect::<Result<Vec<_>>>()?;
-    step.apply(&mut arrays, &mut key.rng())?;
+    step.apply(&targets.iter().map(|&target| &schema[target]).collect::<Vec<_>>(), &mut arrays, &mut key.rng())?;
     targets.into_iter().zip(arrays).for_each(|(target, array)| columns[target].1 = Column::Stacked(array));
     Ok(())
 }

@@ -29,10 +29,7 @@ pub struct Epoch {
 impl Epoch {
     pub fn new(setup: Arc<Setup>, number: u64, processes: Option<Arc<Processes>>) -> Result<Arc<Self>> {
         let (options, schema) = (&setup.options, setup.dataset.schema()?);
-        let how = |name| {
-            options.collate.iter().find(|(field, _)| field == name).map_or(options.collate_others, |(_, how)| *how)
-        };
-        let collate: Vec<_> = schema.names().map(how).collect();
+        let collate: Vec<_> = schema.iter().map(|field| options.collation(field)).collect();
         let bytes = |field: &Field| byte_len(field.dtype?.size(), &field.fixed_shape()?).ok();
         let is_tiny = |&field: &usize| {
             processes.is_none()

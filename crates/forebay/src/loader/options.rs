@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use forebay_core::{BatchStep, Error, Result};
+use forebay_core::{BatchStep, Error, Field, Result};
 
 use super::Collate;
 use crate::Dataset;
@@ -78,6 +78,12 @@ impl LoaderOptions {
         }
     }
 
+    /// How `field` is joined.
+    pub(super) fn collation(&self, field: &Field) -> Collate {
+        let usual = if field.is_per_object { Collate::List } else { self.collate_others };
+        self.collate.iter().find(|(name, _)| *name == field.name).map_or(usual, |(_, how)| *how)
+    }
+
     pub(super) fn check(&self, dataset: &Dataset) -> Result<()> {
         let require = |holds: bool, complaint: &str| if holds { Ok(()) } else { Err(Error::usage(complaint)) };
         require(self.batch_size > 0, "batch_size must be at least 1.")?;
@@ -85,7 +91,15 @@ impl LoaderOptions {
         require(self.batch_size.checked_mul(self.world_size).is_some(), "batch_size is too large.")?;
         require(self.prefetch_factor != Some(0), "prefetch_factor must be at least 1.")?;
         require(self.num_workers.is_none_or(|threads| threads <= 4096), "num_workers must be at most 4096.")?;
-        self.batch_steps.iter().try_for_each(|step| step.targets(dataset.schema()?).map(drop))?;
+        for step in &self.batch_steps {
+            let schema = dataset.schema()?;
+            let are_stacked =
+                step.targets(schema)?.iter().all(|&field| self.collation(&schema[field]) != Collate::List);
+            require(
+                are_stacked,
+                "batch_steps= needs the images and labels stacked. Leave out collate= and collate_fn=.",
+            )?;
+        }
         for (name, collate) in &self.collate {
             let schema = dataset.schema()?;
             let field = &schema[schema.position(name)?];

@@ -160,7 +160,7 @@ mod on_real_threads {
             Ok(vec![schema.position("n")?])
         }
 
-        fn apply(&self, arrays: &mut [Array], rng: &mut Rng) -> Result<()> {
+        fn apply(&self, _: &[&Field], arrays: &mut [Array], rng: &mut Rng) -> Result<()> {
             arrays[0] = Array::filled(DType::U64, arrays[0].shape(), |to| {
                 to.copy_from_slice(arrays[0].bytes());
                 to.rotate_left(8 * rng.below(8) as usize);

@@ -89,6 +89,12 @@ table! {
     Tuh => layout("tuh"),
     /// The rows of a CSV, TSV, JSON or JSON Lines file, and the files that they name.
     Table => layout("table"),
+    /// COCO's JSON, and the images that it names.
+    Coco => layout("coco"),
+    /// Images, and a text file of YOLO's for each.
+    Yolo => layout("yolo"),
+    /// Images, and an XML file of Pascal VOC's for each.
+    Voc => layout("voc"),
 }
 
 const fn layout(name: &'static str) -> FormatSpec {

@@ -54,7 +54,9 @@ impl<'a> Inventory<'a> {
         this.told = match request.format {
             // What the user said of the archives says nothing of their members.
             Some(format) if folder.is_none() && format.is_archive() => None,
-            Some(Format::WebDataset) => archives.map(|(format, _)| *format).or(request.format),
+            Some(Format::WebDataset | Format::Yolo | Format::Voc) => {
+                archives.map(|(format, _)| *format).or(request.format)
+            }
             Some(Format::Folder) if !this.by_format.contains_key(&Format::Folder) => None,
             None if request.read.describes_bytes() && (!has_loose || this.by_format.contains_key(&Format::Bin)) => {
                 Some(Format::Bin)

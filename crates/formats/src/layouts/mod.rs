@@ -1,6 +1,7 @@
 //! The ways in which names make samples, and their table. A layout says what it would make of a listing, and on what
 //! evidence; it does not decide.
 
+mod annotated;
 mod classes;
 mod files;
 mod inventory;
@@ -19,7 +20,7 @@ mod tusimple;
 use forebay_core::Result;
 pub use inventory::Inventory;
 pub use ledger::Ledger;
-pub use plan::{Plan, Planned, noted_plan};
+pub use plan::{Plan, Planned, labelled, noted_plan};
 pub use recordings::from_signals;
 pub use request::{Classes, Label, Labels, Match, Request};
 
@@ -35,13 +36,17 @@ pub enum Layout {
     Listed(for<'a> fn(&'a Inventory<'a>) -> Result<Vec<Reading<'a>>>),
 }
 
-pub const LAYOUTS: [Layout; 7] = [
+pub const LAYOUTS: [Layout; 11] = [
     Layout::Declared(tusimple::detect),
+    Layout::Declared(annotated::coco::detect),
+    Layout::Declared(annotated::yolo::declared),
     Layout::Declared(table::detect),
     Layout::Listed(files::detect),
     Layout::Listed(shards::detect),
     Layout::Listed(keyed::detect),
     Layout::Listed(pairs::detect),
+    Layout::Listed(annotated::yolo::in_listing),
+    Layout::Listed(annotated::voc::in_listing),
     Layout::Listed(recordings::detect),
 ];
 
@@ -52,6 +57,8 @@ pub enum Evidence {
     Kind,
     /// The names of such files pair them with others.
     Names,
+    /// Those others are annotations, by their folders and their content.
+    Annotations,
     /// Most are recordings, or a dataset's description says so. Figures and tables lie beside those.
     Recordings,
 }

@@ -7,6 +7,7 @@ use forebay_core::storage::{FileList, Location};
 use forebay_core::{Color, CompressedSize, Error, Result};
 use serde::{Deserialize, Serialize};
 
+use super::annotated::Sidecars;
 use super::classes::Level;
 use super::keyed::{self, Grouped};
 use super::labels::{self, Labelled};
@@ -29,7 +30,9 @@ pub struct Plan {
     /// The files of a sample, unless it is one tensor file.
     roles: Vec<Role>,
     manifest: Option<Manifest>,
-    classes: Option<Vec<String>>,
+    pub classes: Option<Vec<String>>,
+    /// If the samples' files are images and annotations of objects in them.
+    sidecars: Option<Sidecars>,
     /// Whether the first column is the label that folders gave.
     labels_by_folder: bool,
     pub account: Account,
@@ -160,6 +163,15 @@ impl Plan {
         Self { format: format.name().to_owned(), roles, ..Self::default() }
     }
 
+    pub(super) fn annotated(format: Format, roles: Vec<Role>, sidecars: Sidecars) -> Self {
+        Self { sidecars: Some(sidecars), ..Self::new(format, roles) }
+    }
+
+    /// Whether `root=` has chosen a split of annotated images, and names no folder.
+    pub fn has_splits(&self) -> bool {
+        self.sidecars.is_some()
+    }
+
     /// The columns of what is [`labelled`].
     fn label(&mut self, files: &mut Vec<usize>, request: &Request, ledger: &mut Ledger) -> Result<Vec<Column>> {
         let (labelled, by_folder) = labelled(files, request, ledger)?;
@@ -198,7 +210,11 @@ impl Plan {
             );
         }
         let is_noted = self.manifest.is_some();
-        let mut opened = if self.is_of_tensors() {
+        let mut opened = if let Some(sidecars) = self.sidecars.take() {
+            let opened = sidecars.open(members, &self.roles, request)?;
+            self.account.labels.extend(opened.account.labels.iter().cloned());
+            Opened { compressed, access, ..opened }
+        } else if self.is_of_tensors() {
             let (source, left_out) = tensor::open_files(members, format.as_tensors(), options)?;
             Opened { left_out, compressed, ..Opened::new(source, access) }
         } else {

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use forebay_core::storage::{Ahead, Region, StoredFile};
-use forebay_core::{Block, CompressedSize, Context, Error, Fingerprint, Result, Spans, guarded, optional, parallel};
+use forebay_core::{
+    Block, CompressedSize, Context, Error, ErrorKind, Fingerprint, Result, Spans, guarded, optional, parallel,
+};
 
 use super::detect;
 use super::listing_cache::{from_section, look_at, to_section};
@@ -32,42 +34,90 @@ struct Archives {
     width: usize,
 }
 
-pub fn open(format: Format, given: &Shards, request: &Request) -> Result<Opened> {
-    let Reader::Archive(open) = format.spec().reader else { unreachable!("{format} is no archive") };
-    let shards = given.each(|path| open(StoredFile::open(path, request.read.mode)?))?;
-    let (is_zip, store) = (shards[0].is_zip(), &given.paths[0]);
-    let spans = Spans::of(shards.iter().map(|shard| shard.stream.size().max(1)));
-    if spans.total() >= Entry::JOIN {
-        return Err(Error::usage("these archives hold over 280 TB. Open them in parts, and concat() those."));
+/// Some archives of one format, before it is known which members are samples.
+pub struct Unread {
+    format: Format,
+    shards: Vec<Shard>,
+    spans: Spans,
+    /// The bytes of an [`Entry`].
+    width: usize,
+}
+
+impl Unread {
+    pub fn open(format: Format, given: &Shards, request: &Request) -> Result<Self> {
+        let Reader::Archive(open) = format.spec().reader else { unreachable!("{format} is no archive") };
+        let shards = given.each(|path| open(StoredFile::open(path, request.read.mode)?))?;
+        let spans = Spans::of(shards.iter().map(|shard| shard.stream.size().max(1)));
+        if spans.total() >= Entry::JOIN {
+            return Err(Error::usage("these archives hold over 280 TB. Open them in parts, and concat() those."));
+        }
+        Ok(Self { format, width: if shards[0].is_zip() { Entry::WIDTH } else { Entry::WIDTH / 2 }, shards, spans })
     }
-    let width = if is_zip { Entry::WIDTH } else { Entry::WIDTH / 2 };
-    let build = || {
-        let keeps_repeats = !is_zip && request.format == Some(Format::WebDataset);
+
+    /// The members below `root`.
+    pub fn list<'a>(&'a self, root: Option<&str>, request: &'a Request) -> Result<ArchiveTree<'a>> {
+        let keeps_repeats = !self.shards[0].is_zip() && request.format == Some(Format::WebDataset);
         let list = |shard: &Shard| extract(&shard.list()?, keeps_repeats);
-        let listings = parallel::map(&shards, |shard| list(shard).map_err(|error| error.in_file(shard.path())))?;
-        let tree = ArchiveTree::new(&shards, listings, format, (request.read.root.as_deref(), request.top.as_deref()))?;
+        let listings = parallel::map(&self.shards, |shard| list(shard).map_err(|error| error.in_file(shard.path())))?;
+        ArchiveTree::new(&self.shards, listings, self.format, (root, request.top.as_deref()))
+    }
+
+    /// Where `files` of `tree` lie.
+    pub fn table(&self, tree: &ArchiveTree, files: impl ExactSizeIterator<Item = Option<usize>>) -> Vec<u8> {
+        let mut table = Vec::with_capacity(files.len() * self.width);
+        for file in files {
+            let entry = file.map_or(Entry::plain(0, Entry::ABSENT), |file| tree.entry(file, &self.spans));
+            table.extend_from_slice(&entry.to_bytes()[..self.width]);
+        }
+        table
+    }
+
+    pub fn compressed(&self) -> CompressedSize {
+        self.shards.iter().map(|shard| shard.stream.compressed()).fold(CompressedSize::default(), CompressedSize::then)
+    }
+
+    /// The members that `table` has.
+    pub fn members(self, table: Region) -> Arc<dyn Members> {
+        Arc::new(Archives { shards: self.shards, spans: self.spans, table, width: self.width })
+    }
+}
+
+pub fn open(format: Format, given: &Shards, request: &Request) -> Result<Opened> {
+    let unread = Unread::open(format, given, request)?;
+    let (shards, store, root) = (&unread.shards, &given.paths[0], request.read.root.as_deref());
+    let read = |tree: &ArchiveTree, request: &Request| {
         let (built, account) = if given.check_notes(tree.notes.iter().map(Option::as_ref))? {
-            let mut ledger = Ledger::new(&tree);
+            let mut ledger = Ledger::new(tree);
             (Built::Files(noted_plan(tree.notes.iter().flatten().zip(&given.paths), &mut ledger)?), ledger.close())
         } else {
-            detect::read(&tree, None, request)?
+            detect::read(tree, None, request)?
         };
-        let Built::Files(Planned { mut plan, files, columns }) = built else {
-            unreachable!("members are only planned")
+        let Built::Files(mut planned) = built else { unreachable!("members are only planned") };
+        planned.plan.account = account;
+        Ok::<_, Error>(planned)
+    };
+    let build = || {
+        let (Planned { plan, files, columns }, tree) = match unread.list(root, request) {
+            Ok(tree) => {
+                let mut below = request.clone();
+                below.read.root = root.map(|_| ".".to_owned());
+                (read(&tree, &below)?, tree)
+            }
+            // A root that is no folder may be a split of annotated images.
+            Err(error) if root.is_some() && error.kind() == ErrorKind::Usage => {
+                let tree = unread.list(None, request)?;
+                (read(&tree, request).ok().filter(|planned| planned.plan.has_splits()).ok_or(error)?, tree)
+            }
+            Err(error) => return Err(error),
         };
-        plan.account = account;
-        let mut table = Vec::with_capacity(files.len() * width);
-        for file in files {
-            let entry = file.map_or(Entry::plain(0, Entry::ABSENT), |file| tree.entry(file, &spans));
-            table.extend_from_slice(&entry.to_bytes()[..width]);
-        }
+        let table = unread.table(&tree, files.into_iter());
         let around = tree.around.paths();
         let sections = [to_section(&around), look_at(store, &around)?.0, index_cache::to_json(&plan), table];
         Ok(sections.into_iter().chain(columns.iter().flat_map(Column::to_sections)).collect())
     };
     let passing = |sections: Vec<Vec<u8>>| sections.into_iter().map(Region::passing).collect::<Vec<_>>();
     // A label file that the user names can change apart from the archives.
-    let sections = if spans.total() < KEPT_FROM || request.labels.is_given() {
+    let sections = if unread.spans.total() < KEPT_FROM || request.labels.is_given() {
         passing(build()?)
     } else {
         let cache = IndexCache::of(
@@ -88,14 +138,13 @@ pub fn open(format: Format, given: &Shards, request: &Request) -> Result<Opened>
     let [_, _, plan, table, columns @ ..] = &sections[..] else { return Err(index_cache::unsound()) };
     let (plan, columns): (Plan, _) = (index_cache::from_json(plan)?, Column::from_sections(columns)?);
 
-    let compressed =
-        shards.iter().map(|shard| shard.stream.compressed()).fold(CompressedSize::default(), CompressedSize::then);
-    let access = match is_zip {
+    let compressed = unread.compressed();
+    let access = match shards[0].is_zip() {
         true => "each member of a sample is read and checked by itself, and unpacked if it is compressed",
         _ if compressed.bytes > 0 => stream::INFLATING,
         _ => "one read for each member of a sample",
     };
-    let archives = Arc::new(Archives { shards, spans, table: table.clone(), width });
+    let archives = unread.members(table.clone());
     plan.assemble(archives, columns, (format, access, compressed), request)
 }
 

@@ -74,8 +74,10 @@ pub fn format_of(path: &Location, options: &Request) -> Result<Format> {
         Err(error) => error,
     };
     match options.format {
-        Some(Format::WebDataset) if crate::wire::zip::recognises(&file.head(4)?) => Ok(Format::Zip),
-        Some(Format::WebDataset) => Ok(Format::Tar),
+        Some(Format::WebDataset | Format::Yolo | Format::Voc) if crate::wire::zip::recognises(&file.head(4)?) => {
+            Ok(Format::Zip)
+        }
+        Some(Format::WebDataset | Format::Yolo | Format::Voc) => Ok(Format::Tar),
         Some(Format::Folder) => by_content.or(by_name).ok_or_else(unknown),
         // For an archive it may name the format of the members.
         Some(format)

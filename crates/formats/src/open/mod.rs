@@ -4,6 +4,7 @@ mod archives;
 mod detect;
 mod listing_cache;
 mod options;
+mod paired;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -27,6 +28,8 @@ use crate::wire::text::quoted;
 pub enum Origin {
     /// Files, folders, globs and brace ranges, and whether the user passed a list, even if of one.
     Paths(Vec<Location>, bool),
+    /// For each field a folder or a glob, which may lie in an archive.
+    Fields(Vec<(String, Location)>),
     /// A frame, as JSON.
     Json(Arc<str>),
 }
@@ -36,6 +39,12 @@ impl Origin {
     pub fn local(paths: &[impl AsRef<Path>], is_list: bool) -> Result<Self> {
         let paths = paths.iter().map(|path| absolute(path.as_ref()).map(Location::local));
         Ok(Self::Paths(paths.collect::<Result<_>>()?, is_list))
+    }
+
+    /// A path on the local disk for each field.
+    pub fn local_fields(fields: &[(String, impl AsRef<Path>)]) -> Result<Self> {
+        let fields = fields.iter().map(|(name, path)| Ok((name.clone(), Location::local(absolute(path.as_ref())?))));
+        fields.collect::<Result<_>>().map(Self::Fields)
     }
 }
 
@@ -55,6 +64,7 @@ pub fn open(origin: &Origin, options: &Options) -> Result<Opened> {
     };
     let (opened, source) = match origin {
         Origin::Json(text) => (guarded(|| finish(layouts::table::of_json(text, &request)?)), None),
+        Origin::Fields(fields) => (guarded(|| finish(paired::open(fields, &request)?)), None),
         Origin::Paths(paths, is_list) => {
             let sources = Sources::expand(paths, *is_list)?;
             let place = if let [path] = &paths[..] { path.clone() } else { sources.found[0].path.clone() };
@@ -69,6 +79,7 @@ fn dispatch(mut sources: Sources, mut request: Request) -> Result<Opened> {
     request.top = sources.alone().map(|found| found.path.clone());
     // Where it names no folder, it may name one inside each shard.
     if let Some(root) = request.read.root.as_deref().map(|root| root.trim_matches('/'))
+        && root != "."
         && sources.are_folders()
         && sources.found[0].path.join(root).exists()?
     {
@@ -120,7 +131,9 @@ fn open_folders(sources: &Sources, request: &Request) -> Result<Opened> {
         Built::Opened(opened) => *opened,
         Built::Archives(..) => unreachable!("archives are opened as they are found"),
         Built::Files(Planned { mut plan, files, columns }) => {
-            if let Some(root) = request.read.root.as_ref().filter(|_| !plan.is_of_tensors()) {
+            if let Some(root) =
+                request.read.root.as_ref().filter(|&root| root != "." && !plan.is_of_tensors() && !plan.has_splits())
+            {
                 return Err(match folder.is_listed() {
                     true => Error::usage("root= does not apply to a list of files. Leave it out."),
                     false => Error::io(std::io::ErrorKind::NotFound, &folder.root().join(root.trim_matches('/'))),
@@ -129,7 +142,8 @@ fn open_folders(sources: &Sources, request: &Request) -> Result<Opened> {
             plan.account = account;
             let names = files.iter().map(|file| file.map_or(&[][..], |file| folder.full_name(file))).collect();
             let loose = Loose { plan, names, columns };
-            if let Some(cache) = cache {
+            // The classes of annotations depend on files that a kept plan does not watch.
+            if let Some(cache) = cache.filter(|_| !loose.plan.has_splits()) {
                 cache.keep(&loose, || {
                     let (mut is_sample, around) = (vec![false; folder.count()], folder.around.paths());
                     files.iter().flatten().for_each(|&file| is_sample[file] = true);

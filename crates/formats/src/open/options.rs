@@ -179,11 +179,18 @@ impl Options {
         let format: Format = opened.format().parse()?;
         let is_table = format == Format::Table;
         let idle = [
-            ("root", self.root.is_some() && matches!(format, Format::Parquet | Format::TfRecord | Format::Table)),
+            (
+                "root",
+                self.root.is_some()
+                    && matches!(format, Format::Parquet | Format::TfRecord | Format::Table | Format::Coco),
+            ),
             ("planes", self.planes.is_some() && format != Format::Lmdb),
             ("rows", self.by_name && !format.is_tensors() && format != Format::Hdf5),
-            ("files", self.files.is_some() && !is_table),
-            ("labels", self.labels.is_given() && is_table),
+            ("files", self.files.is_some() && !is_table && format != Format::Coco),
+            (
+                "labels",
+                self.labels.is_given() && (is_table || matches!(format, Format::Coco | Format::Yolo | Format::Voc)),
+            ),
             ("match", self.matching != Match::Find && opened.account.tables.is_empty()),
         ];
         if let Some((name, _)) = idle.iter().find(|(_, is_idle)| *is_idle) {

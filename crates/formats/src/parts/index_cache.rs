@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// The last byte is the version of the layout, and of what any format puts in its sections.
-const MAGIC: &[u8; 8] = b"FBINDEX5";
+const MAGIC: &[u8; 8] = b"FBINDEX6";
 /// This much of each end of a file is compared too, since a quick rewrite can leave its times as they were.
 const PROBE: u64 = 16 << 10;
 /// An index that was neither written nor read for this long is removed.

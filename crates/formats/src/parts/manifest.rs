@@ -55,6 +55,10 @@ pub struct Entry {
     pub shape: Vec<Option<usize>>,
     channels_first: bool,
     coordinates: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    per_object: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    inert: bool,
     /// What an image is decoded to.
     pub color: Option<String>,
     /// Whether some samples have no value.
@@ -73,6 +77,8 @@ impl Entry {
             shape: field.shape.clone(),
             channels_first: field.channels_first,
             coordinates: field.is_coordinates,
+            per_object: field.is_per_object,
+            inert: field.is_inert,
             color: None,
             missing: false,
         }
@@ -88,6 +94,7 @@ impl Entry {
         let mut field = Field::new(&self.name, Kind::from_name(&self.kind).unwrap_or(Kind::Object));
         (field.dtype, field.shape) = (self.dtype(), self.shape.clone());
         (field.channels_first, field.is_coordinates) = (self.channels_first, self.coordinates);
+        (field.is_per_object, field.is_inert) = (self.per_object, self.inert);
         field
     }
 
@@ -125,7 +132,7 @@ pub struct Manifest {
     version: u32,
     /// Its number.
     pub shard: u64,
-    /// The number of shards.
+    /// The number of shards; 0 if that was not known when it was written, so that only its file's name says.
     pub shards: u64,
     /// The index of its first sample among all.
     pub first: u64,
@@ -144,6 +151,9 @@ pub struct Manifest {
 }
 
 impl Manifest {
+    /// The samples of a shard that is begun before their number is known.
+    pub const UNCOUNTED: u64 = u64::MAX;
+
     /// The note of a dataset that is one shard.
     pub fn new(samples: u64, classes: Option<Vec<String>>, fields: Vec<Entry>) -> Self {
         Self {
@@ -176,6 +186,8 @@ impl Manifest {
     pub(crate) fn check_count(&self, found: u64) -> Result<()> {
         if found >= self.samples {
             return Ok(());
+        } else if self.samples == Self::UNCOUNTED {
+            return Err(Error::damaged(format_args!("record {found} is missing: the file is cut short")));
         }
         Err(Error::damaged(format_args!("record {found} is missing: {} were written", self.samples)))
     }
@@ -183,6 +195,9 @@ impl Manifest {
     /// Whether the two can be shards of one conversion. Where neither says which that is, their places must fit.
     fn goes_with(&self, other: &Self) -> bool {
         let (before, after) = if self.shard < other.shard { (self, other) } else { (other, self) };
+        if self.shards == 0 || other.shards == 0 {
+            return self.conversion == other.conversion && (self.shard, self.first) != (other.shard, other.first);
+        }
         (self.shards, &self.conversion) == (other.shards, &other.conversion)
             && before.shard < after.shard
             && Some(before.first) == before.shard.checked_mul(before.samples)
@@ -196,9 +211,9 @@ impl Manifest {
         for (note, path) in notes {
             // An LMDB is a folder by itself.
             let path = path.parent().filter(|_| path.ends_with("data.mdb")).unwrap_or(path);
-            folders.entry(path.parent()).or_default().insert((note.shard, path), note);
+            folders.entry(path.parent()).or_default().insert(((note.shard, note.first), path), note);
         }
-        for notes in folders.values().filter(|notes| notes.values().any(|note| note.shards > 1)) {
+        for notes in folders.values().filter(|notes| notes.values().any(|note| note.shards != 1)) {
             let mut pairs = notes.iter().zip(notes.iter().skip(1));
             if let Some((((_, one), _), ((_, other), _))) = pairs.find(|((_, one), (_, other))| !one.goes_with(other)) {
                 let advice = "Remove what is left over, or open them apart and concat().";
@@ -210,9 +225,17 @@ impl Manifest {
     }
 
     /// Fails if only some of the shards that were written together are there.
-    pub(crate) fn check_complete<'a>(notes: impl Iterator<Item = &'a Self>) -> Result<()> {
+    pub(crate) fn check_complete<'a, 'p>(notes: impl Iterator<Item = (&'a Self, &'p Path)>) -> Result<()> {
+        let named = |path: &Path| {
+            let name = path.iter().rev().take(2).find_map(|name| name.to_str()?.strip_prefix("part-"))?;
+            let (shard, shards) = name.split('.').next()?.split_once("-of-")?;
+            shard.parse::<u64>().ok().zip(shards.parse::<u64>().ok())
+        };
         let mut conversions = BTreeMap::<_, BTreeSet<_>>::new();
-        notes.for_each(|note| _ = conversions.entry((note.shards, &note.conversion)).or_default().insert(note.shard));
+        for (note, path) in notes {
+            let (shard, shards) = named(path).filter(|_| note.shards == 0).unwrap_or((note.shard, note.shards));
+            conversions.entry((shards, &note.conversion)).or_default().insert(shard);
+        }
         for ((shards, _), present) in conversions {
             let missing = listed((0..shards).filter(|shard| !present.contains(shard)).take(1000), 10);
             if !missing.is_empty() {

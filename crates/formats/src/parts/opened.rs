@@ -38,6 +38,8 @@ pub struct Opened {
     pub encoded: Vec<EncodedField>,
     /// Lines that are still to be drawn.
     pub lines: Option<Lines>,
+    /// The fields for the step that places objects in their image, if there are any.
+    pub objects: Vec<String>,
     /// Whether some recordings have channels that are still to be brought to one rate.
     pub has_mixed_rates: bool,
     /// The order that saved epochs are still to be brought into, if they have the same channels in several.
@@ -91,6 +93,7 @@ impl Opened {
             field_classes: BTreeMap::new(),
             encoded: Vec::new(),
             lines: None,
+            objects: Vec::new(),
             has_mixed_rates: false,
             channel_order: None,
             left_out: Vec::new(),

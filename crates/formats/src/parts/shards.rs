@@ -38,9 +38,10 @@ impl Shards {
                 format!("Forebay did not write this shard, but wrote {other}. Open them apart, and concat().");
             return Err(Error::format(message).in_file(&self.paths[without]));
         }
-        Manifest::check_unmixed(notes.clone().flatten().zip(self.paths.iter().map(|path| &**path)))?;
+        let notes = notes.flatten().zip(self.paths.iter().map(|path| &**path));
+        Manifest::check_unmixed(notes.clone())?;
         if self.are_all {
-            Manifest::check_complete(notes.flatten())?;
+            Manifest::check_complete(notes)?;
         }
         Ok(with.is_some())
     }

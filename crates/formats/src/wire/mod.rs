@@ -2,6 +2,7 @@
 
 pub mod gzip;
 pub mod hdf5;
+pub mod json_stream;
 pub mod literal;
 pub mod names;
 pub mod nesting;

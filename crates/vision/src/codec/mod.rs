@@ -72,6 +72,20 @@ pub fn image_size(bytes: &[u8], cx: &mut Context) -> Result<Size> {
     }
 }
 
+/// The EXIF orientation of an encoded image. Decoding does not heed it.
+pub fn orientation(bytes: &[u8]) -> u8 {
+    if Codec::sniff(bytes) == Some(Codec::Jpeg) { jpeg::orientation(bytes) } else { 1 }
+}
+
+/// An encoded image with its stored channels and depth, and with indices in the place of a palette's colours.
+pub fn decode_as_stored(bytes: &[u8], cx: &mut Context) -> Result<Array> {
+    cx.timed(Stage::Decode, |cx| {
+        let stored = decode_stored(codec_of(bytes)?, bytes, cx)?;
+        let color = if stored.layout.channels == 1 { Color::Mask } else { Color::Keep };
+        stored.into_array(color, cx)
+    })
+}
+
 /// A JPEG or PNG whose size is known, and whose rows can be had as RGB or grey without holding them all.
 pub struct Encoded {
     bytes: Bytes,

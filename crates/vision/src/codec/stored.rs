@@ -135,6 +135,7 @@ impl Stored {
                 to.iter_mut().zip(&pixels).for_each(|(to, byte)| *to = byte.wrapping_mul(stretch));
                 Ok(())
             }),
+            Color::Mask if layout.pixel_bytes() == dtype.size() => Array::of(dtype, &shape(1), &pixels),
             Color::Mask => Array::filled(dtype, &shape(1), |to| {
                 let colors = if matches!(layout.model, Model::Rgb | Model::Cmyk) { 3 } else { 1 };
                 for (to, pixel) in to.chunks_exact_mut(dtype.size()).zip(pixels.chunks_exact(layout.pixel_bytes())) {

@@ -4,7 +4,7 @@ use forebay_core::random::Rng;
 use forebay_core::{Context, Field, Result, Schema, Step, Values};
 
 use super::{check_range, move_together, require};
-use crate::geometry::{Interpolation, Move};
+use crate::geometry::{Fill, Interpolation, Move};
 use crate::targets;
 use crate::warp::Affine;
 
@@ -15,15 +15,21 @@ pub struct Sampling {
     pub interpolation: Interpolation,
     /// For what lies outside the image: one value, or one for each channel.
     pub fill: Vec<f64>,
+    /// The same for masks.
+    pub mask_fill: f64,
 }
 
 impl Default for Sampling {
     fn default() -> Self {
-        Self { interpolation: Interpolation::Nearest, fill: vec![0.0] }
+        Self { interpolation: Interpolation::Nearest, fill: vec![0.0], mask_fill: 0.0 }
     }
 }
 
 impl Sampling {
+    pub(super) fn fill(&self) -> Fill<'_> {
+        Fill::new(&self.fill, self.mask_fill)
+    }
+
     pub(super) fn check(&self, step: &str) -> Result<()> {
         use Interpolation::{Bicubic, Bilinear, Nearest};
         let is_known = matches!(self.interpolation, Nearest | Bilinear | Bicubic);
@@ -86,7 +92,7 @@ impl Step for RandomRotation {
     fn apply(&self, fields: &[Field], values: &mut Values, rng: &mut Rng, cx: &mut Context) -> Result<()> {
         let turn = Affine { angle: -rng.between(self.degrees), center: self.center, ..Affine::default() };
         move_together((fields, values), cx, |size| {
-            let warp = turn.warp(size, self.sampling.interpolation, &self.sampling.fill);
+            let warp = turn.warp(size, self.sampling.interpolation, self.sampling.fill());
             // A right angle swaps the sides, also where that takes the corners off the grid.
             let is_upright = self.expand && self.center.is_none() && turn.angle.rem_euclid(180.0) == 90.0;
             Ok([Move::Warp(if is_upright {
@@ -153,7 +159,7 @@ impl Step for RandomAffine {
             let scale = rng.between(self.scale.unwrap_or((1.0, 1.0)));
             let shear = self.shear.map(|range| rng.between(range)).into();
             let change = Affine { angle, translate, scale, shear, center: self.center };
-            Ok([Move::Warp(change.warp(size, self.sampling.interpolation, &self.sampling.fill))])
+            Ok([Move::Warp(change.warp(size, self.sampling.interpolation, self.sampling.fill()))])
         })
     }
 }

@@ -4,7 +4,7 @@ use forebay_core::random::Rng;
 use forebay_core::{Context, Field, Result, Schema, Stage, Step, Value, Values};
 
 use super::affine::Sampling;
-use super::color::{blend, brightness, check_bytes, contrast, pixels_of, saturation};
+use super::color::{blend, brightness, check_bytes, contrast, pixels_of, saturation, solarize};
 use super::{each_image, images, move_together, require};
 use crate::geometry::{Move, Size};
 use crate::lazy_image::Subject;
@@ -102,14 +102,14 @@ fn operate(
         8 => contrast(pixels, frame.channels, factor),
         9 => sharpness(pixels, frame, factor),
         10 => pixels.iter_mut().for_each(|value| *value &= kept),
-        11 => pixels.iter_mut().for_each(|value| *value = if *value < threshold { *value } else { !*value }),
+        11 => solarize(pixels, threshold.into()),
         12 => by_histogram(pixels, frame.channels, stretched),
         _ => by_histogram(pixels, frame.channels, equalized),
     };
     match operation {
         0 => Ok(()),
         1..=5 => move_together(sample, cx, |size| {
-            Ok([Move::Warp(affine(size).warp(size, sampling.interpolation, &sampling.fill))])
+            Ok([Move::Warp(affine(size).warp(size, sampling.interpolation, sampling.fill()))])
         }),
         _ => each_image(sample, cx, |subject, cx| {
             let raster = pixels_of(subject, cx)?;

@@ -1,7 +1,7 @@
 //! Changes of colour. The arithmetic is Pillow's, except that hue is not cut to eight bits on the way.
 
 use forebay_core::random::Rng;
-use forebay_core::{Context, DType, Error, Field, Result, Schema, Stage, Step, Values};
+use forebay_core::{Context, DType, Error, Field, Result, Schema, Stage, Step, Value, Values};
 
 use super::{check_probability, check_range, each_image, images, require};
 use crate::codec::luma;
@@ -35,6 +35,23 @@ pub struct ColorJitter {
     pub saturation: Option<(f64, f64)>,
     /// The range of the shift, in turns, within -0.5 to 0.5.
     pub hue: Option<(f64, f64)>,
+}
+
+/// Changes pixels of some channels by some amount.
+type Change = fn(&mut [u8], usize, f32);
+
+/// Edits the pixels of each image, given its number of channels.
+fn edit_each(sample: (&[Field], &mut [Value]), cx: &mut Context, edit: impl Fn(&mut [u8], usize)) -> Result<()> {
+    each_image(sample, cx, |subject, cx| {
+        let raster = pixels_of(subject, cx)?;
+        let channels = raster.frame.channels;
+        cx.timed(Stage::Steps, |_| raster.edited(|pixels| edit(pixels, channels))).map(Subject::of)
+    })
+}
+
+/// Inverts the values from `threshold` up.
+pub(super) fn solarize(pixels: &mut [u8], threshold: u16) {
+    pixels.iter_mut().for_each(|value| *value = if u16::from(*value) < threshold { *value } else { !*value });
 }
 
 /// Moves `value` from `base` by `factor`.
@@ -91,6 +108,12 @@ fn hue(pixels: &mut [u8], channels: usize, turns: f32) {
     }
 }
 
+impl ColorJitter {
+    fn changes(&self) -> [(Change, Option<(f64, f64)>); 4] {
+        [(brightness, self.brightness), (contrast, self.contrast), (saturation, self.saturation), (hue, self.hue)]
+    }
+}
+
 impl Step for ColorJitter {
     fn is_random(&self) -> bool {
         true
@@ -115,18 +138,97 @@ impl Step for ColorJitter {
     }
 
     fn apply(&self, fields: &[Field], values: &mut Values, rng: &mut Rng, cx: &mut Context) -> Result<()> {
-        type Change = fn(&mut [u8], usize, f32);
-        let all: [(Change, _); 4] =
-            [(brightness, self.brightness), (contrast, self.contrast), (saturation, self.saturation), (hue, self.hue)];
-        let mut changes = all.map(|(change, range)| range.map(|range| (change, rng.between(range) as f32)));
+        let mut changes = self.changes().map(|(change, range)| range.map(|range| (change, rng.between(range) as f32)));
         rng.shuffle(&mut changes);
-        each_image((fields, values), cx, |subject, cx| {
-            let raster = pixels_of(subject, cx)?;
-            let channels = raster.frame.channels;
-            let jitter =
-                |pixels: &mut [u8]| changes.iter().flatten().for_each(|(change, by)| change(pixels, channels, *by));
-            cx.timed(Stage::Steps, |_| raster.edited(jitter)).map(Subject::of)
+        edit_each((fields, values), cx, |pixels, channels| {
+            changes.iter().flatten().for_each(|(change, by)| change(pixels, channels, *by));
         })
+    }
+}
+
+/// Makes each change of [`ColorJitter`] now and then, and at times swaps the channels (Liu and others, 2016).
+#[derive(Clone, Debug)]
+pub struct RandomPhotometricDistort {
+    /// The ranges.
+    pub jitter: ColorJitter,
+    /// The probability of each change.
+    pub p: f64,
+}
+
+impl Step for RandomPhotometricDistort {
+    fn is_random(&self) -> bool {
+        true
+    }
+
+    fn targets(&self, schema: &Schema) -> Result<Vec<usize>> {
+        targets::default_fields("RandomPhotometricDistort", schema, false)
+    }
+
+    fn check(&self) -> Result<()> {
+        check_probability("RandomPhotometricDistort", self.p).and_then(|()| self.jitter.check())
+    }
+
+    fn describe(&self, fields: &mut Vec<Field>) -> Result<()> {
+        images("RandomPhotometricDistort", fields)?.try_for_each(|field| check_bytes("RandomPhotometricDistort", field))
+    }
+
+    fn apply(&self, fields: &[Field], values: &mut Values, rng: &mut Rng, cx: &mut Context) -> Result<()> {
+        let draw = |(change, range): (Change, Option<_>)| {
+            range.filter(|_| rng.unit() < self.p).map(|range| (change, rng.between(range) as f32))
+        };
+        let mut changes = self.jitter.changes().map(draw);
+        if rng.unit() < 0.5 {
+            // The contrast comes last.
+            changes[1..].rotate_left(1);
+        }
+        let mut order = [0, 1, 2];
+        if rng.unit() < self.p {
+            rng.shuffle(&mut order);
+        }
+        if order.is_sorted() && changes.iter().all(Option::is_none) {
+            return Ok(());
+        }
+        edit_each((fields, values), cx, |pixels, channels| {
+            changes.iter().flatten().for_each(|(change, by)| change(pixels, channels, *by));
+            if channels == 3 && !order.is_sorted() {
+                pixels.as_chunks_mut::<3>().0.iter_mut().for_each(|pixel| *pixel = order.map(|channel| pixel[channel]));
+            }
+        })
+    }
+}
+
+/// Inverts the bright values, at random.
+#[derive(Clone, Debug)]
+pub struct RandomSolarize {
+    /// The least value that is inverted, of 0 to 255.
+    pub threshold: f64,
+    /// The probability.
+    pub p: f64,
+}
+
+impl Step for RandomSolarize {
+    fn is_random(&self) -> bool {
+        true
+    }
+
+    fn targets(&self, schema: &Schema) -> Result<Vec<usize>> {
+        targets::default_fields("RandomSolarize", schema, false)
+    }
+
+    fn check(&self) -> Result<()> {
+        require((0.0..=256.0).contains(&self.threshold), "RandomSolarize", "threshold must be from 0 to 256")?;
+        check_probability("RandomSolarize", self.p)
+    }
+
+    fn describe(&self, fields: &mut Vec<Field>) -> Result<()> {
+        images("RandomSolarize", fields)?.try_for_each(|field| check_bytes("RandomSolarize", field))
+    }
+
+    fn apply(&self, fields: &[Field], values: &mut Values, rng: &mut Rng, cx: &mut Context) -> Result<()> {
+        if rng.unit() >= self.p {
+            return Ok(());
+        }
+        edit_each((fields, values), cx, |pixels, _| solarize(pixels, self.threshold.ceil() as u16))
     }
 }
 
@@ -199,10 +301,6 @@ impl Step for RandomGrayscale {
         if rng.unit() >= self.p {
             return Ok(());
         }
-        each_image((fields, values), cx, |subject, cx| {
-            let raster = pixels_of(subject, cx)?;
-            let channels = raster.frame.channels;
-            cx.timed(Stage::Steps, |_| raster.edited(|pixels| saturation(pixels, channels, 0.0))).map(Subject::of)
-        })
+        edit_each((fields, values), cx, |pixels, channels| saturation(pixels, channels, 0.0))
     }
 }

@@ -3,8 +3,8 @@
 use forebay_core::random::Rng;
 use forebay_core::{Context, Error, Field, Result, Schema, Step, Values};
 
-use super::{check_size, describe_size, move_together, require};
-use crate::geometry::{Move, PaddingMode};
+use super::{check_probability, check_range, check_size, describe_size, move_together, require};
+use crate::geometry::{Fill, Move, PaddingMode};
 use crate::targets;
 
 /// Cuts out the middle. A smaller image is padded with zeros.
@@ -38,7 +38,7 @@ impl Step for CenterCrop {
         };
         move_together((fields, values), cx, |from| {
             let corner = (start(from.0, self.size.0), start(from.1, self.size.1));
-            Ok([Move::window(from, corner, self.size, PaddingMode::Constant, &[0.0])])
+            Ok([Move::window(from, corner, self.size, PaddingMode::Constant, Fill::new(&[0.0], 0.0))])
         })
     }
 }
@@ -50,6 +50,8 @@ pub struct Pad {
     pub padding: [usize; 4],
     /// The value of constant padding: one, or one for each channel.
     pub fill: Vec<f64>,
+    /// The same for masks.
+    pub mask_fill: f64,
     /// What the padding holds.
     pub padding_mode: PaddingMode,
 }
@@ -83,7 +85,13 @@ impl Step for Pad {
         move_together((fields, values), cx, |from| {
             let size = (top + from.0 + bottom, left + from.1 + right);
             check_size("Pad", size)?;
-            Ok([Move::window(from, (-(top as isize), -(left as isize)), size, self.padding_mode, &self.fill)])
+            Ok([Move::window(
+                from,
+                (-(top as isize), -(left as isize)),
+                size,
+                self.padding_mode,
+                Fill::new(&self.fill, self.mask_fill),
+            )])
         })
     }
 }
@@ -100,6 +108,8 @@ pub struct RandomCrop {
     pub pad_if_needed: bool,
     /// The value of constant padding: one, or one for each channel.
     pub fill: Vec<f64>,
+    /// The same for masks.
+    pub mask_fill: f64,
     /// What the padding holds.
     pub padding_mode: PaddingMode,
 }
@@ -107,7 +117,14 @@ pub struct RandomCrop {
 impl RandomCrop {
     /// A crop without padding.
     pub fn new(size: (usize, usize)) -> Self {
-        Self { size, padding: [0; 4], pad_if_needed: false, fill: vec![0.0], padding_mode: PaddingMode::Constant }
+        Self {
+            size,
+            padding: [0; 4],
+            pad_if_needed: false,
+            fill: vec![0.0],
+            mask_fill: 0.0,
+            padding_mode: PaddingMode::Constant,
+        }
     }
 }
 
@@ -150,7 +167,71 @@ impl Step for RandomCrop {
                     "the image, {from:?}, is too small for RandomCrop{size:?}. Pass pad_if_needed=True."
                 ))
             };
-            Ok([Move::window(from, corner.ok_or_else(too_small)?, self.size, self.padding_mode, &self.fill)])
+            Ok([Move::window(
+                from,
+                corner.ok_or_else(too_small)?,
+                self.size,
+                self.padding_mode,
+                Fill::new(&self.fill, self.mask_fill),
+            )])
+        })
+    }
+}
+
+/// Puts the image at a random place on a larger canvas.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RandomZoomOut {
+    /// The canvas's colour: one value, or one for each channel.
+    pub fill: Vec<f64>,
+    /// The same for masks.
+    pub mask_fill: f64,
+    /// The range of the canvas's sides over the image's.
+    pub side_range: (f64, f64),
+    /// The probability.
+    pub p: f64,
+}
+
+impl Default for RandomZoomOut {
+    fn default() -> Self {
+        Self { fill: vec![0.0], mask_fill: 0.0, side_range: (1.0, 4.0), p: 0.5 }
+    }
+}
+
+impl Step for RandomZoomOut {
+    fn moves_pixels(&self) -> bool {
+        true
+    }
+
+    fn is_random(&self) -> bool {
+        true
+    }
+
+    fn targets(&self, schema: &Schema) -> Result<Vec<usize>> {
+        targets::default_fields("RandomZoomOut", schema, true)
+    }
+
+    fn check(&self) -> Result<()> {
+        require(!self.fill.is_empty(), "RandomZoomOut", "fill needs a value")?;
+        check_probability("RandomZoomOut", self.p)?;
+        check_range("RandomZoomOut", "side_range", self.side_range, 1.0)
+    }
+
+    fn describe(&self, fields: &mut Vec<Field>) -> Result<()> {
+        super::describe_varying("RandomZoomOut", fields)
+    }
+
+    fn apply(&self, fields: &[Field], values: &mut Values, rng: &mut Rng, cx: &mut Context) -> Result<()> {
+        if rng.unit() >= self.p {
+            return Ok(());
+        }
+        move_together((fields, values), cx, |from| {
+            let factor = rng.between(self.side_range);
+            let size = ((from.0 as f64 * factor) as usize, (from.1 as f64 * factor) as usize);
+            check_size("RandomZoomOut", size)?;
+            let mut start = |spare: usize| -((spare as f64 * rng.unit()) as isize);
+            let corner = (start(size.0 - from.0), start(size.1 - from.1));
+            Ok([Move::window(from, corner, size, PaddingMode::Constant, Fill::new(&self.fill, self.mask_fill))])
         })
     }
 }

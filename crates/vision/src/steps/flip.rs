@@ -1,11 +1,10 @@
 //! Flips.
 
 use forebay_core::random::Rng;
-use forebay_core::{Context, Field, Result, Schema, Step, Value, Values};
+use forebay_core::{Context, Field, Result, Schema, Step, Values};
 
-use super::{check_probability, moved};
+use super::{check_probability, move_each};
 use crate::geometry::Move;
-use crate::lazy_image::Subject;
 use crate::targets;
 
 macro_rules! flip {
@@ -45,7 +44,8 @@ macro_rules! flip {
             }
 
             fn apply(&self, fields: &[Field], values: &mut Values, rng: &mut Rng, cx: &mut Context) -> Result<()> {
-                if rng.unit() < self.p { flip(fields, values, $horizontal, cx) } else { Ok(()) }
+                let flip = |_: &Field, _| Ok([Move::Flip { horizontal: $horizontal }]);
+                if rng.unit() < self.p { move_each((fields, values), cx, flip) } else { Ok(()) }
             }
         }
     };
@@ -53,12 +53,3 @@ macro_rules! flip {
 
 flip!(RandomHorizontalFlip, true, "Swaps left and right, at random.");
 flip!(RandomVerticalFlip, false, "Swaps top and bottom, at random.");
-
-fn flip(fields: &[Field], values: &mut [Value], horizontal: bool, cx: &mut Context) -> Result<()> {
-    for (field, value) in fields.iter().zip(values) {
-        if let Some(subject) = Subject::take(value, field, cx)? {
-            *value = moved(subject, field, Move::Flip { horizontal }, cx)?.into_value();
-        }
-    }
-    Ok(())
-}

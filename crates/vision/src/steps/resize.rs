@@ -3,9 +3,8 @@
 use forebay_core::random::Rng;
 use forebay_core::{Context, Field, Result, Schema, Step, Values};
 
-use super::{check_range, check_size, describe_size, move_together, moved, require};
+use super::{check_range, check_size, describe_size, move_each, move_together, require};
 use crate::geometry::{Interpolation, Move, Rect, Scale, Size};
-use crate::lazy_image::Subject;
 use crate::targets;
 
 #[derive(Clone, Copy, Debug)]
@@ -37,7 +36,7 @@ impl Resize {
         Self { goal: Goal::Shorter(side, max_size), ..Self::exactly((side, side)) }
     }
 
-    fn size_for(&self, (height, width): Size) -> Size {
+    pub(super) fn size_for(&self, (height, width): Size) -> Size {
         let (side, most) = match self.goal {
             Goal::Exactly(size) => return size,
             Goal::Shorter(side, most) => (side, most),
@@ -80,18 +79,11 @@ impl Step for Resize {
     }
 
     fn apply(&self, fields: &[Field], values: &mut Values, _: &mut Rng, cx: &mut Context) -> Result<()> {
-        for (field, value) in fields.iter().zip(values.iter_mut()) {
-            let Some(subject) = Subject::take(value, field, cx)? else { continue };
-            let scale = Scale {
-                to: self.size_for(subject.frame().size),
-                filter: self.interpolation,
-                antialias: self.antialias,
-                mask_corners: self.mask_corners,
-            };
-            check_size("Resize", scale.to)?;
-            *value = moved(subject, field, Move::Resize(scale), cx)?.into_value();
-        }
-        Ok(())
+        move_each((fields, values), cx, |_, size| {
+            let Self { interpolation: filter, antialias, mask_corners, .. } = *self;
+            let to = self.size_for(size);
+            check_size("Resize", to).map(|()| [Move::Resize(Scale { to, filter, antialias, mask_corners })])
+        })
     }
 }
 

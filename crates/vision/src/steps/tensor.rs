@@ -1,7 +1,7 @@
 //! From pixels to a network's input.
 
 use forebay_core::random::Rng;
-use forebay_core::{Context, DType, Error, Field, Kind, Result, Schema, Stage, Step, Values};
+use forebay_core::{Array, Context, DType, Error, Field, Kind, Result, Schema, Stage, Step, Value, Values};
 
 use super::{each_image, images, require};
 use crate::finish::for_channel;
@@ -42,11 +42,50 @@ impl Step for ToTensor {
     }
 
     fn apply(&self, fields: &[Field], values: &mut Values, _: &mut Rng, cx: &mut Context) -> Result<()> {
-        for (_, value) in fields.iter().zip(values.iter_mut()).filter(|(field, _)| field.kind != Kind::Mask) {
+        for (_, value) in fields.iter().zip(values.iter_mut()).filter(|(field, _)| field.kind == Kind::Image) {
             // `fields` describes the results; what comes in has its channels last.
             if let Some(subject) = Subject::take(value, &Field::new("", Kind::Image), cx)? {
                 *value = subject.into_tensor(self.dtype, cx)?.into_value();
             }
+        }
+        Ok(())
+    }
+}
+
+/// Turns masks of integers into `int64`, which PyTorch's losses take.
+#[derive(Clone, Debug)]
+pub struct MasksToInt64;
+
+impl Step for MasksToInt64 {
+    fn needs(&self, _: &Field) -> bool {
+        false
+    }
+
+    fn targets(&self, schema: &Schema) -> Result<Vec<usize>> {
+        targets::default_fields("ToDtype", schema, true)
+    }
+
+    fn describe(&self, fields: &mut Vec<Field>) -> Result<()> {
+        targets::mark("ToDtype", fields)?;
+        for field in fields.iter_mut().filter(|field| field.kind == Kind::Mask) {
+            require(field.dtype.is_some_and(DType::is_integer), "ToDtype", &format!("{field} holds no integers"))?;
+            field.dtype = Some(DType::I64);
+        }
+        Ok(())
+    }
+
+    fn apply(&self, fields: &[Field], values: &mut Values, _: &mut Rng, cx: &mut Context) -> Result<()> {
+        for (_, value) in fields.iter().zip(values.iter_mut()).filter(|(field, _)| field.kind == Kind::Mask) {
+            let Value::Array(mask) = std::mem::take(value).resolve(cx)? else { continue };
+            let (dtype, elements) = (mask.dtype(), mask.bytes().chunks_exact(mask.dtype().size()));
+            let wide = |own: &[u8]| match dtype {
+                DType::U8 => own[0].into(),
+                _ => dtype.read_integer(own).unwrap_or(0) as i64,
+            };
+            *value = Value::Array(Array::filled(DType::I64, mask.shape(), |to| {
+                to.as_chunks_mut().0.iter_mut().zip(elements).for_each(|(to, own)| *to = wide(own).to_ne_bytes());
+                Ok(())
+            })?);
         }
         Ok(())
     }

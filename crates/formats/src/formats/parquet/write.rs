@@ -173,7 +173,9 @@ impl Sink for Writer {
                 return Err(io::Error::other("Parquet holds no cell of 1 GB or more"));
             }
             self.pending.1 += row.iter().map(|cell| 96 + cell.as_ref().map_or(0, |cell| cell.len())).sum::<usize>();
-            self.pending.0.push(row);
+            // A view is of memory that its owner may change once this returns.
+            let owned = row.into_iter().map(|cell| cell.map(|cell| cell.into_buffer().map(Bytes::from)).transpose());
+            self.pending.0.push(owned.collect::<Result<_, _>>().map_err(io::Error::other)?);
             if self.pending.1 >= GROUP_BYTES {
                 self.write_group().map_err(failed)?;
             }

@@ -1,7 +1,7 @@
 //! Writing safetensors: a tensor for each field of one shape, and values with offsets for the rest.
 
 use forebay_core::storage::local::File;
-use std::io::{self, Seek, SeekFrom};
+use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -9,8 +9,8 @@ use forebay_core::DType;
 use serde_json::{Map, json};
 
 use super::DTYPES;
-use crate::parts::manifest::{self, Manifest};
-use crate::parts::sink::{Compression, Flags, Row, Sink, Strip};
+use crate::parts::manifest::{self, Entry, Manifest};
+use crate::parts::sink::{Compression, Extent, Flags, Row, Sink};
 
 pub fn holds(dtype: DType) -> bool {
     DTYPES.iter().any(|(_, known)| *known == dtype)
@@ -25,18 +25,23 @@ impl Tensor {
     }
 }
 
-/// Where cells go. Only the first field's can be written in their place, since no other knows where it will start.
-struct Cells {
-    strip: Strip,
-    start: u64,
-    spill: Option<File>,
+/// The tensor of a field's `rows`, or of the offsets of its cells.
+fn tensor(entry: &Entry, rows: u64) -> Tensor {
+    match entry.stored_layout() {
+        Some((dtype, shape)) => Tensor(
+            entry.stored.clone(),
+            dtype,
+            [rows].into_iter().chain(shape.iter().map(|&axis| axis as u64)).collect(),
+        ),
+        None => Tensor(entry.offsets_name(), DType::I64, vec![rows + 1]),
+    }
 }
 
 struct Column {
     /// The rows, or the offsets of the cells.
-    strip: Strip,
+    rows: Extent,
     row_bytes: usize,
-    cells: Option<Cells>,
+    cells: Option<Extent>,
     flags: Flags,
 }
 
@@ -44,83 +49,69 @@ struct Writer {
     file: File,
     /// Where the header ends.
     data: u64,
-    /// Those whose size is known from the start, in the order in which they lie.
-    tensors: Vec<Tensor>,
+    /// The fields, as their rows lie in the file. Their cells come after all those.
+    order: Vec<usize>,
     columns: Vec<Column>,
 }
 
 pub fn create(path: &Path, _: Compression, manifest: &Manifest) -> io::Result<Box<dyn Sink>> {
-    let (file, rows, strips) = (File::create(path)?, manifest.samples, 2 * manifest.fields.len());
-    let tensor = |entry: &manifest::Entry| match entry.stored_layout() {
-        Some((dtype, shape)) => Tensor(
-            entry.stored.clone(),
-            dtype,
-            [rows].into_iter().chain(shape.iter().map(|&axis| axis as u64)).collect(),
-        ),
-        None => Tensor(entry.offsets_name(), DType::I64, vec![rows + 1]),
-    };
-    let mut tensors: Vec<_> = manifest.fields.iter().map(tensor).zip(0..).collect();
+    let (file, fields, strips) = (File::create(path)?, &manifest.fields, 2 * manifest.fields.len());
+    let rows = Some(manifest.samples).filter(|&rows| rows != Manifest::UNCOUNTED);
     // The format allows no gaps, so the widest types come first to keep all aligned.
-    tensors.sort_by_key(|(tensor, _)| std::cmp::Reverse(tensor.1.size()));
-    // Room for three tensors a field, whatever their numbers turn out to be.
-    let room = |entry: &manifest::Entry| 3 * (json!(entry.stored).to_string().len() + 160) + 32 * entry.shape.len();
-    let data =
-        (128 + json!(manifest.to_json()).to_string().len() + manifest.fields.iter().map(room).sum::<usize>()) as u64;
-    let (data, mut starts) = (data.next_multiple_of(64), vec![0; tensors.len()]);
-    let end = tensors.iter().fold(data, |start, (tensor, field)| {
-        starts[*field] = start;
-        start + tensor.bytes()
-    });
-    let (mut columns, mut in_place) = (Vec::new(), Some(end));
-    for (entry, start) in manifest.fields.iter().zip(starts) {
-        let mut column = Column {
-            strip: Strip::new(start, strips),
-            row_bytes: entry.row_bytes(),
-            cells: None,
-            flags: Flags::default(),
-        };
-        if entry.stored_layout().is_none() {
-            let (start, spill) = match in_place.take() {
-                Some(start) => (start, None),
-                None => (0, Some(tempfile::tempfile_in(path.parent().unwrap_or(path))?)),
-            };
-            column.cells = Some(Cells { strip: Strip::new(start, strips), start, spill });
-            column.strip.write(&file, &[0; 8])?;
-        }
-        columns.push(column);
+    let mut order: Vec<_> = (0..fields.len()).collect();
+    order.sort_by_key(|&field| std::cmp::Reverse(tensor(&fields[field], 0).1.size()));
+    // Without a count only the first can be written in place, so that is the largest, if it keeps the others aligned.
+    let largest = (0..fields.len()).max_by_key(|&at| fields[order[at]].row_bytes());
+    if let Some(at) = largest.filter(|&at| rows.is_none() && fields[order[at]].row_bytes().is_multiple_of(8)) {
+        order[..=at].rotate_right(1);
     }
-    Ok(Box::new(Writer { file, data, tensors: tensors.into_iter().map(|(tensor, _)| tensor).collect(), columns }))
+    // Room for three tensors a field, whatever their numbers turn out to be.
+    let room = |entry: &Entry| 3 * (json!(entry.stored).to_string().len() + 160) + 32 * entry.shape.len();
+    let data = 128 + json!(manifest.to_json()).to_string().len() + fields.iter().map(room).sum::<usize>();
+    let (data, mut starts) = ((data as u64).next_multiple_of(64), vec![None; fields.len()]);
+    let mut end = order.iter().try_fold(data, |start, &field| {
+        starts[field] = Some(start);
+        Some(start + tensor(&fields[field], rows?).bytes())
+    });
+    let mut columns = Vec::new();
+    for (entry, start) in fields.iter().zip(starts) {
+        let mut rows = Extent::new(start, path, strips)?;
+        let cells = entry.stored_layout().is_none().then(|| Extent::new(end.take(), path, strips)).transpose()?;
+        rows.write(&file, None, if cells.is_some() { 8 } else { 0 })?;
+        columns.push(Column { rows, row_bytes: entry.row_bytes(), cells, flags: Flags::default() });
+    }
+    Ok(Box::new(Writer { file, data, order, columns }))
 }
 
 impl Sink for Writer {
     fn append(&mut self, rows: Vec<Row>) -> io::Result<()> {
         for (column, cell) in rows.iter().flat_map(|row| row.iter().enumerate()) {
-            let Column { strip, row_bytes, cells, flags } = &mut self.columns[column];
+            let Column { rows, row_bytes, cells, flags } = &mut self.columns[column];
             flags.push(cell.is_none());
             let Some(cells) = cells else {
-                strip.write_cell(&self.file, cell.as_deref(), *row_bytes)?;
+                rows.write(&self.file, cell.as_deref(), *row_bytes)?;
                 continue;
             };
-            cells.strip.write_cell(cells.spill.as_ref().unwrap_or(&self.file), cell.as_deref(), 0)?;
-            strip.write(&self.file, &(cells.strip.end() - cells.start).to_le_bytes())?;
+            cells.write(&self.file, cell.as_deref(), 0)?;
+            rows.write(&self.file, Some(&cells.size().to_le_bytes()), 0)?;
         }
         Ok(())
     }
 
     fn finish(self: Box<Self>, manifest: &Manifest) -> io::Result<()> {
-        let Self { mut file, data, mut tensors, columns } = *self;
-        let (mut end, mut flagged) = (data + tensors.iter().map(Tensor::bytes).sum::<u64>(), Vec::new());
-        for (entry, Column { mut strip, cells, flags, .. }) in manifest.fields.iter().zip(columns) {
-            strip.flush(&file)?;
+        let Self { file, data, order, columns } = *self;
+        let (mut rows, others): (Vec<_>, Vec<_>) =
+            columns.into_iter().map(|column| (Some(column.rows), (column.cells, column.flags))).unzip();
+        let (mut end, mut tensors, mut flagged) = (data, Vec::new(), Vec::new());
+        for (field, rows) in order.into_iter().filter_map(|field| Some((field, rows[field].take()?))) {
+            end = rows.finish(&file, end)?.end;
+            tensors.push(tensor(&manifest.fields[field], manifest.samples));
+        }
+        for (entry, (cells, flags)) in manifest.fields.iter().zip(others) {
             flagged.extend(entry.missing.then_some((entry, flags)));
-            let Some(Cells { mut strip, start, spill }) = cells else { continue };
-            strip.flush(spill.as_ref().unwrap_or(&file))?;
-            if let Some(mut spill) = spill {
-                file.seek(SeekFrom::Start(end))?;
-                io::copy(&mut spill, &mut file)?;
-            }
-            tensors.push(Tensor(entry.stored.clone(), DType::U8, vec![strip.end() - start]));
-            end += strip.end() - start;
+            let Some(cells) = cells else { continue };
+            tensors.push(Tensor(entry.stored.clone(), DType::U8, vec![cells.size()]));
+            end = cells.finish(&file, end)?.end;
         }
         for (entry, flags) in flagged {
             file.write_all_at(&flags.into_bytes(), end)?;

@@ -143,7 +143,7 @@ fn of_coco(images: &[Json], annotations: &[Json], categories: &[Json]) -> Result
         let own = by_image.get(&image["id"]).map_or(&[][..], Vec::as_slice);
         let [Json::Object(annotation)] = own else {
             return Err(Error::format(format!(
-                "these are COCO's annotations, of which {} has {}. They are only read where each image has one.",
+                "these are COCO's annotations, of which {} has {}. Open this file as the source, with files= for the folder of the images.",
                 image["file_name"],
                 own.len()
             )));

@@ -7,7 +7,7 @@ use std::io;
 
 use forebay_core::Bytes;
 pub use names::{member_name, name_fields, role_name};
-pub use strip::{Flags, Strip};
+pub use strip::{Extent, Flags, Strip};
 
 use crate::parts::manifest::{CellEncoding, Entry, Manifest};
 pub use crate::wire::gzip::Compression;
@@ -16,11 +16,11 @@ pub use crate::wire::gzip::Compression;
 pub type Row = Vec<Option<Bytes>>;
 
 /// One shard that is being written.
-pub trait Sink {
+pub trait Sink: Send {
     /// Adds samples.
     fn append(&mut self, rows: Vec<Row>) -> io::Result<()>;
 
-    /// Ends the shard. The note is the planned one, with the shapes and the missing values that were seen.
+    /// Ends the shard. The note is the planned one, with the count, the shapes and the missing values that were seen.
     fn finish(self: Box<Self>, manifest: &Manifest) -> io::Result<()>;
 }
 

@@ -1,8 +1,9 @@
 //! Writing the columns of one file side by side, each at a place of its own.
 
 use forebay_core::storage::local::File;
-use std::io;
+use std::io::{self, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 
 /// The buffers of all of a file's strips take about this much.
 const BUFFERS: usize = 8 << 20;
@@ -52,6 +53,38 @@ impl Strip {
         self.offset = self.end();
         self.buffer.clear();
         Ok(())
+    }
+}
+
+/// The bytes of one column: in their place if that is known, and else in a file of their own until it is.
+pub struct Extent {
+    strip: Strip,
+    start: u64,
+    spill: Option<File>,
+}
+
+impl Extent {
+    /// One of about `strips` of the file at `path`.
+    pub fn new(start: Option<u64>, path: &Path, strips: usize) -> io::Result<Self> {
+        let spill = start.is_none().then(|| tempfile::tempfile_in(path.parent().unwrap_or(path))).transpose()?;
+        Ok(Self { strip: Strip::new(start.unwrap_or(0), strips), start: start.unwrap_or(0), spill })
+    }
+
+    pub fn size(&self) -> u64 {
+        self.strip.end() - self.start
+    }
+
+    /// As [`Strip::write_cell`].
+    pub fn write(&mut self, file: &File, cell: Option<&[u8]>, len: usize) -> io::Result<()> {
+        self.strip.write_cell(self.spill.as_ref().unwrap_or(file), cell, len)
+    }
+
+    /// Completes it in `file`, at `end` if it had no place. Returns where it lies.
+    pub fn finish(mut self, mut file: &File, end: u64) -> io::Result<std::ops::Range<u64>> {
+        self.strip.flush(self.spill.as_ref().unwrap_or(file))?;
+        let Some(mut spill) = self.spill else { return Ok(self.start..self.strip.end()) };
+        file.seek(SeekFrom::Start(end))?;
+        io::copy(&mut spill, &mut file).map(|len| end..end + len)
     }
 }
 

@@ -26,6 +26,12 @@ pub fn size(file: &[u8]) -> Result<Size> {
     }
 }
 
+/// How EXIF says that it is to be turned and mirrored, from 1 for not at all to 8.
+pub fn orientation(file: &[u8]) -> u8 {
+    let exif = markers::header(file).find_map(|own| own.body.strip_prefix(b"Exif\0\0").filter(|_| own.marker == 0xE1));
+    exif.and_then(image::metadata::Orientation::from_exif_chunk).map_or(1, |own| own.to_exif())
+}
+
 /// Whether it can be decoded at a size that is smaller by `factor`, and more quickly for that.
 pub fn gains_by_reducing(file: &[u8], factor: usize) -> bool {
     let is_progressive = || markers::header(file).any(|segment| segment.marker == 0xC2);

@@ -11,7 +11,7 @@ use forebay_core::{DType, parallel};
 use messages::Child;
 
 use crate::parts::manifest::{self, CellEncoding, Entry, Manifest};
-use crate::parts::sink::{Compression, Flags, Row, Sink, Strip};
+use crate::parts::sink::{Compression, Extent, Flags, Row, Sink, Strip};
 
 /// A chunk has as many rows as fit in this, and at least one. Small chunks keep an exact shuffle cheap.
 const CHUNK_BYTES: usize = 64 << 10;
@@ -23,8 +23,8 @@ pub fn holds(dtype: DType) -> bool {
 }
 
 enum Data {
-    /// The rows, or the references to the cells, from this address on.
-    Contiguous(u64, Strip),
+    /// The rows, or the references to the cells.
+    Contiguous(Extent),
     /// The rows of a chunk, those not yet in one, and the chunks so far.
     Chunked(usize, Vec<u8>, Vec<Child>),
 }
@@ -50,6 +50,17 @@ impl Tail {
         self.close_collection()?;
         let address = self.strip.end();
         self.strip.write(&self.file, bytes).map(|()| address)
+    }
+
+    /// Completes `extent`, here if it has no place yet. Returns where it lies.
+    fn complete(&mut self, extent: Extent) -> io::Result<std::ops::Range<u64>> {
+        let end = self.add(&[])?;
+        let place = extent.finish(&self.file, end.next_multiple_of(64))?;
+        if place.end > end {
+            self.strip.flush(&self.file)?;
+            self.strip = Strip::new(place.end, 1);
+        }
+        Ok(place)
     }
 
     /// Puts `cell` in a heap, and returns the reference to it.
@@ -94,15 +105,16 @@ pub fn create(path: &Path, compression: Compression, manifest: &Manifest) -> io:
             bytes @ 1..0x7FFF_FFFF if compression != Compression::None => {
                 Data::Chunked((CHUNK_BYTES / bytes).clamp(1, manifest.samples.max(1) as usize), Vec::new(), Vec::new())
             }
+            _ if manifest.samples == Manifest::UNCOUNTED => Data::Contiguous(Extent::new(None, path, strips)?),
             bytes => {
                 let start = end.next_multiple_of(64);
                 end = start + manifest.samples * if bytes == 0 { 16 } else { bytes as u64 };
-                Data::Contiguous(start, Strip::new(start, strips))
+                Data::Contiguous(Extent::new(Some(start), path, strips)?)
             }
         };
-        Column { row_bytes: entry.row_bytes(), data, flags: Flags::default() }
+        Ok(Column { row_bytes: entry.row_bytes(), data, flags: Flags::default() })
     };
-    let columns = manifest.fields.iter().map(column).collect();
+    let columns = manifest.fields.iter().map(column).collect::<io::Result<_>>()?;
     let tail = Tail { file: File::create(path)?, strip: Strip::new(end, strips), collection: Default::default() };
     Ok(Box::new(Writer { tail, compression, columns }))
 }
@@ -123,6 +135,10 @@ impl Writer {
     fn write_chunks(&mut self, is_end: bool) -> io::Result<()> {
         for Column { row_bytes, data, .. } in &mut self.columns {
             let Data::Chunked(rows, pending, children) = data else { continue };
+            if is_end {
+                // HDF5 refuses a chunk that is larger than its dataset.
+                *rows = if children.is_empty() { (*rows).min(pending.len() / *row_bytes).max(1) } else { *rows };
+            }
             let (bytes, compression) = (*rows * *row_bytes, self.compression);
             if is_end {
                 pending.resize(pending.len().next_multiple_of(bytes), 0);
@@ -149,12 +165,12 @@ impl Sink for Writer {
             let (Column { row_bytes, data, flags }, cell) = (&mut self.columns[column], cell.as_deref());
             flags.push(cell.is_none());
             match (data, *row_bytes) {
-                (Data::Contiguous(_, strip), 0) => {
+                (Data::Contiguous(extent), 0) => {
                     let reference =
                         cell.filter(|cell| !cell.is_empty()).map_or(Ok([0; 16]), |cell| self.tail.add_cell(cell))?;
-                    strip.write(&self.tail.file, &reference)?;
+                    extent.write(&self.tail.file, Some(&reference), 0)?;
                 }
-                (Data::Contiguous(_, strip), bytes) => strip.write_cell(&self.tail.file, cell, bytes)?,
+                (Data::Contiguous(extent), bytes) => extent.write(&self.tail.file, cell, bytes)?,
                 (Data::Chunked(_, pending, _), bytes) => match cell {
                     Some(cell) => pending.extend_from_slice(cell),
                     None => pending.resize(pending.len() + bytes, 0),
@@ -171,9 +187,9 @@ impl Sink for Writer {
             let (dtype, row) = entry.stored_layout().unzip();
             let shape: Vec<_> = [rows].into_iter().chain(row.into_iter().flatten().map(|len| len as u64)).collect();
             let layout = match data {
-                Data::Contiguous(address, mut strip) => {
-                    strip.flush(&tail.file)?;
-                    messages::contiguous(address, strip.end() - address)
+                Data::Contiguous(extent) => {
+                    let place = tail.complete(extent)?;
+                    messages::contiguous(place.start, place.end - place.start)
                 }
                 Data::Chunked(chunk_rows, _, children) => {
                     let extent = (shape.len(), (children.len() * chunk_rows) as u64);
