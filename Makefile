@@ -41,6 +41,7 @@ wheel: $(VENV)/build.stamp
 bench: install $(VENV)/test.stamp
 	python benchmarks/loading.py
 	python benchmarks/formats.py
+	python benchmarks/annotated.py
 	python benchmarks/recordings.py
 	python benchmarks/cohorts.py
 	python benchmarks/training.py

@@ -12,6 +12,7 @@ import numpy as np
 
 disk = ctypes.CDLL(os.environ["LD_PRELOAD"])
 root, work, source, mode = Path(sys.argv[1]), *sys.argv[2:]
+work = "convert" if work == "write" else work
 os.environ["FOREBAY_CACHE_DIR"] = str(root / "kept")
 
 
@@ -28,6 +29,9 @@ def read():
 
 
 def convert():
+    if sys.argv[2] == "write":
+        with fb.Writer(root / source, format=mode, shard_size=shards, overwrite=True) as out:
+            return out.write(data=new, other=new)
     fb.convert(fb.open(root / "new.npy", mode="lazy"), root / source, format=mode, shard_size=shards, overwrite=True)
 
 

@@ -1,3 +1,4 @@
+import re
 import runpy
 import sys
 
@@ -52,8 +53,10 @@ def test_rank_world_size_and_seed_come_from_torch_distributed(tmp_path):
     assert run_python(script, tmp_path / "store") == str(order(fb.DataLoader(counting(12), shuffle=True, seed=40)))
 
 
-@pytest.mark.parametrize("name", ["classifier.py", "eeg.py", "seizures.py", "sleep.py"])
+@pytest.mark.parametrize(
+    "name", ["classifier.py", "eeg.py", "seizures.py", "sleep.py", "segmenter.py", "detector.py", "latents.py"]
+)
 def test_the_example_learns(monkeypatch, capsys, name):
     monkeypatch.setattr(sys, "argv", [name])
     runpy.run_path(str(TESTS.parent / "examples" / name), run_name="__main__")
-    assert float(capsys.readouterr().out.split("accuracy ")[-1].split("%")[0]) > 85
+    assert float(re.findall(r"(?:accuracy|shapes|found) (\d+)%", capsys.readouterr().out)[-1]) > 85

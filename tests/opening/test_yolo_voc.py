@@ -117,7 +117,7 @@ def test_labels_of_a_photo_that_exif_turns_fit_its_pixels(tmp_path, orientation)
 def test_check_lists_every_bad_line(tmp_path, capsys):
     bad = {"labels/train/b.txt": b"2 .5 .5 .1 .1\n\n0 120 80 30 30\n0 .5 .5 .1\ncat", "labels/train/gone.txt": LINES}
     assert main(["check", str(pack(tmp_path, yolo(**bad)) / "data.yaml"), "--root", "train"]) == 1
-    faults = r"b\.txt.*line 1 names the class 2.*line 4 has 3 coord.*line 5 is not.*line 3 lies outside.*\n.*gone\.txt.*no image"
+    faults = r"b\.txt.*line 1 names the class 2.*4 has 3 coord.*5 is not.*3 lies outside.*\n.*gone\.txt.*no image"
     assert re.search(faults, capsys.readouterr().out)
 
 
@@ -125,6 +125,19 @@ def test_captions_in_a_folder_of_labels_are_no_objects(tmp_path):
     ds = fb.open(pack(tmp_path, {"a.png": IMAGE, "a.txt": LINES, "b.png": IMAGE, "b.txt": LINES}))
     assert "boxes" not in ds.schema
     assert fb.open(tmp_path, format="yolo")[1]["boxes"].tolist() == BOXES
+
+
+def test_splits_below_a_root_are_not_mixed_either(tmp_path):
+    path = pack(tmp_path / "a.zip", {f"set/{name}": own for name, own in yolo().items()})
+    assert_is_training_split(fb.open(path, root="train"))
+    with pytest.raises(fb.FormatError, match="several splits"):
+        fb.open(path, root="set")
+
+
+def test_a_split_without_any_label_file_is_reported(tmp_path):
+    (pack(tmp_path, yolo()) / "labels/val/c.txt").unlink()
+    with pytest.warns(UserWarning, match="No image has an annotation file"):
+        assert len(fb.open(tmp_path / "data.yaml", root="val")) == 1
 
 
 def test_real_yolo_files(samples):

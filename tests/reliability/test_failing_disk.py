@@ -105,3 +105,8 @@ def test_a_cache_on_disk(sweep, tmp_path):
 @pytest.mark.parametrize(("name", "format"), [("out.h5", "hdf5"), *(("out", format) for format in WRITTEN)])
 def test_a_conversion_leaves_the_old_output_or_the_new(sweep, tmp_path, name, format):
     sweep(tmp_path, "convert", name, format)
+
+
+@pytest.mark.parametrize(("name", "format"), [("out.h5", "hdf5"), ("out", "safetensors")])
+def test_a_writer_leaves_the_old_output_or_the_new(sweep, tmp_path, name, format):
+    sweep(tmp_path, "write", name, format)

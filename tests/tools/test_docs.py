@@ -1,6 +1,7 @@
 """The examples in the docs run."""
 
 import datetime
+import json
 import re
 
 import edfio
@@ -23,6 +24,10 @@ def data(tmp_path, monkeypatch):
         save(tmp_path / "imagenet/train" / name / "0.jpg", photo(60, 80))
         save(tmp_path / f"aptos/train_images/{name}.png", photo(60, 80))
     (tmp_path / "aptos/train.csv").write_text("id_code,age,diagnosis\ncat,61,0\ndog,47,2\n")
+    save(tmp_path / "coco/train2017/a.jpg", photo(60, 80))
+    annotation = {"id": 1, "image_id": 1, "category_id": 1, "bbox": [9, 9, 30, 30]}
+    coco = {"images": [{"id": 1, "file_name": "a.jpg"}], "annotations": [annotation]}
+    (tmp_path / "coco/instances.json").write_text(json.dumps(coco))
     for seed, folder in enumerate(["train/normal", "train/abnormal", "eval/normal"]):
         path = tmp_path / "data/tuh/tuab/v3.0.1/edf" / folder / f"01_tcp_ar/aaaaaaa{'abc'[seed]}_s001_t000.edf"
         names, start = ["EEG C3-REF", "EEG C4-REF", "EEG CZ-REF"], datetime.date(2013, 1, 1)

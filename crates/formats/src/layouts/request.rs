@@ -75,6 +75,8 @@ pub struct Request {
     pub files: Option<Location>,
     /// The one folder or archive that the user named, within which label files are looked for.
     pub top: Option<Location>,
+    /// `root=`, unless it has named a folder. "." is all splits.
+    pub split: Option<String>,
     pub read: ReadOptions,
 }
 
@@ -99,8 +101,8 @@ impl Label {
 impl Request {
     /// What decides which files of a tree are samples, in which order, and with which labels.
     pub fn for_plan(&self) -> String {
-        let Self { format, labels, label, matching, separator, classes, top, read, files: _ } = self;
+        let Self { format, labels, label, matching, separator, classes, top, split, read, files: _ } = self;
         let read = (&read.root, &read.fields, read.unit, read.describes_bytes());
-        format!("{:?}", (format, labels, label, matching, separator, classes, top.as_deref(), read))
+        format!("{:?}", (format, labels, label, matching, separator, classes, top.as_deref(), split, read))
     }
 }

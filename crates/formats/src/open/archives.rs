@@ -100,7 +100,7 @@ pub fn open(format: Format, given: &Shards, request: &Request) -> Result<Opened>
         let (Planned { plan, files, columns }, tree) = match unread.list(root, request) {
             Ok(tree) => {
                 let mut below = request.clone();
-                below.read.root = root.map(|_| ".".to_owned());
+                below.split.take_if(|split| split != ".");
                 (read(&tree, &below)?, tree)
             }
             // A root that is no folder may be a split of annotated images.

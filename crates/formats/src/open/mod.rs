@@ -79,11 +79,11 @@ fn dispatch(mut sources: Sources, mut request: Request) -> Result<Opened> {
     request.top = sources.alone().map(|found| found.path.clone());
     // Where it names no folder, it may name one inside each shard.
     if let Some(root) = request.read.root.as_deref().map(|root| root.trim_matches('/'))
-        && root != "."
         && sources.are_folders()
         && sources.found[0].path.join(root).exists()?
     {
         sources.found.iter_mut().for_each(|found| found.path = found.path.join(root));
+        request.split.take_if(|split| split != ".");
         request.read.root = None;
     }
     for layout in &LAYOUTS {
@@ -131,9 +131,7 @@ fn open_folders(sources: &Sources, request: &Request) -> Result<Opened> {
         Built::Opened(opened) => *opened,
         Built::Archives(..) => unreachable!("archives are opened as they are found"),
         Built::Files(Planned { mut plan, files, columns }) => {
-            if let Some(root) =
-                request.read.root.as_ref().filter(|&root| root != "." && !plan.is_of_tensors() && !plan.has_splits())
-            {
+            if let Some(root) = request.read.root.as_ref().filter(|_| !plan.is_of_tensors() && !plan.has_splits()) {
                 return Err(match folder.is_listed() {
                     true => Error::usage("root= does not apply to a list of files. Leave it out."),
                     false => Error::io(std::io::ErrorKind::NotFound, &folder.root().join(root.trim_matches('/'))),

@@ -107,7 +107,18 @@ impl Options {
         let needed = label.columns().iter().chain(key).map(|name| (name.clone(), name.clone()));
         read.fields.iter_mut().for_each(|fields| fields.extend(needed.clone()));
         let files = self.files.as_deref().map(super::absolute).transpose()?.map(Location::local);
-        Ok(Request { format, labels, label, matching, separator, classes, files, top: None, read })
+        Ok(Request {
+            format,
+            labels,
+            label,
+            matching,
+            separator,
+            classes,
+            files,
+            top: None,
+            split: self.root.clone(),
+            read,
+        })
     }
 
     /// Makes a call that an error offers whole: `source` is spelt out if it can be, and these options are added.

@@ -254,11 +254,21 @@ impl Files {
         Ok(parallel::map((0..self.count()).step_by(64 * step), run)?.into_iter().flatten().collect())
     }
 
-    /// The warning of annotations without an image.
-    fn strays(&self) -> Option<String> {
+    /// The images without an annotation.
+    fn bare(&self) -> usize {
+        (0..self.count()).filter(|sample| !self.all.has(sample * self.width + 1)).count()
+    }
+
+    /// Of annotations without an image, and of there being none at all, as in a test split.
+    fn warnings(&self) -> Vec<String> {
         let mut strays = (0..self.count()).filter(|sample| !self.all.has(sample * self.width));
-        let first = self.all.path(strays.next()? * self.width + 1);
-        Some(format!("{} annotation files have no image, such as {}. {BAD}", strays.count() + 1, first.display()))
+        let first = strays.next().map(|sample| self.all.path(sample * self.width + 1));
+        let strays = first.map(|own| {
+            format!("{} annotation files have no image, such as {}. {BAD}", strays.count() + 1, own.display())
+        });
+        let none =
+            (self.bare() == self.count()).then(|| "No image has an annotation file, so none has objects.".to_owned());
+        strays.into_iter().chain(none).collect()
     }
 }
 

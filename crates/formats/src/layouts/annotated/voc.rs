@@ -105,14 +105,14 @@ pub fn in_listing<'a>(inventory: &'a Inventory<'a>) -> Result<Vec<Reading<'a>>> 
     }
     let Some(&first) = annotations.values().next() else { return Ok(Vec::new()) };
     let images = keyed(tree, pictures, if are_beside { &[] } else { &["JPEGImages", "images"] })?;
-    if images.is_empty()
+    if !annotations.keys().any(|key| images.contains_key(key))
         || !(is_told || encoding_rs::UTF_8.decode(&tree.peek(first)?.head(4096)?).0.contains("<annotation"))
     {
         return Ok(Vec::new());
     }
     let lists = keyed(tree, &of_kind(b"txt"), &["ImageSets"])?;
     let build = move |ledger: &mut Ledger| {
-        let samples = match request.read.root.as_deref().filter(|&told| told != ".") {
+        let samples = match request.split.as_deref().filter(|&told| told != ".") {
             Some(told) => of_split(tree, &lists, told, ledger)?,
             None => {
                 let mut keys: HashMap<_, _> = images.iter().map(|(key, &file)| (file, key)).collect();
@@ -208,11 +208,10 @@ pub(super) fn open(description: Description, files: Files, roles: &[Role], reque
     let (classes, labels) = numbered(names.into_iter().collect(), request);
     let has_masks = roles.iter().any(|role| role.name == OBJECTS);
     let fields = [object_fields(has_masks, 0), vec![integers("difficult")]].concat();
-    let (warning, members) = (files.strays(), files.all.clone());
-    let bare = (0..files.count()).filter(|sample| !members.has(sample * files.width + 1)).count();
+    let (warnings, bare, members) = (files.warnings(), files.bare(), files.all.clone());
     let mut opened = super::open((members, roles), (Voc { files, labels, has_masks }, fields), false, request)?;
     opened.account.labels.push(format!("VOC's XML files; {bare} images have none, and so no objects"));
-    Ok(Opened { classes: Some(classes), warnings: warning.into_iter().collect(), ..opened })
+    Ok(Opened { classes: Some(classes), warnings, ..opened })
 }
 
 impl Voc {

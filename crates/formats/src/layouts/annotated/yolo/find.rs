@@ -111,18 +111,25 @@ pub fn in_listing<'a>(inventory: &'a Inventory<'a>) -> Result<Vec<Reading<'a>>> 
     let mut labels: Vec<_> =
         inventory.others.iter().copied().filter(|&file| is_label(tree.name(file)) && is_in(file, "labels")).collect();
     let mut shown = false;
-    for &file in labels.iter().step_by(labels.len().div_ceil(LOOKS).max(1)) {
-        let text = encoding_rs::UTF_8.decode(&tree.peek(file)?.head(4096)?).0.into_owned();
-        shown |= text.lines().any(|line| numbers(line).is_some_and(|(_, coordinates)| coordinates.len() >= 4));
+    // The files of images without objects are empty, and show nothing.
+    let texts = labels.iter().map(|&file| Ok(encoding_rs::UTF_8.decode(&tree.peek(file)?.head(4096)?).0.into_owned()));
+    for text in
+        texts.filter(|text: &Result<String>| !text.as_ref().is_ok_and(|text| text.trim().is_empty())).take(LOOKS)
+    {
+        shown |= text?.lines().any(|line| numbers(line).is_some_and(|(_, coordinates)| coordinates.len() >= 4));
+    }
+    if !(shown || is_told) {
+        return Ok(Vec::new());
     }
     let mut images: Vec<_> = images.iter().copied().filter(|&file| is_in(file, "images")).collect();
-    if images.is_empty() || !(shown || is_told) {
+    let keys: BTreeSet<_> = labels.iter().map(|&file| key(tree.name(file), "labels")).collect();
+    if !images.iter().any(|&file| keys.contains(&key(tree.name(file), "images"))) {
         return Ok(Vec::new());
     }
     let build = move |ledger: &mut Ledger| {
         let splits: BTreeSet<_> = images.iter().filter_map(|&file| split_of(tree.name(file))).collect();
         let all = "\n  fb.open(source, root=\".\")  # all together";
-        match request.read.root.as_deref() {
+        match request.split.as_deref() {
             None if splits.len() > 1 => return Err(choose_split("it has several splits", splits.iter(), all)),
             None | Some(".") => {}
             Some(told) if !splits.iter().any(|own| is_split(own, told)) => {

@@ -61,12 +61,11 @@ pub(super) fn open(description: Description, files: Files, roles: &[Role], reque
     let (classes, labels) =
         renumbered(&names.unwrap_or_else(|| (0..count).map(|class| class.to_string()).collect()), request);
     let fields = object_fields(points.is_none() && most >= 6, points.map_or(0, |points| points.0));
-    let (warning, members) = (files.strays(), files.all.clone());
-    let bare = (0..files.count()).filter(|sample| !members.has(sample * files.width + 1)).count();
+    let (warnings, bare, members) = (files.warnings(), files.bare(), files.all.clone());
     let mut opened = super::open((members, roles), (Yolo { files, labels, points }, fields), true, request)?;
     let names = file.map_or("the classes have no names".to_owned(), |file| format!("the classes are from {file}"));
     opened.account.labels.push(format!("YOLO's label files; {bare} images have none, and so no objects; {names}"));
-    Ok(Opened { classes: Some(classes), warnings: warning.into_iter().collect(), ..opened })
+    Ok(Opened { classes: Some(classes), warnings, ..opened })
 }
 
 impl Yolo {
