@@ -220,6 +220,7 @@ def seeds():
                 path, _ = write(target, name, Path(folder))
                 parts = map(path.with_suffix, (".vhdr", ".vmrk", ".eeg")) if target == "brainvision" else [path]
                 yield target, path.name if target == "delta" else name, b"\f".join(part.read_bytes() for part in parts)
+    yield "stores", "url", b"https://me:key@host:1/a%20b/{0..1}.tar?sig=x"
     for file in range(3):
         yield "index", str(file), bytes([file, 255, 255, 40, 0, 1])
     for number, (name, text) in enumerate(SIDECARS.items()):

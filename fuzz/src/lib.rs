@@ -14,7 +14,7 @@ use std::sync::LazyLock;
 use forebay::signal::{Epochs, Events, Step, Windows};
 use forebay::vision::RandomResizedCrop;
 use forebay::{Dataset, Labels, Mode, Options};
-pub use stored::{index, state};
+pub use stored::{index, state, stores};
 use tempfile::TempDir;
 
 /// The samples that are read from each end of a dataset.

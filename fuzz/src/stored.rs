@@ -56,6 +56,32 @@ pub fn index(bytes: &[u8]) {
     check_values();
 }
 
+/// The bytes as a URL; and as pairs of a place and a byte to put there, in the index beside a shard.
+pub fn stores(bytes: &[u8]) {
+    static SOUND: LazyLock<[(PathBuf, PathBuf, Vec<u8>); 3]> = LazyLock::new(|| {
+        ["b.tar", "b.tgz", "b.tfrecord"].map(|name| {
+            let [shard, index] = [name, &format!(".{name}.forebay-index")].map(|name| folder().join(name));
+            forebay::convert(&COUNTING, &shard, &Default::default()).unwrap();
+            forebay::index(std::slice::from_ref(&shard), &Default::default()).unwrap();
+            (shard, index.clone(), fs::read(index).unwrap())
+        })
+    });
+    let _ = forebay::remote::without_secrets(String::from_utf8_lossy(bytes).as_ref().as_ref());
+    let (shard, index, mut file) = SOUND[bytes.len() % 3].clone();
+    let (table, mut sections) = {
+        let count = usize::from(file[24]);
+        file[32..].split_at_mut(16 * count)
+    };
+    let len = sections.len();
+    bytes.as_chunks().0.iter().for_each(|&[place, byte]| sections[usize::from(place) * len / 256] = byte);
+    for entry in table.chunks_mut(16) {
+        let section = sections.split_off_mut(..u64::from_le_bytes(*entry.first_chunk().unwrap()) as usize).unwrap();
+        entry[8..].copy_from_slice(&forebay_core::checksum(section).to_le_bytes());
+    }
+    fs::write(index, file).unwrap();
+    crate::read(&shard, Options::default(), 0);
+}
+
 /// A state and a loader's options. The loader must deliver as many batches as it says, and each sample at most once.
 pub fn state(bytes: &[u8]) {
     let Some((&[batch, world, rank, flags], rest)) = bytes.split_first_chunk() else { return };
@@ -65,7 +91,7 @@ pub fn state(bytes: &[u8]) {
     (options.world_size, options.rank, options.seed) = (usize::from(world % 32), usize::from(rank % 32), seed);
     let flag = |bit: u8| flags >> bit & 1 == 1;
     (options.shuffle, options.shuffle_blocks, options.drop_last, options.even) = (flag(0), flag(1), flag(2), flag(3));
-    options.num_workers = Some(0);
+    (options.shuffle_shards, options.num_workers) = (flag(6), Some(0));
     let Ok(loader) = Loader::new(COUNTING.clone(), options) else { return };
     loader.restore(State { epoch, position, finished: flag(4) });
     if flag(5) {

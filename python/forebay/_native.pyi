@@ -25,6 +25,7 @@ __all__ = [
     "Writer",
     "attach",
     "become_worker",
+    "cache_contents",
     "cache_folder",
     "check_local",
     "concat",
@@ -36,6 +37,8 @@ __all__ = [
     "from_arrays",
     "from_signals",
     "image_files",
+    "index",
+    "is_url",
     "measured_channels",
     "memory_share",
     "names_subjects",
@@ -45,7 +48,9 @@ __all__ = [
     "standard_positions",
     "stop_callables",
     "trace_sheet",
+    "traffic",
     "windows",
+    "without_secrets",
     "write_shard",
 ]
 
@@ -86,7 +91,17 @@ def measured_channels(ds: Dataset, index: int) -> tuple[list[tuple[str, int, boo
 def standard_positions(names: list[str]) -> list[list[float] | None]: ...
 def names_subjects(title: str) -> bool: ...
 def example_jpeg(size: _Size, label: int, seed: int) -> bytes: ...
-def write_shard(dataset: Dataset, plan: str, folder: str, shard: int) -> None: ...
+def write_shard(
+    dataset: Dataset,
+    task: tuple[str, str],
+    destination: tuple[str, tuple[list[tuple[str, str]], list[str]]],
+    shard: int,
+) -> None: ...
+def is_url(path: str) -> bool: ...
+def without_secrets(path: str) -> str: ...
+def traffic() -> tuple[int, int]: ...
+def cache_contents(clears: bool) -> tuple[str, int, int]: ...
+def index(sources: list[str], storage: tuple[list[tuple[str, str]], list[str]]) -> list[str]: ...
 
 @final
 class Writer:

@@ -79,7 +79,7 @@ class DataLoader(data.DataLoader[Any]):
         self,
         dataset: Any,
         batch_size: int | None = 1,
-        shuffle: bool | Literal["blocks"] | None = None,
+        shuffle: bool | Literal["blocks", "shards"] | None = None,
         sampler: Iterable[Any] | None = None,
         batch_sampler: Iterable[Any] | None = None,
         num_workers: int | None = None,

@@ -44,12 +44,13 @@ def test_overwriting_keeps_the_permissions_of_a_folder_and_its_shards(tmp_path):
     assert [stat.S_IMODE(path.stat().st_mode) for path in [out, *out.iterdir()]] == [0o750, *[0o640] * 3]
 
 
-@pytest.mark.parametrize("url", ["s3://bucket/x.h5", "GS://bucket/x.h5", Path("https://host/x.h5")])
+@pytest.mark.parametrize("url", ["s3://bucket/x.h5", "GS://bucket/x.h5", Path("https://127.0.0.1:1/x.h5")])
 def test_a_url_is_never_taken_for_a_folder(tmp_path, monkeypatch, url):
     monkeypatch.chdir(tmp_path)
-    for use in (lambda: fb.convert(counting(2), url), lambda: counting(2).cache(url), lambda: fb.open(url)):
-        with pytest.raises(ValueError, match="URL"):
-            use()
+    with pytest.raises(ValueError, match="URL"):
+        counting(2).cache(url)
+    with pytest.raises((ValueError, fb.UnavailableError), match=r"writes only to|cannot be reached"):
+        fb.convert(counting(2), url, storage_options={"retry_seconds": 0})
     assert not os.listdir()
 
 

@@ -11,6 +11,7 @@ use pyo3::types::PyList;
 
 use crate::dataset::Dataset;
 use crate::errors::{OrRaise, carried, interrupt};
+use crate::stores::Storage;
 use crate::{arrays, values};
 
 /// The arguments of `forebay.convert`, in plain form.
@@ -24,6 +25,7 @@ struct Arguments {
     shard_bytes: Option<u64>,
     overwrite: bool,
     verify: bool,
+    storage: Storage,
 }
 
 impl Arguments {
@@ -32,6 +34,7 @@ impl Arguments {
         (options.format, options.encode) = (self.format.map(|name| name.parse()).transpose()?, self.encode.parse()?);
         options.shard_size = self.shard_samples.map(ShardSize::Samples).or(self.shard_bytes.map(ShardSize::Bytes));
         (options.compression, options.overwrite, options.verify) = (self.compression, self.overwrite, self.verify);
+        options.storage = self.storage.into();
         Ok(options)
     }
 }
@@ -96,8 +99,16 @@ impl Conversion {
 }
 
 #[pyfunction]
-pub fn write_shard(py: Python<'_>, dataset: &Dataset, plan: &str, folder: PathBuf, shard: u64) -> PyResult<()> {
-    py.detach(|| forebay::Conversion::write_shard(&dataset.0, (plan, &folder), shard, &interrupt)).or_raise(py)
+pub fn write_shard(
+    py: Python<'_>,
+    dataset: &Dataset,
+    task: (String, PathBuf),
+    destination: (PathBuf, Storage),
+    shard: u64,
+) -> PyResult<()> {
+    let destination = (&*destination.0, &destination.1.into());
+    py.detach(|| forebay::Conversion::write_shard(&dataset.0, (&task.0, &task.1), destination, shard, &interrupt))
+        .or_raise(py)
 }
 
 /// Empty once it has published or is closed.

@@ -16,6 +16,7 @@ mod paths;
 mod processes;
 mod signal;
 mod steps;
+mod stores;
 mod values;
 
 #[pyo3::pymodule]
@@ -46,6 +47,8 @@ mod _native {
     use crate::signal::{Recording, from_signals, windows};
     #[pymodule_export]
     use crate::steps::Step;
+    #[pymodule_export]
+    use crate::stores::{cache_contents, index, is_url, traffic, without_secrets};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

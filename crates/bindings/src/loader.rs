@@ -22,6 +22,7 @@ struct Arguments<'py> {
     batch_size: usize,
     shuffle: bool,
     shuffle_blocks: bool,
+    shuffle_shards: bool,
     is_sampled: bool,
     seed: u64,
     drop_last: bool,
@@ -103,6 +104,7 @@ impl Loader {
         (options.rank, options.world_size, options.even) = (given.rank, given.world_size, given.even);
         (options.skip_errors, options.error_budget) = (given.skip_errors, given.error_budget);
         (options.shuffle_blocks, options.is_sampled) = (given.shuffle_blocks, given.is_sampled);
+        options.shuffle_shards = given.shuffle_shards;
         options.weights = given
             .weights
             .map(|weights| limits::collect(weights.as_array().iter().map(|&weight| Ok(weight))))

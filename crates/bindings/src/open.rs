@@ -12,6 +12,7 @@ use pyo3::prelude::*;
 use crate::arrays;
 use crate::dataset::Dataset;
 use crate::errors::{OrRaise, interrupt, warn};
+use crate::stores::Storage;
 
 /// Pairs of a field's name, or `None` for all, and a setting.
 type Settings<T> = Vec<(Option<String>, T)>;
@@ -39,6 +40,7 @@ pub struct Arguments {
     label_separator: Option<String>,
     classes: Option<Told<Vec<String>>>,
     files: Option<PathBuf>,
+    storage: Storage,
 }
 
 /// An option that may also be switched on or off.
@@ -55,7 +57,7 @@ enum Names {
 }
 
 /// A frame as JSON; paths, and whether they were given as a list; or a path for each field.
-#[derive(Clone, FromPyObject)]
+#[derive(FromPyObject)]
 pub enum Sources {
     Frame(String),
     Paths(Vec<PathBuf>, bool),
@@ -82,7 +84,7 @@ impl Arguments {
         options.format = self.format.map(|name| name.parse()).transpose()?;
         options.mode = self.mode.parse()?;
         (options.fields, options.root, options.rows, options.decode) = (self.fields, self.root, self.rows, self.decode);
-        options.scaled = self.scaled;
+        (options.scaled, options.storage) = (self.scaled, self.storage.into());
         options.planes = self.planes.map(|name| name.parse()).transpose()?;
         options.dtype = per_field(self.dtype, |name| dtype(&name))?;
         options.shape = per_field(self.shape, Ok)?;
@@ -118,7 +120,7 @@ impl Arguments {
 }
 
 /// Does `work` on another thread, so that Ctrl-C is heard meanwhile. After one, its result is thrown away.
-fn interruptible<T: Send + 'static>(work: impl Fn() -> Result<T> + Clone + Send + 'static) -> Result<T> {
+pub fn interruptible<T: Send + 'static>(work: impl Fn() -> Result<T> + Clone + Send + 'static) -> Result<T> {
     let ((sender, receiver), spare) = (mpsc::channel(), work.clone());
     if std::thread::Builder::new()
         .stack_size(forebay_core::parallel::STACK)
@@ -141,14 +143,12 @@ fn interruptible<T: Send + 'static>(work: impl Fn() -> Result<T> + Clone + Send 
 #[pyfunction]
 pub fn open(py: Python<'_>, sources: Sources, arguments: Arguments) -> PyResult<Dataset> {
     let options = arguments.options().or_raise(py)?;
-    let open = move || {
-        let origin = match &sources {
-            Sources::Frame(text) => Origin::Json(text.as_str().into()),
-            Sources::Fields(fields) => Origin::local_fields(fields)?,
-            Sources::Paths(paths, is_list) => Origin::local(paths, *is_list)?,
-        };
-        forebay::open_origin(&origin, &options)
+    let origin = match sources {
+        Sources::Frame(text) => Origin::Json(text.into()),
+        Sources::Fields(fields) => Origin::Fields(fields),
+        Sources::Paths(paths, is_list) => Origin::Paths(paths, is_list),
     };
+    let open = move || forebay::open_origin(&origin, &options);
     let (dataset, warnings) = py.detach(|| interruptible(open)).or_raise(py)?;
     warn(py, warnings)?;
     Ok(Dataset(dataset))

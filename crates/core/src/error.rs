@@ -28,7 +28,7 @@ pub enum ErrorKind {
     Exists,
     /// The operating system refused.
     Io,
-    /// A disk failed, also when asked again. It says nothing of the data, so no sample is skipped for it.
+    /// A disk or a store failed, also when asked again. It says nothing of the data, so no sample is skipped for it.
     Unavailable,
     /// Forebay or one of its libraries panicked. No sample is skipped for that either.
     Bug,
@@ -113,7 +113,10 @@ impl Error {
     /// What the operating system said about `path`. A disk's failure also fails the [`guarded`](crate::guarded) work
     /// around it, whatever becomes of this value.
     pub fn io(error: impl Into<io::Error>, path: &Path) -> Self {
-        let error = error.into();
+        let error = match error.into().downcast::<Self>() {
+            Ok(own) => return crate::guard::noted(own.in_file(path)),
+            Err(error) => error,
+        };
         let (kind, message) = match error.kind() {
             io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => {
                 (ErrorKind::NotFound, "no such file or folder. Check the path.".to_owned())
@@ -131,7 +134,10 @@ impl Error {
 
     /// What the operating system said to writing `path`.
     pub fn unwritable(error: impl Into<io::Error>, path: &Path) -> Self {
-        let error = error.into();
+        let error = match error.into().downcast::<Self>() {
+            Ok(own) => return own.in_file(path),
+            Err(error) => error,
+        };
         let message = format!("cannot be written: {error}. Check the folder, its permissions and its free space.");
         Self::new(ErrorKind::Io, message).caused_by(error).in_file(path)
     }

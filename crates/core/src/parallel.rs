@@ -1,5 +1,6 @@
 //! How many threads to use, and short-lived threads for work outside a loader.
 
+use std::cell::Cell;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
@@ -10,6 +11,11 @@ use crate::{Result, guarded};
 
 /// The stack of a thread. Python's own have as much, and callables may recurse as deeply here as there.
 pub const STACK: usize = 8 << 20;
+
+/// The threads for work that waits for a network.
+pub const REQUESTS: usize = 64;
+
+thread_local!(static IS_REMOTE: Cell<bool> = const { Cell::new(false) });
 
 static WORLD_SIZE: AtomicUsize = AtomicUsize::new(0);
 
@@ -112,6 +118,14 @@ impl<'a> Team<'a> {
     }
 }
 
+/// Runs `work`, in which [`map`] takes many more threads if the storage `is_remote`.
+pub fn remotely<T>(is_remote: bool, work: impl FnOnce() -> T) -> T {
+    let outer = IS_REMOTE.replace(is_remote);
+    let result = work();
+    IS_REMOTE.set(outer);
+    result
+}
+
 /// Applies `work`, which mostly waits for storage, to every item. The results keep the items' order.
 pub fn map<T: Send, U: Send>(
     items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator + Send>,
@@ -122,7 +136,8 @@ pub fn map<T: Send, U: Send>(
         return items.map(|item| guarded(|| work(item))).collect();
     }
     let keep = |done: &mut Vec<_>, (position, item)| work(item).map(|result| done.push((position, result)));
-    let done = Team::new(Some(cores().clamp(4, 32)), &|| Ok(())).run(items.enumerate(), keep)?;
+    let threads = if IS_REMOTE.get() { REQUESTS } else { cores().clamp(4, 32) };
+    let done = Team::new(Some(threads), &|| Ok(())).run(items.enumerate(), keep)?;
     let mut done: Vec<(usize, U)> = done.into_iter().flatten().collect();
     done.sort_unstable_by_key(|(position, _)| *position);
     Ok(done.into_iter().map(|(_, result)| result).collect())

@@ -33,6 +33,17 @@ fn what_is_written_is_listed_and_read() {
 }
 
 #[test]
+fn a_copy_outlasts_what_it_was_made_from() {
+    on_every_store(|root| {
+        let (from, to) = (root.join("a"), root.join("b/c"));
+        from.write(b"bytes").unwrap();
+        to.copy_from(&from).unwrap();
+        (0..2).for_each(|_| from.remove().unwrap());
+        assert_eq!((from.exists().unwrap(), to.read().unwrap()), (false, b"bytes".to_vec()));
+    });
+}
+
+#[test]
 fn what_is_absent_is_no_failure() {
     on_every_store(|root| {
         root.join("a").write(b"1").unwrap();

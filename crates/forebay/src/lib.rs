@@ -27,14 +27,16 @@ pub use convert::{Conversion, Part, Writer, Written};
 pub use convert::{ConvertOptions, Encoding, ShardSize, convert};
 pub use dataset::{CacheOptions, Cell, Dataset, Declared, Sample, Shares, Summary, concat, open, open_with};
 #[doc(hidden)]
-pub use dataset::{DataId, Draws, Interrupt, Together, open_origin};
+pub use dataset::{DataId, Draws, Interrupt, Together, index, open_origin, open_through};
 pub use forebay_core::Context;
 pub use forebay_core::random::Rng;
-pub use forebay_core::storage::Mode;
+pub use forebay_core::storage::{Mode, StorageOptions};
 pub use forebay_core::{
     Array, BatchStep, Color, DType, Error, ErrorKind, Field, Kind, Nested, Result, Schema, Stage, Step, Value, Values,
 };
 pub use forebay_formats::{Classes, Format, Label, Labels, Match, Options, PerField, Planes};
+#[doc(hidden)]
+pub use forebay_remote as remote;
 #[doc(hidden)]
 pub use loader::{BATCH_STRIDE, Pickled, Pickler, Planned, Processes, serve};
 pub use loader::{Batch, Batches, Collate, Column, Loader, LoaderOptions, Sampler, State, Stats};

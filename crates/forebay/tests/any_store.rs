@@ -38,8 +38,9 @@ fn every_format_gives_the_same_batches_from_a_store_that_fails_now_and_then() ->
         let through = |fails: fn(u64) -> bool| {
             let (store, place) = (MemoryStore::default(), Path::new("/bucket").join(name));
             copy(&folder.path().join(name), &store, &place);
-            let place = Location::new(Arc::new(FaultyStore::new(store, Duration::ZERO, fails)), place);
-            epoch(forebay::open_origin(&Origin::Paths(vec![place], false), &Options::default())?.0)
+            let store = Arc::new(FaultyStore::new(store, Duration::ZERO, fails));
+            let locate = |path: &Path| Ok(Location::new(store.clone(), path));
+            epoch(forebay::open_through(&locate, &Origin::Paths(vec![place], false), &Options::default())?.0)
         };
         assert_eq!(through(|call| call % 7 == 3)?, epoch(loose.clone())?, "{name}");
         assert_eq!(through(|call| call > 4).unwrap_err().kind(), ErrorKind::Unavailable, "{name}");

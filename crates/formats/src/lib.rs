@@ -16,7 +16,8 @@ mod open;
 
 pub use formats::{Format, write};
 pub use layouts::{Classes, Label, Labels, Match, from_signals};
-pub use open::{Options, Origin, open};
+pub use listing::UNFINISHED;
+pub use open::{Locate, Options, Origin, index, open};
 pub use parts::opened::{EncodedField, Lines, Opened};
 pub use parts::options::{PerField, Planes};
 pub use parts::tensor::npy::parse_element;

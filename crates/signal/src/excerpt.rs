@@ -59,6 +59,10 @@ impl Signal for Excerpt {
         })
     }
 
+    fn byte_ranges<'a>(&'a self, times: Range<u64>, ahead: &mut forebay_core::storage::Ahead<'a>) {
+        self.source.byte_ranges(self.start + times.start..self.start + times.end, ahead);
+    }
+
     fn annotations(&self, cx: &mut Context) -> Result<&[Annotation]> {
         if let Some(bad) = self.bad.get() {
             return Ok(bad);

@@ -53,6 +53,12 @@ def absolute(path: str | bytes | os.PathLike[str], *, only_if_there: bool = Fals
     return name if not name or (only_if_there and not os.path.exists(name)) else os.path.join(os.getcwd(), name)
 
 
+def place(path: str | bytes | os.PathLike[str], *, only_if_there: bool = False) -> str:
+    """As `absolute`, or a URL."""
+    name = os.fsdecode(path)
+    return name if _native.is_url(name) else absolute(name, only_if_there=only_if_there)
+
+
 def byte_size(name: str, value: int | float | str) -> int:
     """A number of bytes, or text such as "1.5GB" or "512MiB"."""
     if not isinstance(value, str):

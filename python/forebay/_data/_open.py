@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from .. import _native
-from .._common import _arguments
+from .._common import _arguments, _stores
 from .._common._errors import UsageError
 from . import _frames
 from ._dataset import Dataset
@@ -36,6 +36,7 @@ def open(
     label_separator: str | None = None,
     classes: Sequence[str] | bool | None = None,
     files: Path | None = None,
+    storage_options: _stores.Options | None = None,
 ) -> Dataset:
     """Opens data where it lies. Nothing is written beside it.
 
@@ -44,7 +45,8 @@ def open(
     Args:
         source: A file, a folder, a glob, a brace range such as `train-{000..127}.tar`, or a list of these; or a table,
             as a CSV, TSV, JSON or JSON Lines file or as a frame, with a sample for each row; COCO's JSON or YOLO's
-            `data.yaml`; or a dict of a folder or a glob for each field, whose files are paired by their names.
+            `data.yaml`; or a dict of a folder or a glob for each field, whose files are paired by their names. Each
+            path may be a URL of S3, Google Cloud Storage, Azure, the Hugging Face Hub or a web server.
         format: Needed only where the source can be read in two ways; the error then shows the calls.
         mode: "lazy" reads when needed, "mmap" maps, "eager" holds the stored bytes in memory, and "auto" chooses.
             It never changes a value.
@@ -70,6 +72,7 @@ def open(
         classes: The class names, in the order of their numbers. False takes no labels from folder names, and True
             takes the folders for classes whatever they are called.
         files: The folder of the files that a table or COCO's JSON names. By default it is looked for near that.
+        storage_options: How to reach the store of a URL, where the environment does not say: its endpoint and keys.
     """
     from .._common import _arrays
 
@@ -94,27 +97,29 @@ def open(
         "scaled": decode == "scaled",
         "color": _by_field(None if color == "rgb" else color, str),
         "planes": planes,
-        "labels": _arguments.absolute(labels, only_if_there=True) if is_path else labels is not False,  # type: ignore[arg-type]
+        "labels": _arguments.place(labels, only_if_there=True) if is_path else labels is not False,  # type: ignore[arg-type]
         "frame": None if is_path or labels is None or isinstance(labels, bool) else _frames.to_json(labels),
         "label": label if label is None or isinstance(label, str | bool) else [str(name) for name in label],
         "matching": match,
         "label_separator": label_separator,
         "classes": classes if isinstance(classes, bool) else names,
-        "files": None if files is None else _arguments.absolute(files),
+        "files": None if files is None else _arguments.place(files),
+        "storage": _stores.settings(storage_options),
     }
     if isinstance(source, str | bytes | os.PathLike):
-        return _open(([_arguments.absolute(source)], False), arguments)
+        return _open(([_arguments.place(source)], False), arguments)
     if _frames.is_frame(source):
         return _open(_frames.to_json(source), arguments)
     if isinstance(source, Mapping):
         if not all(isinstance(path, str | bytes | os.PathLike) for path in source.values()):
             raise TypeError("a dict as the source has a path for each field. For arrays, use from_arrays().")
-        return _open([(str(name), _arguments.absolute(path)) for name, path in source.items()], arguments)
-    return _open(([_arguments.absolute(path) for path in source], True), arguments)
+        return _open([(str(name), _arguments.place(path)) for name, path in source.items()], arguments)
+    return _open(([_arguments.place(path) for path in source], True), arguments)
 
 
 def _open(sources: str | tuple[list[str], bool] | list[tuple[str, str]], arguments: dict[str, Any]) -> Dataset:
-    return Dataset(_native.open(sources, arguments), (_open, (sources, arguments)))
+    native = _native.open(sources, arguments | {"storage": _stores.here(arguments["storage"])})
+    return Dataset(native, (_open, (sources, arguments)))
 
 
 def _by_field(setting: Any, plain: Callable[[Any], Any]) -> list[tuple[str | None, Any]]:

@@ -28,6 +28,7 @@ class DataLoader:
         batch_size: The samples in one batch of this rank.
         shuffle: True makes each epoch a uniform permutation of the whole dataset. "blocks" shuffles storage blocks,
             and then samples within a window of them, for compressed or slow storage; that order depends on the files.
+            "shards" is like it, and gives each rank its own stretches, so that it fetches only those from a store.
         seed: Decides every order and random draw.
         drop_last: Whether a last step that is not full is left out.
         num_workers: The threads or processes. `None` takes this rank's share of the cores, and more threads while
@@ -56,7 +57,7 @@ class DataLoader:
         ds: Dataset,
         batch_size: int = 1,
         *,
-        shuffle: bool | Literal["blocks"] = False,
+        shuffle: bool | Literal["blocks", "shards"] = False,
         seed: int = 0,
         drop_last: bool = False,
         num_workers: int | None = None,
@@ -78,8 +79,8 @@ class DataLoader:
 
         if not isinstance(ds, Dataset):
             raise TypeError(f"{type(ds).__name__} is not a Forebay dataset. Make one with open() or from_arrays().")
-        if shuffle not in (True, False, None, "blocks"):
-            raise UsageError(f'shuffle={shuffle!r} is unknown. Use True, False or "blocks".')
+        if shuffle not in (True, False, None, "blocks", "shards"):
+            raise UsageError(f'shuffle={shuffle!r} is unknown. Use True, False, "blocks" or "shards".')
         if on_error not in ("raise", "skip"):
             raise UsageError(f'on_error={on_error!r} is unknown. Use "raise" or "skip".')
         if sampler is not None and (shuffle or weights is not None):
@@ -103,6 +104,7 @@ class DataLoader:
             "batch_size": _arguments.count("batch_size", batch_size, 1),
             "shuffle": bool(shuffle),
             "shuffle_blocks": shuffle == "blocks",
+            "shuffle_shards": shuffle == "shards",
             "is_sampled": sampler is not None,
             "seed": _arguments.seed(seed),
             "drop_last": bool(drop_last),
@@ -125,7 +127,7 @@ class DataLoader:
         if sampler is not None or weights is not None:
             order = "weights" if self._sampling is None else "batches" if self._sampling.is_batched else "sampler"
         elif (layout := self._native.layout()) is not None:
-            order = f"blocks-{layout:016x}"
+            order = f"{shuffle}-{layout:016x}"
         ranks = None if sampler is None else self._arguments["world_size"]
         self._identity = _state.Identity(len(ds), self._arguments["seed"], order, ranks)
 

@@ -16,7 +16,7 @@ class Identity(NamedTuple):
 
     length: int
     seed: int
-    # "stored", "shuffle", "weights", "sampler", "batches", "stream", or "blocks-" and a digest of the layout
+    # "stored", "shuffle", "weights", "sampler", "batches", "stream", or "blocks-" or "shards-" and the layout's digest
     order: str
     sampler_world_size: int | None
 

@@ -143,7 +143,7 @@ class Core:
 
     def planner(self, **changes: Any) -> _loader.DataLoader:
         """A loader that is only asked for its order."""
-        ds = self.engine.dataset if self.options["shuffle"] == "blocks" else positions(len(self.dataset))
+        ds = self.engine.dataset if isinstance(self.options["shuffle"], str) else positions(len(self.dataset))
         return _loader.DataLoader(ds, **self._order() | changes)
 
     def _translate(self, attributes: Attributes) -> tuple[_datasets.Translation | None, Dataset, str]:
@@ -202,9 +202,9 @@ class Core:
             options |= {"drop_last": False} if attributes.is_batched else {}
         is_single = given["batch_size"] is None and not attributes.is_batched
         is_forebays = translation is not None and translation.is_forebays
-        if not is_forebays and (given["collate"] or given["shuffle"] == "blocks"):
+        if not is_forebays and (given["collate"] or given["shuffle"] in ("blocks", "shards")):
             raise UsageError(
-                'collate= and shuffle="blocks" are for Forebay\'s datasets. Use collate_fn= and shuffle=True.'
+                'collate=, "blocks" and "shards" are for Forebay\'s datasets. Use collate_fn= and shuffle=True.'
             )
         if translation is None and given["batch_steps"]:
             raise UsageError(f"batch_steps= needs the native engine, and {reason}. Mix the batch in collate_fn=.")

@@ -86,7 +86,7 @@ class ShardedShuffled(Sharded, Shuffled):
 
 def of(core: Core) -> Order:
     """Frameworks put their own in place of a `RandomSampler`, so an order by weights or blocks is none."""
-    is_plain = core.options["weights"] is None and core.options["shuffle"] != "blocks"
+    is_plain = core.options["weights"] is None and not isinstance(core.options["shuffle"], str)
     if not is_plain:
         return (Sharded if core.shards else Order)(core)
     return ((Stored, Shuffled), (ShardedStored, ShardedShuffled))[core.shards][core.shuffles](core)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from .. import _native
-from .._common import _arguments, _report
+from .._common import _arguments, _report, _stores
 from .._data import _open, _randomness
 from .._data._dataset import Dataset
 from .._data._open import Path
@@ -34,6 +35,7 @@ def convert(
     overwrite: bool = False,
     executor: Executor | None = None,
     verify: bool = False,
+    storage_options: _stores.Options | None = None,
 ) -> None:
     """Writes a dataset so that `open(destination)` gives the same fields, classes, order and values.
 
@@ -42,7 +44,8 @@ def convert(
 
     Args:
         ds_or_source: A dataset without random steps, or what `open` takes.
-        destination: The file to write; with `shard_size`, and for LMDB, the folder.
+        destination: The file to write; with `shard_size`, and for LMDB, the folder. It may be a URL of S3, Google
+            Cloud Storage or Azure.
         format: "zip", "tar", "hdf5", "lmdb", "parquet", "tfrecord" or "safetensors". By default the extension's.
         encode: What images are stored as. "keep" is the files that they came from, unless a step has touched them;
             "raw" is pixels; the others are "png", "webp" (lossless) and "jpeg". Masks are never stored with a loss.
@@ -51,10 +54,20 @@ def convert(
         overwrite: Whether an earlier output is replaced. The source never is.
         executor: Writes the shards, a task each. Its workers must see the same files.
         verify: Whether the output is read back and compared before it appears.
+        storage_options: As for `open`. A source that is not open yet gets them unless the destination is a URL of
+            another kind.
     """
-    ds = ds_or_source if isinstance(ds_or_source, Dataset) else _open.open(ds_or_source, mode="lazy")
+    ds = ds_or_source if isinstance(ds_or_source, Dataset) else _source(ds_or_source, destination, storage_options)
     options = {"format": format, "encode": str(encode), "compression": compression, "overwrite": bool(overwrite)}
-    run(ds, destination, options, shard_size=shard_size, executor=executor, verify=verify)
+    run(ds, destination, options, shard_size=shard_size, executor=executor, verify=verify, storage=storage_options)
+
+
+def _source(source: Any, destination: Path, options: _stores.Options | None) -> Dataset:
+    """The keys for one kind of store must not reach another."""
+    first = source[0] if isinstance(source, list | tuple) and source else source
+    places = [os.fsdecode(own) for own in (first, destination) if isinstance(own, str | bytes | os.PathLike)]
+    kinds = {own.partition(":")[0].lower() for own in places if _native.is_url(own)}
+    return _open.open(source, mode="lazy", storage_options=options if len(kinds) == 1 else None)
 
 
 def shard_sizes(shard_size: int | str | None) -> dict[str, int | None]:
@@ -77,13 +90,15 @@ def run(
     shard_size: int | str | None,
     verify: bool,
     executor: Executor | None = None,
+    storage: _stores.Options | None = None,
 ) -> Outcome:
-    options = options | shard_sizes(shard_size) | {"verify": bool(verify)}
+    place, settings = _arguments.place(destination), _stores.settings(storage)
+    options = options | shard_sizes(shard_size) | {"verify": bool(verify), "storage": _stores.here(settings)}
     _executors.check(executor)
     advice = "Convert the dataset before it, and map() it after; or have it seed its generator for each sample."
     _randomness.refuse(ds, advice)
 
-    with contextlib.closing(_native.Conversion(ds._native, _arguments.absolute(destination), options)) as job:
+    with contextlib.closing(_native.Conversion(ds._native, place, options)) as job:
         pending = job.pending()
         with _report.progress("converting", sum(samples for _, samples in pending), "samples") as bar:
             if executor is None:
@@ -91,7 +106,9 @@ def run(
                     job.write(bar.update)
             else:
                 numbers = [shard for shard, _ in pending]
-                with _executors.handed_out(executor, _write_shard, (ds, *job.task()), numbers) as written:
+                with _executors.handed_out(
+                    executor, _write_shard, (ds, job.task(), place, settings), numbers
+                ) as written:
                     for _, (_, samples) in zip(written, pending, strict=True):
                         bar.update(samples)
         if verify:
@@ -101,6 +118,6 @@ def run(
     return Outcome(name, len(ds), shards, size, shards - len(pending))
 
 
-def _write_shard(job: tuple[Dataset, str, str], shard: int) -> None:
-    ds, plan, folder = job
-    _native.write_shard(ds._native, plan, folder, shard)
+def _write_shard(job: tuple[Dataset, tuple[str, str], str, _stores.Settings], shard: int) -> None:
+    ds, task, destination, settings = job
+    _native.write_shard(ds._native, task, (destination, _stores.here(settings)), shard)

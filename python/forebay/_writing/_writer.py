@@ -9,7 +9,7 @@ from types import TracebackType
 from typing import Any
 
 from .. import _native
-from .._common import _arguments
+from .._common import _arguments, _stores
 from .._common._errors import UsageError
 from .._data._open import Path
 from ._convert import shard_sizes
@@ -56,12 +56,14 @@ class Writer:
         verify: bool = False,
         classes: Sequence[str] | None = None,
         alone: bool = False,
+        storage_options: _stores.Options | None = None,
     ) -> None:
         if isinstance(classes, str):
             raise UsageError("classes= must be a list of names.")
-        self._destination, self._alone = _arguments.absolute(destination), alone
+        self._destination, self._alone = _arguments.place(destination), alone
         self._classes = None if classes is None else [str(name) for name in classes]
-        self._options = {"format": format, "encode": str(encode), "compression": compression}
+        storage = _stores.here(_stores.settings(storage_options))
+        self._options = {"format": format, "encode": str(encode), "compression": compression, "storage": storage}
         self._flags = {"overwrite": bool(overwrite), "verify": bool(verify)} | shard_sizes(shard_size)
         self._native: _native.Writer | None = None
 

@@ -14,7 +14,7 @@ from .._common._errors import FormatError, UsageError
 from .._data import _frames, _open
 from .._data._dataset import Dataset
 from .._loading._loader import DataLoader
-from . import _document, _plots, _verdict
+from . import _document, _plots, _traffic, _verdict
 from ._charts import Chart
 from ._document import Column, Report, words
 from ._harness import Harness, Row, not_run
@@ -157,6 +157,7 @@ def _notes(search: Search, pipeline: Pipeline) -> list[str]:
             f"One thread reads a file in {place}: warm {rate(own['warm_bytes_per_second'])}, cold "
             f"{rate(own['cold_bytes_per_second'])}."
         )
+    notes += ["Warm rows of the data as it is read from the disk cache of fetched bytes."] * pipeline.is_remote
     notes += ["Shapes differ, so batches are lists."] * (not search.work.probe.stacks)
     notes += ["The dataset's own cache() is left out; the rows say where there is one."] * pipeline.had_cache
     if not search.work.probe.is_reproducible:
@@ -196,9 +197,11 @@ def measure(
     search.kept, search.is_for_torch = pasted or ({}, False)
     search.run(modes, _verdict.finalists)
     (today, best, tied), (verdict, advice) = _verdict.choose(search), _verdict.advise(search)
+    verdict += f" {_traffic.in_words(search.traffic)}" if search.traffic else ""
     standing = dict.fromkeys(tied, "tie") | {today: "today", best: "today, best" if best is today else "best"}
     data = {
-        "source": pipeline.sources,
+        "source": pipeline.shown,
+        "store": search.traffic,
         "format": search.format,
         "samples": len(ds),
         "bytes": search.size,
@@ -216,7 +219,7 @@ def measure(
     }
     classes = f" Classes: {_report.listed(ds.classes)}." if ds.classes else ""
     intro = (
-        f"{lead or _report.listed(pipeline.sources, 2) or 'In memory'}: {len(ds):,} samples ({search.format}, "
+        f"{lead or _report.listed(pipeline.shown, 2) or 'In memory'}: {len(ds):,} samples ({search.format}, "
         f"{_report.size(search.size)}).{classes} Measured on {data['part_samples']:,} of them, shuffled, in batches of "
         f"{data['batch_size']}{f', with a step of {step_ms:g} ms' * bool(step_ms)}, on {search.cores} cores."
     )

@@ -119,7 +119,7 @@ def _with_indexes_in(folder: str, job: Callable[[], T]) -> T:
 def _usable(place: str | os.PathLike[str], data: Sequence[str]) -> bool:
     """Whether files made there would be neither among the data nor beside it."""
     own = Path(place).resolve()
-    sources = [Path(source).resolve() for source in data]
+    sources = [Path(source).resolve() for source in data if os.path.isabs(source)]
     return not any(own.is_relative_to(source) if source.is_dir() else own == source.parent for source in sources)
 
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from .. import signal, vision
+from .. import _native, signal, vision
 from .._common._steps import Step
 from .._data import _open
 from .._data._dataset import Dataset
@@ -180,6 +180,16 @@ class Pipeline:
         return [*own, *(source for part in self._parts for source in part.sources)]
 
     @property
+    def shown(self) -> list[str]:
+        """The sources, without what is secret in a URL."""
+        return list(map(_native.without_secrets, self.sources))
+
+    @property
+    def is_remote(self) -> bool:
+        files = self.options.get("files") or ""
+        return any(map(_native.is_url, [*self.sources, files])) or any(part.is_remote for part in self._parts)
+
+    @property
     def options(self) -> dict[str, Any]:
         """The engine's arguments, if the source is one call of `open` on files."""
         return self._arguments[1] if self._make is _open._open and not isinstance(self._arguments[0], str) else {}
@@ -203,7 +213,7 @@ class Pipeline:
             return f"fb.concat([{', '.join(own.source_code(mode) + code(own.links) for own in self._parts)}])"
         if not (given := self.options):
             return "source"
-        paths = [os.path.join(folder, os.path.basename(own.rstrip("/"))) if folder else own for own in self.sources]
+        paths = [os.path.join(folder, os.path.basename(own.rstrip("/"))) if folder else own for own in self.shown]
         shown = {
             name: given[name] for name in ("format", "root", "planes", "label", "label_separator", "classes", "files")
         }
@@ -212,7 +222,10 @@ class Pipeline:
         shown["decode"] = "scaled" if given.get("scaled") else given["decode"]
         shown["fields"] = given["fields"] and dict(given["fields"])
         shown["labels"] = None if given["labels"] is True else given["labels"]
-        frame = ", labels=labels" if given["frame"] else ""
+        shown |= {
+            name: _native.without_secrets(own) for name in ("labels", "files") if isinstance(own := shown[name], str)
+        }
+        frame = ", labels=labels" * bool(given["frame"]) + ", storage_options=storage_options" * bool(given["storage"])
         return f"fb.open({paths if self._arguments[0][1] else paths[0]!r}{_keywords(shown, ', ')}{frame})"
 
 

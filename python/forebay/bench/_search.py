@@ -19,7 +19,7 @@ from .. import _native, vision
 from .._common import _report
 from .._common._errors import ForebayError
 from .._data._dataset import Dataset
-from . import _machine, _work
+from . import _machine, _traffic, _work
 from ._harness import Harness, Row, missing
 from ._measure import Run
 from ._pipeline import Pipeline, is_on
@@ -63,6 +63,7 @@ class Search:
     Attributes:
         tried: Each row, with where its data lies and how it is loaded. The first is the user's own way.
         size: The bytes of the whole source.
+        traffic: What an epoch costs, if the source lies in a store.
         kept: Options of the user's loader, for the code to paste.
     """
 
@@ -94,6 +95,9 @@ class Search:
         cost = {"disk_bytes": round(self.size * count / self.samples), "write_seconds": 0}
         self.as_it_is = Store("as it is", self.format, cost=cost | {"files": min(self._files, count)})
         self.default = Setting(pipeline.mode, self.cores)
+        limits = (budget.seconds / 6, budget.scratch_bytes / 2)
+        first = partial(_traffic.first_epoch, self.work, harness.scratch[harness.places[0]], self.size, limits)
+        self.traffic = harness.call(first, on_own_files=False) if pipeline.is_remote else None
 
     def _usual_reader(self, pipeline: Pipeline) -> str | None:
         """The format's usual library, where it is installed and the same work can be said in a line."""
@@ -102,7 +106,7 @@ class Search:
         arrays = [name for name, own in schema.items() if own.shape]
         if not options or options["fields"] or options["color"] or options["dtype"] or not options["decode"]:
             return None
-        if any(link.method in (Dataset.with_index, Dataset.with_path) for link in pipeline.links):
+        if pipeline.is_remote or any(link.method in (Dataset.with_index, Dataset.with_path) for link in pipeline.links):
             return None
         if self.format == "folder" and arrays == ["image"] and all(is_on(link, vision) for link in steps):
             is_baked = any(link.step is not None for link in pipeline.links[: pipeline.stored])
@@ -191,7 +195,7 @@ class Search:
     def _copy(self, place: str) -> Store | None:
         """The source's own files in scratch, where they can be evicted."""
         pipeline = self.work.pipeline
-        if not pipeline.options:
+        if not pipeline.options or pipeline.is_remote:
             return None
         if _fits_copying(pipeline.sources, self._room):
             return self._make(Store("copied", self.format, place=place, is_whole=True), self.size, "a copy")

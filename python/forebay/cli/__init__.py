@@ -12,10 +12,19 @@ from collections.abc import Sequence
 from .. import __version__
 from .._common._errors import ForebayError, UsageError
 from .._common._report import printable
-from . import _bench, _check, _convert, _info, _show, _study
+from . import _bench, _cache, _check, _convert, _index, _info, _show, _study
 from ._common import Report, add_open_flags, add_signal_flags
 
-_COMMANDS = {"info": _info, "show": _show, "check": _check, "convert": _convert, "bench": _bench, "study": _study}
+_COMMANDS = {
+    "info": _info,
+    "show": _show,
+    "check": _check,
+    "convert": _convert,
+    "bench": _bench,
+    "study": _study,
+    "index": _index,
+    "cache": _cache,
+}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -26,12 +35,14 @@ def _parser() -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
         if module is _study:
             command.add_argument("name", metavar="NAME", choices=_study.NAMES, help=", ".join(_study.NAMES))
-        data = "a file, folder, glob or brace range"
-        command.add_argument("data", metavar="DATA", nargs="*" if module in (_bench, _study) else "+", help=data)
+        if module is not _cache:
+            data = "a file, folder, glob or brace range, or a URL of one"
+            command.add_argument("data", metavar="DATA", nargs="*" if module in (_bench, _study) else "+", help=data)
         command.add_argument("--json", action="store_true", help="print the report as JSON")
         module.add_flags(command)
-        add_open_flags(command, "--input-format" if module is _convert else "--format")
-        add_signal_flags(command)
+        if module not in (_cache, _index):
+            add_open_flags(command, "--input-format" if module is _convert else "--format")
+            add_signal_flags(command)
     return parser
 
 

@@ -65,7 +65,7 @@ def run(arguments: argparse.Namespace) -> Report:
     )
     with (
         _measuring.tidy(arguments),
-        Harness(arguments.scratch, list(map(_arguments.absolute, arguments.data))) as harness,
+        Harness(arguments.scratch, list(map(_arguments.place, arguments.data))) as harness,
     ):
         data = source(arguments) or _example.kept()
         ds = prepared(_open.open(data, **open_options(arguments)), arguments)

@@ -7,6 +7,7 @@ import contextlib
 import time
 from collections.abc import Iterator
 
+from .. import _native
 from .._common import _report
 from .._common._errors import UsageError
 from .._common._extras import needed
@@ -68,11 +69,11 @@ def run(arguments: argparse.Namespace) -> Report:
     with _cluster(arguments.scheduler) as executor:
         how = {"shard_size": arguments.shard_size, "verify": arguments.verify, "executor": executor}
         done = _convert.run(ds, arguments.out, options, **how)
-    seconds = time.perf_counter() - start
+    seconds, out = time.perf_counter() - start, _native.without_secrets(arguments.out)
     resumed = f", {done.resumed_shards:,} of them from an earlier run" * bool(done.resumed_shards)
     shards = f" in {done.shards:,} shards{resumed}" * (done.shards > 1)
     text = (
-        f"Wrote {done.samples:,} samples to {arguments.out} as {done.format}: {_report.size(done.bytes)}{shards}, "
+        f"Wrote {done.samples:,} samples to {out} as {done.format}: {_report.size(done.bytes)}{shards}, "
         f"in {seconds:.1f} s.{' All were read back, and are the same.' * arguments.verify}"
     )
-    return Report({"path": arguments.out, **done._asdict(), "verified": arguments.verify, "seconds": seconds}, text)
+    return Report({"path": out, **done._asdict(), "verified": arguments.verify, "seconds": seconds}, text)

@@ -40,7 +40,7 @@ def _is_sample(ds: Dataset, file: Path) -> bool:
     if not file.exists() or not any(field.kind in ("image", "mask") for field in ds.schema.values()):
         return False
     paths = (ds._native.path(index) or "" for index in range(len(ds)))
-    return any(path.endswith(file.name) and file.samefile(path) for path in paths)
+    return any(path.endswith(file.name) and not _native.is_url(path) and file.samefile(path) for path in paths)
 
 
 def run(arguments: argparse.Namespace) -> Report:

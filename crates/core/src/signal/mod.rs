@@ -14,6 +14,7 @@ pub use rows::{Floats, Rows};
 use smallvec::SmallVec;
 pub use timeline::{Annotation, Segment, Timeline};
 
+use crate::storage::Ahead;
 use crate::{CompressedSize, Context, DType, Deferred, Fingerprint, Result, Shape, Value};
 
 /// Positions of channels.
@@ -83,7 +84,7 @@ pub trait Signal: Send + Sync {
     /// Writes `times`, which are in range and not empty, of each of `channels` into a row of `to`.
     fn read(&self, channels: &[usize], times: Range<u64>, to: Rows, cx: &mut Context) -> Result<()>;
 
-    /// The signal that it is made from. The next three ask that, unless overridden.
+    /// The signal that it is made from. Those that follow ask that, unless overridden.
     fn source(&self) -> Option<&dyn Signal> {
         None
     }
@@ -91,6 +92,13 @@ pub trait Signal: Send + Sync {
     /// Its annotations in order, in seconds of stored time. This can take a pass over the file.
     fn annotations(&self, cx: &mut Context) -> Result<&[Annotation]> {
         self.source().map_or(Ok(&[]), |source| source.annotations(cx))
+    }
+
+    /// Tells `ahead` about where `times` of all channels are stored.
+    fn byte_ranges<'a>(&'a self, times: Range<u64>, ahead: &mut Ahead<'a>) {
+        let Some(source) = self.source() else { return };
+        let ratio = source.axes().n_times as f64 / self.axes().n_times as f64;
+        source.byte_ranges((times.start as f64 * ratio) as u64..(times.end as f64 * ratio).ceil() as u64, ahead);
     }
 
     /// The stretches between its gaps.

@@ -1,8 +1,9 @@
-//! Getting bytes on their way before they are read: from the disk into memory, and from there into the processor.
+//! Getting bytes on their way before they are read: from a store or the disk into memory, and from there into the processor.
 
 use std::ops::Range;
 
 use super::{FileList, Region, StoredFile};
+use crate::parallel;
 
 /// The bytes of a cache line.
 const LINE: usize = 64;
@@ -26,6 +27,8 @@ fn fetches_once() -> bool {
 pub struct Wanted(u64);
 
 impl Wanted {
+    /// No field.
+    pub const NONE: Self = Self(0);
     /// Every field.
     pub const ALL: Self = Self(u64::MAX);
 
@@ -99,7 +102,30 @@ pub struct Ahead<'a>(Reach<'a>);
 enum Reach<'a> {
     /// The largest part of one sample.
     Memory(Upcoming),
-    Disk(Vec<(&'a StoredFile, Range<u64>)>),
+    Disk(Reads<'a>),
+    Remote(Remote<'a>),
+}
+
+type Reads<'a> = Vec<(&'a StoredFile, Range<u64>)>;
+
+#[derive(Default)]
+struct Remote<'a> {
+    reads: Reads<'a>,
+    /// The bytes of whole files.
+    loose: u64,
+    may_read: bool,
+    /// Whether a source has asked to read since this was last cleared.
+    has_asked: bool,
+}
+
+/// Sorts `reads` by file and place, and joins those that are at most `gap` apart.
+fn merge(reads: &mut Reads, gap: u64) {
+    reads.sort_unstable_by_key(|(file, range)| (std::ptr::from_ref(*file), range.start));
+    reads.dedup_by(|(file, range), (earlier_file, earlier)| {
+        let joins = std::ptr::eq(*file, *earlier_file) && range.start <= earlier.end + gap;
+        earlier.end = if joins { earlier.end.max(range.end) } else { earlier.end };
+        joins
+    });
 }
 
 impl<'a> Ahead<'a> {
@@ -119,12 +145,7 @@ impl<'a> Ahead<'a> {
         tell(&mut ahead);
         let Reach::Disk(mut reads) = ahead.0 else { return };
         reads.iter_mut().for_each(|(_, range)| *range = widened(range.clone(), width));
-        reads.sort_unstable_by_key(|(file, range)| (std::ptr::from_ref(*file), range.start));
-        reads.dedup_by(|(file, range), (earlier_file, earlier)| {
-            let joins = std::ptr::eq(*file, *earlier_file) && range.start <= earlier.end + BRIDGED;
-            earlier.end = if joins { earlier.end.max(range.end) } else { earlier.end };
-            joins
-        });
+        merge(&mut reads, BRIDGED);
         for reads in reads.chunk_by(|a, b| std::ptr::eq(a.0, b.0)) {
             // A file that cannot be opened fails when it is read.
             let Ok(region) = reads[0].0.region() else { continue };
@@ -132,10 +153,48 @@ impl<'a> Ahead<'a> {
         }
     }
 
+    /// Requests from remote stores what `tell` names of each of `samples`, and does not wait for that. A range far
+    /// shorter than `width` comes with its neighbours. Returns the bytes that were named or, if more, requested.
+    pub fn remote(width: u64, samples: &[u64], tell: impl Fn(u64, &mut Self) + Sync) -> u64 {
+        let request = |samples: &[u64], may_read| {
+            let mut ahead = Self(Reach::Remote(Remote { may_read, ..Remote::default() }));
+            let is_unplaced = |&sample: &u64| {
+                tell(sample, &mut ahead);
+                if let Reach::Remote(remote) = &mut ahead.0 { std::mem::take(&mut remote.has_asked) } else { false }
+            };
+            let unplaced: Vec<_> = samples.iter().copied().filter(is_unplaced).collect();
+            let Reach::Remote(Remote { mut reads, loose, .. }) = ahead.0 else { return (0, unplaced) };
+            let named: u64 = reads.iter().map(|(_, range)| range.end - range.start).sum();
+            let short = reads.iter_mut().filter(|(_, range)| range.end - range.start < width / 8);
+            short.for_each(|(_, range)| *range = widened(range.clone(), width));
+            merge(&mut reads, BRIDGED);
+            let fetch = |(file, range): (&StoredFile, _)| Some(file.remote()?.fetch(range));
+            (loose + named.max(reads.into_iter().filter_map(fetch).sum()), unplaced)
+        };
+        let (bytes, unplaced) = request(samples, false);
+        let parts = unplaced.chunks(unplaced.len().div_ceil(parallel::REQUESTS).max(1));
+        let later = parallel::remotely(true, || parallel::map(parts, |part| Ok(request(part, true).0)));
+        bytes + later.iter().flatten().sum::<u64>()
+    }
+
     /// Whether every part of a sample is worth naming, however many there are.
     #[inline]
-    pub fn is_on_disk(&self) -> bool {
-        matches!(self.0, Reach::Disk(_))
+    pub fn wants_all(&self) -> bool {
+        !matches!(self.0, Reach::Memory(_))
+    }
+
+    /// Whether the bytes are far away, so that a block which other samples share is worth naming too.
+    #[inline]
+    pub fn is_remote(&self) -> bool {
+        matches!(self.0, Reach::Remote(_))
+    }
+
+    /// Whether a source may read, to learn where a sample lies. If not, it may be asked again where waiting does no harm.
+    #[inline]
+    pub fn may_read(&mut self) -> bool {
+        let Reach::Remote(remote) = &mut self.0 else { return self.wants_all() };
+        remote.has_asked = true;
+        remote.may_read
     }
 
     /// Names bytes of a region that is resident.
@@ -156,7 +215,7 @@ impl<'a> Ahead<'a> {
     pub fn file(&mut self, file: &'a StoredFile, offset: u64, len: u64) {
         match (&mut self.0, file.held()) {
             (Reach::Memory(_), Some(region)) => self.region(region, offset, len),
-            (Reach::Disk(reads), _) if offset < file.size() => {
+            (Reach::Disk(reads) | Reach::Remote(Remote { reads, .. }), _) if offset < file.size() => {
                 reads.push((file, offset..offset.saturating_add(len).min(file.size())));
             }
             _ => {}
@@ -166,8 +225,10 @@ impl<'a> Ahead<'a> {
     /// Names all of one of `files`.
     #[inline]
     pub fn loose(&mut self, files: &FileList, index: usize) {
-        if self.is_on_disk() {
-            files.advise(index);
+        match &mut self.0 {
+            Reach::Memory(_) => {}
+            Reach::Disk(_) => files.advise(index),
+            Reach::Remote(remote) => remote.loose += files.fetch(index),
         }
     }
 }

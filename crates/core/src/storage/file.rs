@@ -23,6 +23,8 @@ pub struct StoredFile {
     watch: Arc<Watch>,
     /// Its bytes in memory, or its mapping from the first read on.
     held: OnceLock<Region>,
+    /// Its bytes, if it is not on the local disk and they are not held.
+    stored: Option<Region>,
     is_loaded: bool,
     /// Cleared where mapping fails.
     may_map: AtomicBool,
@@ -37,9 +39,11 @@ impl StoredFile {
             || (mode == Mode::Auto && stamp.size >= MAP_FROM && watch.is_local);
         let (owner, is_loaded) = (Owner::new(false), mode == Mode::Eager);
         ALL_BYTES.fetch_add(stamp.size, Relaxed);
-        let mut file = Self { owner, watch, held: OnceLock::new(), is_loaded, may_map: may_map.into() };
+        let stored = (!path.is_on_disk()).then(|| path.ranges(stamp));
+        let mut file = Self { owner, watch, held: OnceLock::new(), stored, is_loaded, may_map: may_map.into() };
         if is_loaded {
             file.held = loaded(&file.reopen()?).map_err(|error| error.in_file(path))?.into();
+            file.stored = None;
             file.watch.look()?;
         }
         Ok(file)
@@ -51,7 +55,7 @@ impl StoredFile {
     }
 
     fn reopen(&self) -> Result<Region> {
-        if self.path().is_on_disk() { self.descriptor().map(Region::new) } else { Ok(self.path().ranges(self.size())) }
+        self.stored.clone().map_or_else(|| self.descriptor().map(Region::new), Ok)
     }
 
     fn descriptor(&self) -> Result<Descriptor> {
@@ -85,6 +89,11 @@ impl StoredFile {
         self.held.get()
     }
 
+    /// Its bytes, if reading them takes a network.
+    pub fn remote(&self) -> Option<&Region> {
+        self.stored.as_ref().filter(|bytes| bytes.is_remote())
+    }
+
     /// Its bytes, for opening it. Samples are read [`with`](Self::with) it, or after it has been [noted](Self::note).
     pub fn region(&self) -> Result<Region> {
         if self.held().is_none() && self.may_map.load(Relaxed) {
@@ -93,7 +102,7 @@ impl StoredFile {
                 None => self.may_map.store(false, Relaxed),
             }
         }
-        match self.held() {
+        match self.held().or(self.stored.as_ref()) {
             Some(region) => Ok(region.clone()),
             None => Open::get().descriptors.get_or_load((self.owner.id, 0), || Ok((self.reopen()?, 1))),
         }

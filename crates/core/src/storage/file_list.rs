@@ -115,7 +115,7 @@ impl FileList {
         if !self.root.is_on_disk() {
             let (file, stamp) = self.whole(index, cx)?;
             cx.versions.iter_mut().for_each(|versions| versions.push(self.version(index, stamp)));
-            return if stamp.size < MAP_FROM {
+            return if stamp.size <= SMALL {
                 file.head(u64::MAX).map(|bytes| Region::passing(bytes.into_owned()))
             } else {
                 Ok(file)
@@ -149,7 +149,7 @@ impl FileList {
     fn whole(&self, index: usize, cx: &mut Context) -> Result<(Region, Stamp)> {
         if !self.root.is_on_disk() {
             let location = self.location(index);
-            return location.present().map(|stamp| (location.ranges(stamp.size), stamp));
+            return location.present().map(|stamp| (location.ranges(stamp), stamp));
         }
         let file = self.open_file(index, cx)?;
         let stamp = self.stamp(&file, index)?;
@@ -186,6 +186,11 @@ impl FileList {
         {
             advise(&file, 0, ADVISED);
         }
+    }
+
+    /// As [`Store::fetch`](super::Store::fetch).
+    pub(super) fn fetch(&self, index: usize) -> u64 {
+        if self.loaded.is_none() && self.has(index) { self.location(index).fetch() } else { 0 }
     }
 
     /// Whether [`read_after`](Self::read_after) is how a file of `size` bytes is best read.
@@ -256,6 +261,7 @@ impl FileList {
         };
         let outcomes = parallel::map(runs, |(indices, mut to)| {
             let (mut cx, mut outcomes) = (Context::default(), Vec::new());
+            indices.clone().for_each(|index| _ = self.fetch(index));
             for index in indices {
                 outcomes.push(read(index, &mut to[..sizes[index] as usize], &mut cx));
                 to = &mut to[sizes[index].next_multiple_of(ALIGN) as usize..];

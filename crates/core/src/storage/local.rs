@@ -5,7 +5,7 @@
 pub use std::fs::File;
 use std::fs::{FileType, Metadata};
 use std::io::{self, Read};
-use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -90,20 +90,17 @@ pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
     std::fs::rename(from, to)
 }
 
-/// Refuses a URL, which the system would take for a folder such as `s3:`. Python's `Path` drops the second slash.
+/// Refuses a URL, which the system would take for a folder such as `s3:`. Only its scheme is shown, since the rest
+/// may hold a password or a signature.
 pub fn check_local(path: &Path) -> Result<()> {
-    const STORES: [&str; 14] =
-        ["s3", "s3a", "gs", "gcs", "az", "abfs", "abfss", "hf", "hdfs", "http", "https", "ftp", "sftp", "file"];
-    let text = path.to_string_lossy();
-    let Some((scheme, rest)) = text.split_once(":/") else { return Ok(()) };
-    let is_scheme = scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.:".contains(c));
-    if is_scheme && (rest.starts_with('/') || STORES.contains(&&*scheme.to_lowercase())) {
-        // The rest may hold a password or a signature.
-        return Err(Error::usage(format!(
-            "{scheme}://... is a URL, and Forebay reads and writes only local or mounted files. Name a local path."
-        )));
-    }
-    Ok(())
+    super::url_scheme(path).map_or(Ok(()), |scheme| {
+        Err(Error::usage(format!("{scheme}://... is a URL, and this must be on a local or mounted disk. Name a path.")))
+    })
+}
+
+/// Makes a folder, and those above it, for this user alone.
+pub fn create_private_folder(path: &Path) -> io::Result<()> {
+    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
 /// The filesystems of this machine.
@@ -150,5 +147,9 @@ impl Store for LocalDisk {
         let mut draft = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)?;
         io::copy(content, &mut draft)?;
         draft.persist(path).map(drop).map_err(|error| error.error)
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        std::fs::remove_file(path)
     }
 }

@@ -17,9 +17,11 @@ mod region;
 mod shared;
 mod store;
 pub mod testing;
+mod url;
 mod watch;
 
 use std::fs::File;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -37,7 +39,8 @@ pub use permissions::copy_permissions;
 pub use region::Region;
 pub use shared::SharedMapping;
 pub use store::{Entries, EntryKind, Location, Store};
-pub use watch::{Stamp, Touched, Watched};
+pub use url::{StorageOptions, url_scheme};
+pub use watch::{Stamp, Touched, Watched, changed};
 
 use crate::{Error, Result};
 
@@ -66,6 +69,17 @@ pub trait Storage: Send + Sync {
 
     /// Has the system fetch a range from the disk, and does not wait for that.
     fn advise(&self, _offset: u64, _len: u64) {}
+
+    /// Whether the bytes come over a network, so that each read which was not [fetched](Self::fetch) waits for that.
+    fn is_remote(&self) -> bool {
+        false
+    }
+
+    /// Requests a range from a remote store, and does not wait for it. Returns the bytes that were not here or on
+    /// their way.
+    fn fetch(&self, _range: Range<u64>) -> u64 {
+        0
+    }
 }
 
 /// How stored bytes are reached. It never changes a value.

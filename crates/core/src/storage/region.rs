@@ -72,6 +72,16 @@ impl Region {
         }
     }
 
+    /// As [`Storage::is_remote`].
+    pub fn is_remote(&self) -> bool {
+        self.storage.is_remote()
+    }
+
+    /// As [`Storage::fetch`], for what there is of `range`.
+    pub fn fetch(&self, range: Range<u64>) -> u64 {
+        self.storage.fetch(self.start + range.start.min(self.size)..self.start + range.end.min(self.size))
+    }
+
     pub(crate) fn is_mapped(&self) -> bool {
         self.storage.is_mapped()
     }

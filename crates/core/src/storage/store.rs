@@ -12,7 +12,8 @@ use super::watch::changed;
 use super::{Names, Region, Stamp, Storage};
 use crate::{Error, Result};
 
-/// A place for bytes. It tries each call once: a [`Location`] retries, and tells a failure from an absent file.
+/// A place for bytes. It tries each call once: a [`Location`] retries, and tells a failure from an absent file. A
+/// store that has done its own retrying fails with an [`Error`] inside the `io::Error`.
 pub trait Store: Send + Sync {
     /// What `path` leads to. Where that is nothing, the error is `NotFound`.
     fn stat(&self, path: &Path) -> io::Result<(EntryKind, Stamp)>;
@@ -25,6 +26,24 @@ pub trait Store: Send + Sync {
 
     /// Makes `content` the file at `path`, whole or not at all.
     fn write(&self, path: &Path, content: &mut dyn Read) -> io::Result<()>;
+
+    /// Removes a file.
+    fn remove(&self, path: &Path) -> io::Result<()>;
+
+    /// Copies a file without its bytes coming here, and says whether it could.
+    fn copy(&self, _from: &Path, _to: &Path) -> io::Result<bool> {
+        Ok(false)
+    }
+
+    /// The bytes of the version of a file that has `stamp`, if the store can keep to one version.
+    fn version(&self, _path: &Path, _stamp: Stamp) -> Option<Region> {
+        None
+    }
+
+    /// Requests the start of a file from a remote store, and does not wait for it. Returns about how many bytes that is.
+    fn fetch(&self, _path: &Path) -> u64 {
+        0
+    }
 }
 
 /// What a name leads to.
@@ -83,7 +102,8 @@ impl Location {
         self.store.as_deref().unwrap_or(&LocalDisk)
     }
 
-    pub(super) fn is_on_disk(&self) -> bool {
+    /// Whether it is a path of the operating system's.
+    pub fn is_on_disk(&self) -> bool {
         self.store.is_none()
     }
 
@@ -125,6 +145,12 @@ impl Location {
     #[must_use]
     pub fn folder(&self) -> Self {
         self.at(self.path.parent().unwrap_or(&self.path))
+    }
+
+    /// The folder that holds all in its store: `/`, or the start of a URL.
+    #[must_use]
+    pub fn top(&self) -> Self {
+        self.at(super::url_scheme(&self.path).map_or("/".to_owned(), |scheme| format!("{scheme}://")))
     }
 
     /// What it leads to, if there is such a name.
@@ -177,14 +203,41 @@ impl Location {
         if_there(&self.path, || self.store().list(&self.path, most))
     }
 
-    /// The file, which has `size` bytes. Each read asks the store.
-    pub(super) fn ranges(&self, size: u64) -> Region {
-        Region::new(Ranges(self.clone(), size))
+    /// Makes the local file `from` this one, whole or not at all.
+    pub fn upload(&self, from: &Path) -> Result<()> {
+        let write = || self.store().write(&self.path, &mut std::fs::File::open(from)?);
+        retried(write).map_err(|error| Error::unwritable(error, &self.path))
+    }
+
+    /// The file that has `stamp`, read through the store.
+    pub(super) fn ranges(&self, stamp: Stamp) -> Region {
+        self.store().version(&self.path, stamp).unwrap_or_else(|| Region::new(Ranges(self.clone(), stamp.size)))
+    }
+
+    /// As [`Store::fetch`].
+    pub(super) fn fetch(&self) -> u64 {
+        self.store().fetch(&self.path)
     }
 
     /// All of a file.
     pub fn read(&self) -> Result<Vec<u8>> {
-        Ok(self.ranges(self.present()?.size).head(u64::MAX)?.into_owned())
+        Ok(self.ranges(self.present()?).head(u64::MAX)?.into_owned())
+    }
+
+    /// Removes the file, if it is there.
+    pub fn remove(&self) -> Result<()> {
+        if_there(&self.path, || self.store().remove(&self.path)).map(drop)
+    }
+
+    /// Makes this a copy of the file `from`, whole or not at all.
+    pub fn copy_from(&self, from: &Self) -> Result<()> {
+        let failed = |error| Error::unwritable(error, &self.path);
+        let is_same_store = self.store.as_ref().zip(from.store.as_ref()).is_some_and(|(a, b)| Arc::ptr_eq(a, b));
+        if is_same_store && retried(|| self.store().copy(from, self)).map_err(failed)? {
+            return Ok(());
+        }
+        let bytes = from.ranges(from.present()?);
+        retried(|| self.store().write(&self.path, &mut Reader(&bytes, 0))).map_err(failed)
     }
 
     /// Makes `bytes` the file, whole or not at all.
@@ -204,6 +257,18 @@ impl Deref for Location {
 impl AsRef<Path> for Location {
     fn as_ref(&self) -> &Path {
         &self.path
+    }
+}
+
+/// A region, and how much of it has been read.
+struct Reader<'a>(&'a Region, u64);
+
+impl Read for Reader<'_> {
+    fn read(&mut self, to: &mut [u8]) -> io::Result<usize> {
+        let len = (self.0.size() - self.1).min(to.len() as u64);
+        self.0.read_at(self.1, &mut to[..len as usize]).map_err(io::Error::other)?;
+        self.1 += len;
+        Ok(len as usize)
     }
 }
 

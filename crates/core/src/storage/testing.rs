@@ -49,6 +49,10 @@ impl Store for MemoryStore {
         lock(&self.0).insert(path.to_owned(), bytes);
         Ok(())
     }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        lock(&self.0).remove(path).map(drop).ok_or(io::ErrorKind::NotFound.into())
+    }
 }
 
 /// Another store, whose calls each take `delay`, and time out where `fails` says so of their number.
@@ -90,5 +94,9 @@ impl<S: Store> Store for FaultyStore<S> {
 
     fn write(&self, path: &Path, content: &mut dyn Read) -> io::Result<()> {
         self.reach()?.write(path, content)
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        self.reach()?.remove(path)
     }
 }

@@ -20,7 +20,7 @@ pub struct Stamp {
     modified: (i64, i64),
     /// Unlike `modified`, no program can set it back. A new link or mode changes it too.
     changed: (i64, i64),
-    /// Its device and inode, in a store that has links.
+    /// Its device and inode, or what else tells a file from all others. Zeros if nothing does.
     pub identity: (u64, u64),
 }
 
@@ -35,6 +35,11 @@ impl Stamp {
     /// That of an object with a `version` that changes when its content does.
     pub fn new(size: u64, version: u64) -> Self {
         Self { size, modified: (0, version as i64), ..Self::default() }
+    }
+
+    /// What was passed to [`new`](Self::new).
+    pub fn version(self) -> u64 {
+        self.modified.1 as u64
     }
 
     /// That of an open file.
@@ -56,7 +61,7 @@ impl Stamp {
 
 /// The error for a file that is no longer the one that was opened.
 #[cold]
-pub(super) fn changed(path: &Path) -> Error {
+pub fn changed(path: &Path) -> Error {
     Error::format("the file has changed since it was opened, or is gone. Open the dataset again.").in_file(path)
 }
 

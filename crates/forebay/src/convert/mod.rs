@@ -7,20 +7,19 @@ mod shard;
 mod staging;
 mod writer;
 
-use forebay_core::storage::Location;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::str::FromStr;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
 use forebay_core::fork::lock;
-use forebay_core::storage::local;
+use forebay_core::storage::StorageOptions;
 use forebay_core::{Error, ErrorKind, Fingerprint, Result, digest, guarded, parallel};
 use forebay_formats::{Format, write};
 use plan::Plan;
 use shard::{Progress, Shards};
-use staging::Staging;
+use staging::{Destination, Staging};
 pub use writer::{Part, Writer, Written};
 
 use crate::{Dataset, Interrupt};
@@ -88,6 +87,8 @@ pub struct ConvertOptions {
     pub overwrite: bool,
     /// Whether the output is read back and compared before it appears.
     pub verify: bool,
+    /// How to reach the store, if the destination is a URL.
+    pub storage: StorageOptions,
 }
 
 /// Writes `dataset` to `destination`, which appears whole or not at all. After a failure, the same call carries on
@@ -108,7 +109,7 @@ pub struct Conversion {
     /// The plan, as JSON.
     text: String,
     staging: Staging,
-    destination: PathBuf,
+    destination: Destination,
     overwrite: bool,
     is_folder: bool,
 }
@@ -121,29 +122,29 @@ impl Conversion {
         options: &ConvertOptions,
         interrupt: Interrupt,
     ) -> Result<Self> {
-        let destination = staging::resolved(destination)?;
-        let mut plan = guarded(|| Plan::new(dataset, &destination, options, interrupt))?;
+        let destination = Destination::new(destination, &options.storage)?;
+        let mut plan = guarded(|| Plan::new(dataset, &destination.place, options, interrupt))?;
         plan.manifest.origin = Some(guarded(|| dataset.data_id())?.to_string());
         let text = |plan: &Plan| serde_json::json!(plan).to_string();
         // Once it has the folder, no other conversion changes the destination.
-        let staging = Staging::take(&destination, &text(&plan))?;
-        let is_replaced = options.overwrite || Location::local(&destination).is_file()?;
+        let is_one_folder = write::is_folder(plan.target()?.0);
+        let is_folder = plan.shard_samples.is_some() || (destination.awaits_shards()? && !is_one_folder);
+        let staging = Staging::take(&destination, &text(&plan), is_folder || is_one_folder)?;
+        let is_replaced = options.overwrite || destination.place.is_file()?;
         let mut fingerprint =
-            Fingerprint::watching(if is_replaced { staging::at_risk(&destination)? } else { Default::default() });
+            Fingerprint::watching(if is_replaced { destination.at_risk()? } else { Default::default() });
         dataset.tell(&mut fingerprint)?;
         if fingerprint.saw_watched {
             let message = "this is, or holds, the data that is being converted. Choose another destination.";
-            return Err(Error::usage(message).in_file(destination));
+            return Err(Error::usage(message).in_file(destination.place));
         }
-        staging::check_free(&destination, options.overwrite)?;
+        destination.check_free(options.overwrite)?;
         // The same data gives the same bytes. A conversion that carries on keeps the name that its shards have.
-        if staging.noted("id")?.is_empty() {
+        if staging::noted(&staging.folder, "id")?.is_empty() {
             staging.note("id", &format!("{:016x}", digest((fingerprint.digest(), text(&plan), plan.examples))))?;
         }
-        plan.manifest.conversion = (plan.shards() > 1).then(|| staging.noted("id")).transpose()?;
+        plan.manifest.conversion = (plan.shards() > 1).then(|| staging::noted(&staging.folder, "id")).transpose()?;
         let text = text(&plan);
-        let is_folder = plan.shard_samples.is_some()
-            || (staging::is_empty_folder(&destination)? && !write::is_folder(plan.target()?.0));
 
         let conversion = Self {
             dataset: dataset.clone(),
@@ -157,7 +158,7 @@ impl Conversion {
 
         // Where the data may have changed since, a finished shard stays only if it still has the same values.
         let digest = format!("{:032x}", fingerprint.digest());
-        if fingerprint.is_opaque || conversion.staging.noted("data")? != digest {
+        if fingerprint.is_opaque || staging::noted(&conversion.staging.folder, "data")? != digest {
             conversion.staging.note("data", "")?;
             let check = |shards: &Shards, shard, progress: Progress| match shards.verify(shard, progress) {
                 Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::Unavailable) => Err(error),
@@ -171,9 +172,9 @@ impl Conversion {
     }
 
     fn shards(&self, are_finished: bool) -> Result<Vec<u64>> {
-        let (folder, mut shards) = (staging::finished(&self.staging.folder), Vec::new());
+        let (finished, mut shards) = (self.staging.finished()?, Vec::new());
         for shard in 0..self.plan.shards() {
-            if Location::local(folder.join(self.plan.name(shard)?)).exists()? == are_finished {
+            if finished.contains(&self.plan.name(shard)?) == are_finished {
                 shards.push(shard);
             }
         }
@@ -195,6 +196,7 @@ impl Conversion {
     pub fn write_shard(
         dataset: &Dataset,
         (plan, folder): (&str, &Path),
+        (destination, storage): (&Path, &StorageOptions),
         shard: u64,
         interrupt: Interrupt,
     ) -> Result<()> {
@@ -202,7 +204,9 @@ impl Conversion {
             .map_err(|_| Error::usage("the workers have another Forebay. Install the same."))?;
         // Whoever hands out the shards also decides how many are written at once.
         let threads = parallel::cores().min(4);
-        Shards { dataset, plan: &plan, folder, threads }.write(shard, &|_| interrupt())
+        let destination = &Destination::new(destination, storage)?;
+        Shards { dataset, plan: &plan, destination, folder: &destination.place.at(folder), threads }
+            .write(shard, &|_| interrupt())
     }
 
     /// Writes the pending shards. `progress` is called on this thread, often.
@@ -221,16 +225,18 @@ impl Conversion {
     }
 
     /// Moves the output to its destination. Returns the format's name, the number of shards, and their bytes.
-    pub fn finish(self) -> Result<(&'static str, u64, u64)> {
+    pub fn finish(mut self) -> Result<(&'static str, u64, u64)> {
         if let Some(shard) = self.shards(false)?.first() {
             let message = format!("shard {shard} was not written. Do all workers see this folder?");
             return Err(Error::new(ErrorKind::Io, message).in_file(&self.staging.folder));
         }
-        let finished = staging::finished(&self.staging.folder);
-        let output = if self.is_folder { finished } else { finished.join(self.plan.name(0)?) };
-        let size = |path: &PathBuf| local::metadata(path).map(|found| if found.is_file() { found.len() } else { 0 });
-        let bytes = staging::walk(&output)?.iter().map(size).sum::<Result<_>>()?;
-        self.staging.publish(&output, &self.destination, self.overwrite)?;
+        let names = (0..self.plan.shards()).map(|shard| self.plan.name(shard).map(|name| (name.clone(), name)));
+        let (names, place) = (names.collect::<Result<Vec<_>>>()?, &self.destination.place);
+        let size = |(name, _): &(String, _)| {
+            self.staging.files(name)?.iter().map(|file| Ok(file.present()?.size)).sum::<Result<u64>>()
+        };
+        let bytes = parallel::remotely(!place.is_on_disk(), || parallel::map(&names, size))?.into_iter().sum::<u64>();
+        self.staging.publish(&names, (place, self.is_folder), self.overwrite)?;
         Ok((self.plan.target()?.0.name(), self.plan.shards(), bytes))
     }
 
@@ -243,7 +249,13 @@ impl Conversion {
     ) -> Result<()> {
         let writers = shards.len().min(parallel::cores()).min(MOST_WRITERS);
         let threads = parallel::cores() / writers.max(1);
-        let all = Shards { dataset: &self.dataset, plan: &self.plan, folder: &self.staging.folder, threads };
+        let all = Shards {
+            dataset: &self.dataset,
+            plan: &self.plan,
+            destination: &self.destination,
+            folder: &self.staging.folder,
+            threads,
+        };
         let (queue, done, is_stopped) = (Mutex::new(shards.into_iter()), AtomicI64::new(0), AtomicBool::new(false));
         let count = |samples| {
             done.fetch_add(samples, Relaxed);
@@ -256,7 +268,8 @@ impl Conversion {
             let mut outcome = Ok(());
             for sender in std::iter::repeat_n(sender, writers) {
                 let spawned = std::thread::Builder::new().spawn_scoped(scope, move || sender.send(drain()));
-                outcome = outcome.and(spawned.map(drop).map_err(|error| Error::unwritable(error, &self.destination)));
+                outcome =
+                    outcome.and(spawned.map(drop).map_err(|error| Error::unwritable(error, &self.destination.place)));
             }
             loop {
                 let result = results.recv_timeout(Duration::from_millis(50));

@@ -5,14 +5,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use forebay_core::fork::lock;
+use forebay_core::storage::Location;
 use forebay_core::{Codec, Error, Result, Value, pack_object};
-use forebay_formats::Options;
 use forebay_formats::write::{self, Entry, Row};
 
 use super::cells::Cells;
 use super::plan::Plan;
-use super::staging;
-use crate::{Batches, Collate, Column, Dataset, Loader, LoaderOptions, Mode, Sampler};
+use super::staging::{self, Destination};
+use crate::{Batches, Collate, Column, Dataset, Loader, LoaderOptions, Sampler};
 
 /// Is told how many more samples are done, which is negative when a shard starts anew. An error stops the work.
 pub type Progress<'a> = &'a dyn Fn(i64) -> Result<()>;
@@ -21,8 +21,9 @@ pub type Progress<'a> = &'a dyn Fn(i64) -> Result<()>;
 pub struct Shards<'a> {
     pub dataset: &'a Dataset,
     pub plan: &'a Plan,
+    pub destination: &'a Destination,
     /// The staging folder.
-    pub folder: &'a Path,
+    pub folder: &'a Location,
     /// The threads that read for one shard.
     pub threads: usize,
 }
@@ -57,7 +58,8 @@ fn is_same(a: &Value, b: &Value) -> bool {
 impl Shards<'_> {
     fn batches(&self, dataset: Dataset, range: Range<u64>, batch_size: usize) -> Result<Batches> {
         let mut options = LoaderOptions::new(batch_size);
-        (options.num_workers, options.prefetch_factor) = (Some(self.threads), Some(2));
+        (options.num_workers, options.prefetch_factor) =
+            (Some(self.threads), Some(if dataset.lineage.remote.is_some() { 4 } else { 2 }));
         (options.collate_others, options.advice) = (Collate::List, "Run \"forebay check\" to list bad files.");
         Ok(Loader::new(dataset, options)?.iter_sampled(Box::new(InOrder(range))))
     }
@@ -117,14 +119,12 @@ impl Shards<'_> {
 
     /// Fails unless the finished `shard` opens with the dataset's fields, classes and values.
     pub fn verify(&self, shard: u64, progress: Progress) -> Result<()> {
-        let (path, range) = (staging::finished(self.folder).join(self.plan.name(shard)?), self.plan.range(shard));
+        let (path, range) = (staging::finished(self.folder, &self.plan.name(shard)?), self.plan.range(shard));
         let differs = |what: &str| {
             Error::format(format!("{what} differs from the dataset's. Check the disk, and convert again."))
                 .in_file(&path)
         };
-        let mut options = Options::default();
-        options.mode = Mode::Lazy;
-        let (written, mut expected) = (crate::open_with(&[&path], &options)?.0, self.dataset.clone());
+        let (written, mut expected) = (self.destination.open(&path)?, self.dataset.clone());
         let names: Vec<_> = self.dataset.schema()?.names().collect();
         if written.len() != range.end - range.start
             || written.classes() != expected.classes()

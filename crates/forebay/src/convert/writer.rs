@@ -1,9 +1,9 @@
 //! Writing samples as they are made, before their number is known.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use forebay_core::fork::lock;
-use forebay_core::storage::{Mode, local};
+use forebay_core::storage::{Location, Mode};
 use forebay_core::{
     Collector, Context, Error, ErrorKind, Field, Result, Value, checksum, digest, guarded, listed, parallel,
 };
@@ -12,7 +12,7 @@ use forebay_formats::write::{self, CellEncoding, Entry, Manifest, Row, Sink};
 
 use super::cells::Cells;
 use super::plan::Plan;
-use super::staging::{self, Draft, Staging};
+use super::staging::{self, Destination, Draft, Staging};
 use super::{ConvertOptions, Encoding, ShardSize, batch};
 use crate::{Column, Dataset};
 
@@ -52,7 +52,11 @@ struct Shard {
 
 /// Writes batches to a destination, which appears whole or not at all.
 pub struct Writer {
-    destination: PathBuf,
+    destination: Location,
+    /// The staging folder.
+    folder: Location,
+    /// Whether the destination becomes a folder of shards.
+    is_folder: bool,
     options: ConvertOptions,
     classes: Option<Vec<String>>,
     part: Part,
@@ -63,7 +67,7 @@ pub struct Writer {
     samples: u64,
     /// What left a shard incomplete.
     failure: Option<Error>,
-    /// Rank 0's hold on the folder. It comes last, so that it is dropped after the drafts.
+    /// Rank 0's hold on the folder.
     staging: Option<Staging>,
 }
 
@@ -86,24 +90,29 @@ fn stored(path: &Path, plan: &Plan, entries: &[Entry]) -> Result<Cells> {
 impl Writer {
     /// Refuses what cannot be done. `classes` are the names that the numbers in `label` stand for.
     pub fn new(destination: &Path, options: ConvertOptions, classes: Option<Vec<String>>, part: Part) -> Result<Self> {
-        let destination = staging::resolved(destination)?;
-        write::choose(&destination, options.format, options.compression.as_deref())
-            .map_err(|error| error.in_file(&destination))?;
+        let destination = Destination::new(destination, &options.storage)?;
+        let (format, _) = write::choose(&destination.place, options.format, options.compression.as_deref())
+            .map_err(|error| error.in_file(&destination.place))?;
+        let is_sharded = options.shard_size.is_some() || part.ranks > 1;
+        let is_folder = is_sharded || (destination.awaits_shards()? && !write::is_folder(format));
+        let holds_files = is_folder || write::is_folder(format);
         let take = || {
-            let staging = Staging::take(&destination, &part.id)?;
+            let staging = Staging::take(&destination, &part.id, holds_files)?;
             // Nothing can carry on from these shards, so they go if the work fails.
-            staging.note("plan", "")?;
-            staging.note("id", &part.id)?;
-            staging::check_free(&destination, options.overwrite).map(|()| staging)
+            staging.folder.is_on_disk().then(|| staging.note("plan", "")).transpose()?;
+            destination.check_free(options.overwrite)?;
+            staging.note("id", &part.id).map(|()| staging)
         };
         let staging = (part.rank == 0).then(take).transpose()?;
-        let id = forebay_core::storage::Location::local(staging::folder_for(&destination)?.join("id"));
-        if !id.is_file()? || id.read()? != part.id.as_bytes() {
+        let (folder, destination) = (destination.folder_for(&part.id, holds_files)?, destination.place);
+        if staging::noted(&folder, "id")? != part.id {
             let message = "this rank does not see what rank 0 writes. Give all ranks one destination on a shared disk.";
             return Err(Error::usage(message).in_file(destination));
         }
         Ok(Self {
             destination,
+            folder,
+            is_folder,
             options,
             classes,
             part,
@@ -171,7 +180,7 @@ impl Writer {
             (manifest.shard, manifest.shards, manifest.conversion) = (self.shards, 0, Some(self.part.id.clone()));
             manifest.first = self.part.rank * RANK_STRIDE + self.samples;
         }
-        let draft = Draft::new(&staging::folder_for(&self.destination)?)?;
+        let draft = Draft::new(&self.folder)?;
         let sink = write::create(plan.target()?, &draft.path(), &manifest)?;
         manifest.samples = 0;
         Ok(Shard { sink, draft, manifest, bytes: 0, digest: 0 })
@@ -246,7 +255,7 @@ impl Writer {
 
     /// On rank 0, moves what `all` ranks have flushed to the destination.
     pub fn publish(mut self, all: &[Written]) -> Result<()> {
-        let Some(staging) = self.staging.take() else { return Ok(()) };
+        let Some(staging) = &mut self.staging else { return Ok(()) };
         let mut writers = all.iter().enumerate().filter(|(_, own)| own.shards > 0);
         let none = || Error::usage("no sample was written, so there is nothing to open. Call write() in the block.");
         let (first, usual) = writers.next().ok_or_else(none)?;
@@ -258,17 +267,21 @@ impl Writer {
             ));
         }
         let target = write::choose(&self.destination, self.options.format, self.options.compression.as_deref())?;
-        let (finished, total) = (staging::finished(&staging.folder), all.iter().map(|own| own.shards).sum());
+        let total = all.iter().map(|own| own.shards).sum();
         let names =
             all.iter().enumerate().flat_map(|(rank, own)| (0..own.shards).map(move |shard| format!("{rank}-{shard}")));
-        for (name, number) in names.zip(0..) {
-            let (from, to) = (finished.join(name), finished.join(write::shard_name(target, number, total)));
-            local::rename(&from, &to).map_err(|error| Error::unwritable(error, &from))?;
-        }
-        let is_folder =
-            self.is_sharded() || (staging::is_empty_folder(&self.destination)? && !write::is_folder(target.0));
-        let output = if is_folder { finished } else { finished.join(write::shard_name(target, 0, 1)) };
-        staging.publish(&output, &self.destination, self.options.overwrite)
+        let names: Vec<_> =
+            names.zip(0..).map(|(name, number)| (name, write::shard_name(target, number, total))).collect();
+        staging.publish(&names, (&self.destination, self.is_folder), self.options.overwrite)?;
+        self.staging = None;
+        Ok(())
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.shard = None;
+        self.staging.take().into_iter().for_each(Staging::abandon);
     }
 }
 

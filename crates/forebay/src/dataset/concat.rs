@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use forebay_core::{Error, Joined, Result, Schema, digest, listed};
 
-use super::{Dataset, Lineage, Root};
+use super::{Dataset, Lineage, Remote, Root};
 
 /// Joins datasets that have the same fields and the same classes.
 pub fn concat(datasets: &[Dataset]) -> Result<Dataset> {
@@ -48,6 +48,7 @@ pub fn concat(datasets: &[Dataset]) -> Result<Dataset> {
             is_cached: lineage.is_cached || own.is_cached,
             signals: lineage.signals,
             compressed: lineage.compressed.then(own.compressed),
+            remote: Remote::then(lineage.remote, own.remote.clone()),
             opened_with: digest((lineage.opened_with, own.opened_with)),
             root: None,
         };

@@ -200,6 +200,10 @@ impl Dataset {
     /// What tells its samples from others. It reads a few of them.
     #[doc(hidden)]
     pub fn data_id(&self) -> Result<DataId> {
+        self.patiently(|| self.read_data_id())
+    }
+
+    fn read_data_id(&self) -> Result<DataId> {
         forebay_core::storage::listen();
         let (roots, count) = (Roots::of(self), self.len().min(PICKS));
         let positions = (0..count).map(|pick| share(self.len() - 1, pick, (count - 1).max(1)));

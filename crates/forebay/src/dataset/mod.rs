@@ -29,9 +29,11 @@ use forebay_core::random::Key;
 use forebay_core::storage::{self, BlockCache};
 use forebay_core::{
     Collector, CompressedSize, Context, Error, ErrorKind, Fingerprint, Result, Schema, Source, Value, optional,
+    parallel,
 };
 pub use groups::Cell;
-pub use open::{open, open_origin, open_with};
+pub(crate) use open::open_in;
+pub use open::{index, open, open_origin, open_through, open_with};
 pub use split::{Shares, Together};
 
 /// One sample's fields, by name.
@@ -56,6 +58,26 @@ pub struct Summary {
 
 type Summarise = dyn Fn() -> Result<Summary> + Send + Sync;
 
+/// Samples that are fetched from a store as they are read.
+#[derive(Clone)]
+pub(crate) struct Remote {
+    pub cache: forebay_remote::Cache,
+    /// The size of the objects that hold many samples each.
+    pub bytes: u64,
+    /// The samples that were opened.
+    pub samples: u64,
+}
+
+impl Remote {
+    fn then(own: Option<Self>, other: Option<Self>) -> Option<Self> {
+        own.into_iter().chain(other).reduce(|a, b| Self {
+            bytes: a.bytes + b.bytes,
+            samples: a.samples + b.samples,
+            ..a
+        })
+    }
+}
+
 /// What a dataset passes on to all that are made from it.
 #[derive(Clone, Default)]
 pub(crate) struct Lineage {
@@ -69,6 +91,7 @@ pub(crate) struct Lineage {
     pub is_borrowed: bool,
     is_cached: bool,
     pub compressed: CompressedSize,
+    pub remote: Option<Remote>,
     signals: signal::Signals,
     /// A digest of the options that its files were opened with.
     opened_with: u64,
@@ -171,6 +194,11 @@ impl Dataset {
         storage::listen();
         let values = cx.vouched(|cx| Collector::read(&*self.source, index, cx)?.into_iter().map(own).collect());
         values.map_err(|error| self.blame(error, index))
+    }
+
+    /// Does `work`, whose [`parallel::map`] takes many more threads if the samples are remote.
+    pub(crate) fn patiently<T>(&self, work: impl FnOnce() -> T) -> T {
+        parallel::remotely(self.lineage.remote.is_some(), work)
     }
 
     /// Tells `fingerprint` whatever decides the values.

@@ -1,32 +1,68 @@
 //! Opening: a format's samples, with their images decoded and their fields chosen.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use forebay_core::storage::Mode;
+use forebay_core::storage::{Ahead, Mode, StorageOptions, Wanted};
 use forebay_core::{Color, Context, Error, Fingerprint, Result, Value, digest, guarded};
-use forebay_formats::{EncodedField, Lines, Opened, Options, Origin, PerField};
+use forebay_formats::{EncodedField, Labels, Lines, Locate, Opened, Options, Origin, PerField};
+use forebay_remote::{Stores, traffic, without_secrets};
 use forebay_vision::{Decode, DrawLines, PlaceObjects};
 
 use super::signal::Signals;
-use super::{Dataset, Lineage, Summary};
+use super::{Dataset, Lineage, Remote, Summary};
 
 /// Images whose type depends on the file are described from this many.
 const EXAMPLES: u64 = 8;
 
-/// Opens a file, a folder, a glob or a brace range, in place.
+/// An opening that has fetched this much is worth a warning.
+const SCANNED: u64 = 1 << 30;
+
+/// Opens a file, a folder, a glob or a brace range, in place. Each may be a URL.
 pub fn open(source: impl AsRef<Path>) -> Result<Dataset> {
     open_with(&[source], &Options::default()).map(|(dataset, _)| dataset)
 }
 
 /// Opens `sources` as one dataset. Also returns warnings, such as of files that were left out.
 pub fn open_with(sources: &[impl AsRef<Path>], options: &Options) -> Result<(Dataset, Vec<String>)> {
-    open_origin(&Origin::local(sources, false)?, options)
+    open_origin(&Origin::Paths(sources.iter().map(|path| path.as_ref().to_owned()).collect(), false), options)
 }
 
-/// As [`open_with`], for any store or for a frame.
+/// As [`open_with`], also for a folder for each field or for a frame.
 pub fn open_origin(origin: &Origin, options: &Options) -> Result<(Dataset, Vec<String>)> {
-    guarded(|| decoded(forebay_formats::open(origin, options)?, options))
+    open_in(&Stores::for_reading(&options.storage), origin, options)
+}
+
+/// As [`open_origin`], where `stores` have been told of the URLs' roots already.
+pub(crate) fn open_in(stores: &Arc<Stores>, origin: &Origin, options: &Options) -> Result<(Dataset, Vec<String>)> {
+    let before = traffic().bytes;
+    let (mut dataset, mut warnings) = open_through(&|path| stores.locate(path), origin, options)?;
+    stores.settle();
+    let Some(cache) = stores.cache().filter(|_| options.mode != Mode::Eager) else { return Ok((dataset, warnings)) };
+    dataset.lineage.remote = Some(Remote { cache: cache.clone(), bytes: stores.open_bytes(), samples: dataset.len() });
+    if let fetched @ SCANNED.. = traffic().bytes - before
+        && ["tar", "webdataset", "tfrecord"]
+            .iter()
+            .any(|name| dataset.explain().starts_with(&format!("format: {name}")))
+    {
+        warnings.push(format!(
+            "Opening fetched {:.1} GB to find the samples in these shards, as it will on each new machine. Run \
+             \"forebay index\" on them once to spare that.",
+            fetched as f64 / 1e9
+        ));
+    }
+    Ok((dataset, warnings))
+}
+
+/// As [`open_origin`], in any store.
+pub fn open_through(locate: Locate, origin: &Origin, options: &Options) -> Result<(Dataset, Vec<String>)> {
+    guarded(|| decoded(forebay_formats::open(origin, options, locate)?, options))
+}
+
+/// Writes an index beside each TAR or TFRecord file in `sources`, and returns those files.
+pub fn index(sources: &[PathBuf], storage: &StorageOptions) -> Result<Vec<PathBuf>> {
+    let stores = Stores::for_reading(storage);
+    guarded(|| forebay_formats::index(sources, &|path| stores.locate(path)))
 }
 
 fn decoded(opened: Opened, options: &Options) -> Result<(Dataset, Vec<String>)> {
@@ -44,6 +80,11 @@ fn decoded(opened: Opened, options: &Options) -> Result<(Dataset, Vec<String>)> 
     // The mode never changes a value.
     let mut deciding = options.clone();
     deciding.mode = Mode::Auto;
+    // Nor does the signature of a URL.
+    let label_file = if let Labels::File(path) = &mut deciding.labels { Some(path) } else { None };
+    for path in label_file.into_iter().chain(&mut deciding.files) {
+        *path = without_secrets(path)?;
+    }
     let lineage = Lineage {
         explanation: Some(opened.explain().into()),
         classes: opened.classes.map(Into::into),
@@ -100,10 +141,11 @@ pub(super) fn decoder(dataset: &Dataset, image: &EncodedField, options: &Options
         return Ok(Decode::described(color, field));
     }
     let (encoded, count) = (dataset.select(&[&image.name])?, dataset.len().min(EXAMPLES));
-    let example = |i: u64| match encoded.values((i * encoded.len() / count).into(), &mut Context::default()).ok()?.pop()
-    {
+    let indices: Vec<_> = (0..count).map(|i| i * encoded.len() / count).collect();
+    Ahead::remote(0, &indices, |index, ahead| encoded.source.byte_ranges(index, Wanted::ALL, ahead));
+    let example = |&index: &u64| match encoded.values(index.into(), &mut Context::default()).ok()?.pop() {
         Some(Value::Bytes(bytes)) => Some(bytes),
         _ => None,
     };
-    Ok(Decode::new(color, (0..count).filter_map(example)))
+    Ok(Decode::new(color, indices.iter().filter_map(example)))
 }

@@ -72,7 +72,7 @@ impl Dataset {
         let runs = if self.lineage.compressed.bytes > 0 { parallel::cores() as u64 } else { 64 };
         let run = indices.end.saturating_sub(indices.start).div_ceil(runs).max(1);
         let starts: Vec<_> = indices.clone().step_by(run as usize).collect();
-        let errors = parallel::map(starts, |start| {
+        let check = |start| {
             let (mut out, mut cx) = (Discard(Vec::new()), Context::default());
             cx.blocks = Some(BlockCache::new(self.lineage.compressed.widest.saturating_mul(4)).into());
             cx.vouched(|cx| {
@@ -83,8 +83,8 @@ impl Dataset {
                 };
                 Ok((start..indices.end.min(start + run)).filter_map(read).collect::<Vec<_>>())
             })
-        })?;
-        Ok(errors.concat())
+        };
+        Ok(self.patiently(|| parallel::map(starts, check))?.concat())
     }
 }
 

@@ -148,6 +148,7 @@ impl Batches {
             workers.shrink(setup);
         }
         let works = workers.caller_works(self.long_absences < 2, setup);
+        run.fetch_ahead(self.claims && sampler.is_none());
         run.plan(loader, sampler.as_deref_mut(), if self.claims { setup.depth().max(1) } else { 1 });
 
         let (mut batch, after) = run.next(loader, (works, sampler.is_some()), interrupt)?;
@@ -160,6 +161,8 @@ impl Batches {
             // A sampler's next epoch is not known yet, and a caller may change its callables or arrays before it.
             let lineage = &setup.dataset.lineage;
             let is_foreseeable = sampler.is_none() && lineage.callables == 0 && !lineage.is_borrowed;
+            // What is fetched for an epoch that never comes may have to be paid for.
+            let is_foreseeable = is_foreseeable && lineage.remote.is_none();
             run.plan(loader, sampler, setup.depth());
             let room = setup.depth().saturating_sub(run.in_flight());
             if is_foreseeable && room > 0 && self.long_absences > 2 {

@@ -1,18 +1,24 @@
-//! How much memory blocks get, and what to say where that makes the order slow.
+//! How much memory blocks get, how much is fetched around a remote sample, and what to say where that makes the order slow.
 
 use std::collections::HashSet;
 
 use forebay_core::storage::BlockCache;
 use forebay_core::{CompressedSize, limits};
+use forebay_remote::PAGE;
 
 use super::LoaderOptions;
 use crate::Dataset;
+use crate::dataset::Remote;
 use crate::order::Layout;
 
 /// Reading in order, or by blocks, keeps no more than this unless it has to.
 const STREAMING: u64 = 64 << 20;
 /// Unpacking the data this many times is worth a warning.
 const WASTEFUL: f64 = 3.0;
+
+/// What is fetched around a small remote sample, where its neighbours will be of use.
+const WIDE: u64 = 256 << 10;
+const NARROW: u64 = 32 << 10;
 
 pub struct Budget {
     /// The bytes of the loader's own block cache, if it is to have one.
@@ -38,6 +44,32 @@ fn lies_in_order(dataset: &Dataset) -> bool {
         || blocks.iter().map(|(_, bytes)| bytes).sum::<u64>() <= expected.saturating_add(widest).saturating_mul(4)
 }
 
+/// The size of the blocks in which small samples are fetched from a store, and a warning if they cannot be.
+pub fn fetch_width(dataset: &Dataset, options: &LoaderOptions, has_layout: bool) -> (u64, Option<String>) {
+    let Some(Remote { cache, bytes, samples }) = &dataset.lineage.remote else { return (0, None) };
+    if has_layout || !options.is_random() {
+        // Where ranks have stretches of their own, all that lies beyond their ends is wasted.
+        return (if options.shuffle_shards { NARROW } else { WIDE }, None);
+    }
+    let (len, room) = (dataset.len() as f64, cache.room() as f64);
+    let sample = *bytes as f64 / len.max(*samples as f64).max(1.0);
+    let width = if *bytes <= cache.room().max(cache.ahead()) { WIDE } else { PAGE };
+    let missed = (1.0 - room / (sample * len).max(1.0)).max(0.0);
+    let factor = missed * (1.0 + PAGE as f64 / sample.max(1.0)).max(dataset.lineage.compressed.waste(dataset.len(), 0));
+    let is_slow = factor >= WASTEFUL || (missed > 0.5 && sample < NARROW as f64);
+    let warning = is_slow.then(|| {
+        format!(
+            "The data takes {:.0} MB, and the cache for it holds {:.0} MB, so an exact shuffle can fetch {:.1} times the \
+             data in each epoch, in {:.0} requests. Pass shuffle=\"shards\", or raise FOREBAY_CACHE_BYTES.",
+            (sample * len / 1e6).ceil(),
+            room / 1e6,
+            factor.max(1.0),
+            missed * len
+        )
+    });
+    (width, warning)
+}
+
 impl Budget {
     pub fn new(dataset: &Dataset, options: &LoaderOptions, layout: Option<&Layout>, threads: usize) -> Self {
         let compressed @ CompressedSize { bytes, widest } = dataset.lineage.compressed;
@@ -46,7 +78,7 @@ impl Budget {
             let blocks = options.memory.map(|memory| STREAMING.max(memory as u64 / 4));
             return Self { blocks, blocks_ahead: 0, batches: options.memory, warning: None };
         }
-        let is_random = options.shuffle || options.weights.is_some() || options.is_sampled || !lies_in_order(dataset);
+        let is_random = options.is_random() || !lies_in_order(dataset);
         let needed =
             layout.map(Layout::window_bytes).or((!is_random).then_some(widest)).map(|needed| needed.min(bytes));
         let allowed =

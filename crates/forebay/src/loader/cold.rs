@@ -20,7 +20,7 @@ const WIDE: u64 = 256 << 10;
 const BANDWIDTH: f64 = 1e9;
 
 /// The multiple of bytes that the disk is asked for, or zero while nothing is announced.
-pub struct Cold(AtomicU64);
+pub struct Cold(Option<AtomicU64>);
 
 /// What [`Cold`] is worked out from.
 #[derive(Default)]
@@ -35,20 +35,20 @@ pub struct Gauge {
 }
 
 impl Cold {
-    /// The first batches are taken to be cold.
-    pub fn new() -> Self {
-        Self(NARROW.into())
+    /// The first batches are taken to be cold. Nothing is announced unless the samples lie `on_disk`.
+    pub fn new(on_disk: bool) -> Self {
+        Self(on_disk.then(|| NARROW.into()))
     }
 
     #[inline]
     pub fn width(&self) -> Option<u64> {
-        Some(self.0.load(Ordering::Relaxed)).filter(|&width| width > 0)
+        Some(self.0.as_ref()?.load(Ordering::Relaxed)).filter(|&width| width > 0)
     }
 
     pub fn measure(&self, gauge: &mut Gauge) {
-        if gauge.last.is_some_and(|(at, _)| at.elapsed() < PERIOD) {
+        let Some(shown) = self.0.as_ref().filter(|_| gauge.last.is_none_or(|(at, _)| at.elapsed() >= PERIOD)) else {
             return;
-        }
+        };
         let reads = Usage::now().reads;
         let Some((at, before)) = gauge.last.replace((Instant::now(), reads)) else { return };
         gauge.quiet = if reads == before { gauge.quiet.saturating_add(1) } else { 0 };
@@ -59,6 +59,6 @@ impl Cold {
         let is_wide = gauge.reading.as_secs_f64() * BANDWIDTH > bytes as f64
             && bytes <= *gauge.room.get_or_insert_with(|| limits::host_memory() / 2);
         let width = if is_wide { WIDE } else { NARROW };
-        self.0.store(if gauge.quiet < QUIET { width } else { 0 }, Ordering::Relaxed);
+        shown.store(if gauge.quiet < QUIET { width } else { 0 }, Ordering::Relaxed);
     }
 }

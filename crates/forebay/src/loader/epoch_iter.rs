@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use forebay_core::{Context, Result, fork};
 
 use super::epoch::Epoch;
+use super::fetcher::Fetcher;
 use super::growth::{SLOW, STRETCH, Usage};
 use super::job::Job;
 use super::schedule::Schedule;
@@ -44,6 +45,8 @@ pub struct EpochIter {
     /// Since when the caller has had to wait for every batch.
     usage: Option<Usage>,
     generation: u64,
+    /// For remote samples; and whether it follows the schedule by itself.
+    fetcher: Option<(Fetcher, bool)>,
 }
 
 fn sample(loader: &Loader, sampler: &mut Box<dyn Sampler>) -> Result<Vec<u64>> {
@@ -91,7 +94,15 @@ impl EpochIter {
             cx: loader.workers().context(setup),
             usage: None,
             generation: fork::generation(),
+            fetcher: None,
         })
+    }
+
+    /// Has remote samples fetched before their turn: far ahead if the order `is_known`, and else for the jobs in flight.
+    pub fn fetch_ahead(&mut self, is_known: bool) {
+        if self.fetcher.is_none() && self.planned.0 == 0 {
+            self.fetcher = Fetcher::start(&self.epoch, is_known.then_some(self.schedule)).map(|own| (own, is_known));
+        }
     }
 
     /// The number of batches on their way.
@@ -127,6 +138,7 @@ impl EpochIter {
                 _ => {
                     job.iter().for_each(|job| job.reservation().release());
                     self.pending.pop_front();
+                    self.fetcher.iter().for_each(|(fetcher, _)| fetcher.count_batch());
                     return Ok((Some(batch?), after));
                 }
             }
@@ -148,7 +160,10 @@ impl EpochIter {
                 None => {
                     let positions = self.schedule.positions(*steps);
                     (state.position, state.finished) = self.schedule.after(*steps + 1);
-                    ((positions.start, (positions.end - positions.start) as usize), Ok(None))
+                    (
+                        (positions.start, (positions.end - positions.start) as usize),
+                        Ok(self.schedule.share(*steps, &self.epoch.order)),
+                    )
                 }
                 Some(_) if self.ahead.as_ref().is_ok_and(Vec::is_empty) => return,
                 Some(sampler) => {
@@ -161,6 +176,10 @@ impl EpochIter {
                     ((first, rows), indices.map(Some))
                 }
             };
+            if let Some((fetcher, false)) = &self.fetcher {
+                let planned = || self.schedule.indices(*steps, &self.epoch.order);
+                fetcher.tell(indices.clone().map_or(Vec::new(), |chosen| chosen.unwrap_or_else(planned)));
+            }
             *steps += 1;
             let job = indices.map(|indices| Job::new(self.epoch.clone(), positions.0, positions.1, indices));
             job.iter().for_each(|job| loader.workers().submit(job));
@@ -210,6 +229,7 @@ impl EpochIter {
             return;
         }
         self.generation = fork::generation();
+        std::mem::forget(self.fetcher.take());
         std::mem::forget(std::mem::replace(&mut self.cx, loader.workers().context(&loader.0.setup)));
         for job in self.pending.iter_mut().flat_map(|pending| &mut pending.job) {
             std::mem::forget(std::mem::replace(job, again(job, loader, false)));
@@ -232,7 +252,7 @@ impl Drop for EpochIter {
         if self.generation == fork::generation() {
             self.pending.iter().flat_map(|pending| &pending.job).for_each(|job| job.cancel());
         } else {
-            std::mem::forget((std::mem::take(&mut self.pending), std::mem::take(&mut self.cx)));
+            std::mem::forget((std::mem::take(&mut self.pending), std::mem::take(&mut self.cx), self.fetcher.take()));
         }
     }
 }

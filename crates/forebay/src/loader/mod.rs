@@ -7,6 +7,7 @@ mod cold;
 mod collate;
 mod epoch;
 mod epoch_iter;
+mod fetcher;
 mod grid;
 mod growth;
 mod job;
@@ -35,7 +36,7 @@ use cold::{Cold, Gauge};
 pub use collate::Collate;
 use forebay_core::fork::{ForkSafe, ForkSafeGuard, PerProcess};
 use forebay_core::storage::BlockCache;
-use forebay_core::{BufferPool, Error, ErrorKind, Result, parallel};
+use forebay_core::{BufferPool, Error, ErrorKind, Result, optional, parallel};
 pub use options::LoaderOptions;
 pub use planning::Planned;
 pub use processes::{Pickled, Pickler, Processes, serve};
@@ -75,6 +76,7 @@ struct Setup {
     /// The bytes of the largest batch so far; zero until known.
     batch_bytes: AtomicUsize,
     cold: Cold,
+    fetch_width: u64,
 }
 
 /// What a loader remembers.
@@ -103,8 +105,9 @@ impl Loader {
     /// Checks the options. No thread starts before the first batch is asked for.
     pub fn new(dataset: Dataset, mut options: LoaderOptions) -> Result<Self> {
         options.check(&dataset)?;
-        let by_blocks = options.shuffle_blocks && options.weights.is_none();
-        let layout = by_blocks.then(|| Layout::of(&*dataset.source).map(Arc::new)).transpose()?;
+        let by_blocks = (options.shuffle_blocks || options.shuffle_shards) && options.weights.is_none();
+        let layout = by_blocks.then(|| layout_of(&dataset, options.shuffle_shards).map(Arc::new)).transpose()?;
+        let (fetch_width, too_large) = budget::fetch_width(&dataset, &options, by_blocks);
         let threads = options.num_workers.unwrap_or_else(parallel::cores);
         let Budget { blocks, blocks_ahead, batches, warning } =
             Budget::new(&dataset, &options, layout.as_deref(), threads);
@@ -118,10 +121,11 @@ impl Loader {
             memory: batches,
             reserved: PerProcess::new(),
             layout,
-            warning,
+            warning: too_large.or(warning),
+            fetch_width,
             cost: 0.into(),
             batch_bytes: 0.into(),
-            cold: Cold::new(),
+            cold: Cold::new(dataset.lineage.remote.is_none()),
             sums,
             dataset,
             options,
@@ -141,7 +145,7 @@ impl Loader {
         })))
     }
 
-    /// What the user should hear of, if this order unpacks the data many times over.
+    /// What the user should hear of, if this order unpacks or fetches the data many times over.
     pub fn warning(&self) -> Option<&str> {
         self.0.setup.warning.as_deref()
     }
@@ -263,6 +267,21 @@ impl Loader {
             _ => Ok(()),
         }
     }
+}
+
+fn layout_of(dataset: &Dataset, is_for_shards: bool) -> Result<Layout> {
+    if dataset.lineage.remote.is_some() {
+        // A format may have to read to find its blocks, which must not take a round trip for each in turn.
+        let (len, parts) = (u128::from(dataset.len()), 4 * parallel::REQUESTS);
+        let start = |part: usize| (len * part as u128 / parts as u128) as u64;
+        let look = |part| {
+            (start(part)..start(part + 1))
+                .step_by((len >> 16).max(1) as usize)
+                .try_for_each(|index| dataset.source.block(index).map(drop))
+        };
+        optional(|| dataset.patiently(|| parallel::map(0..parts, look)));
+    }
+    Layout::of(&*dataset.source).map(|layout| if is_for_shards { layout.for_shards() } else { layout })
 }
 
 impl IntoIterator for &Loader {

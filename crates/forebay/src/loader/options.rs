@@ -17,6 +17,8 @@ pub struct LoaderOptions {
     pub shuffle: bool,
     /// Whether storage blocks are shuffled instead, and samples within a window of them. It overrides `shuffle`.
     pub shuffle_blocks: bool,
+    /// As `shuffle_blocks`, which it overrides, but each rank gets stretches of the storage to itself.
+    pub shuffle_shards: bool,
     /// Decides every order and random draw.
     pub seed: u64,
     /// Whether a last step that is not full is left out.
@@ -59,6 +61,7 @@ impl LoaderOptions {
             batch_size,
             shuffle: false,
             shuffle_blocks: false,
+            shuffle_shards: false,
             seed: 0,
             drop_last: false,
             num_workers: None,
@@ -76,6 +79,11 @@ impl LoaderOptions {
             is_sampled: false,
             advice: "Run \"forebay check\" to list bad files, or pass on_error=\"skip\".",
         }
+    }
+
+    /// Whether neighbouring positions are taken to have samples that lie far apart, unless blocks decide the order.
+    pub(super) fn is_random(&self) -> bool {
+        self.shuffle || self.weights.is_some() || self.is_sampled
     }
 
     /// How `field` is joined.

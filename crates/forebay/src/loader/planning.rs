@@ -44,8 +44,7 @@ impl Loader {
             (Schedule::new(&setup.options, setup.dataset.len(), start.resumes_at()), setup.order(start.epoch));
         let planned = move |step| {
             let (positions, (position, finished)) = (schedule.positions(step), schedule.after(step + 1));
-            let mut indices = vec![0; (positions.end - positions.start) as usize];
-            order.fill(positions.start, &mut indices);
+            let indices = schedule.indices(step, &order);
             Planned { position: positions.start, indices, after: State { position, finished, ..start } }
         };
         ((0..schedule.batches()).map(planned), schedule.after(u64::MAX).0)

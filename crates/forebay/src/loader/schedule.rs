@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::LoaderOptions;
+use crate::order::Order;
 
 /// The steps from some position to the end of an epoch.
 #[derive(Clone, Copy)]
@@ -51,6 +52,21 @@ impl Schedule {
             }
         };
         first + start..first + start + count
+    }
+
+    /// This rank's samples at `step`, unless they are those at its positions.
+    pub fn share(&self, step: u64, order: &Order) -> Option<Vec<u64>> {
+        order.share(self.after(step).0..self.after(step + 1).0, self.positions(step))
+    }
+
+    /// This rank's samples at `step`.
+    pub fn indices(&self, step: u64, order: &Order) -> Vec<u64> {
+        self.share(step, order).unwrap_or_else(|| {
+            let positions = self.positions(step);
+            let mut indices = vec![0; (positions.end - positions.start) as usize];
+            order.fill(positions.start, &mut indices);
+            indices
+        })
     }
 
     /// The samples delivered over all ranks after `steps` steps, and whether that ends the epoch.

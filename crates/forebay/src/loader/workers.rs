@@ -56,7 +56,10 @@ impl Workers {
         let mut workers = Self { shared, threads: 0, may_stand_in: false, scratch_pool, is_crowded };
         // If the system has fewer threads to give, those do the work; if it has none, the caller does.
         workers.threads = (0..setup.threads).take_while(|&number| workers.spawn(number, setup)).count();
-        workers.may_stand_in = workers.threads > 1 && workers.threads == cores && setup.dataset.lineage.callables == 0;
+        // A caller that waited for a store would not hear Ctrl-C.
+        let lineage = &setup.dataset.lineage;
+        workers.may_stand_in =
+            workers.threads > 1 && workers.threads == cores && lineage.callables == 0 && lineage.remote.is_none();
         setup.more_threads.store(0, Ordering::Relaxed);
         workers
     }

@@ -1,18 +1,24 @@
-//! The order of `shuffle="blocks"`: storage blocks in a random order, and samples in a random order within each window
+//! The orders of `shuffle="blocks"` and `"shards"`: storage blocks in a random order, and samples in a random order within each window
 //! of blocks. It depends on where samples are stored, and on nothing about the machine.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use forebay_core::random::Key;
 use forebay_core::{Result, Source, Spans};
 
 use super::Permutation;
+use super::lanes::Lanes;
 
 /// A window is this share of the data, within the bounds below, and always some blocks.
 const SHARE: u64 = 64;
 const WINDOW_BYTES: (u64, u64) = (16 << 20, 256 << 20);
 const LEAST_BLOCKS: u64 = 4;
+/// The same under `shuffle="shards"`, where all ranks share a window, and blocks are joined into stretches.
+const SHARDS_SHARE: u64 = 16;
+const SHARDS_WINDOW_BYTES: (u64, u64) = (8 << 20, 1 << 30);
+const STRETCH_BYTES: u64 = 4 << 20;
 
 /// Which samples lie in which block.
 pub struct Layout {
@@ -23,6 +29,8 @@ pub struct Layout {
     blocks: Spans,
     bytes: Vec<u64>,
     windows: u64,
+    /// For `shuffle="shards"`, the parts into which each window is cut.
+    lanes: Option<Lanes>,
 }
 
 impl Layout {
@@ -55,7 +63,28 @@ impl Layout {
             blocks: Spans::of(samples),
             windows: total.div_ceil(window).min(bytes.len() as u64 / LEAST_BLOCKS).max(1),
             bytes,
+            lanes: None,
         })
+    }
+
+    /// That of `shuffle="shards"`, whose blocks are longer stretches, and whose windows are cut into lanes.
+    pub fn for_shards(self) -> Self {
+        let window = (self.total() / SHARDS_SHARE).clamp(SHARDS_WINDOW_BYTES.0, SHARDS_WINDOW_BYTES.1);
+        let (least, mut bytes, mut samples) = ((window / 64).min(STRETCH_BYTES), Vec::<u64>::new(), Vec::new());
+        for (block, &own) in self.bytes.iter().enumerate() {
+            match bytes.last_mut().zip(samples.last_mut()).filter(|(bytes, _)| **bytes < least) {
+                Some((bytes, samples)) => {
+                    (*bytes, *samples) = (bytes.saturating_add(own), *samples + self.blocks.length(block))
+                }
+                None => {
+                    bytes.push(own);
+                    samples.push(self.blocks.length(block));
+                }
+            }
+        }
+        let windows = (self.total() / window).min(bytes.len() as u64 / LEAST_BLOCKS).max(1);
+        let lanes = Some(Lanes::new(self.total() / windows, self.blocks.total() / windows));
+        Self { blocks: Spans::of(samples), bytes, windows, lanes, ..self }
     }
 
     fn total(&self) -> u64 {
@@ -98,17 +127,26 @@ impl Windows {
             windows[window as usize] += samples(block);
             before += u128::from(layout.bytes[*block]);
         }
-        let whole = (layout.windows == 1).then(|| Permutation::new(layout.blocks.total(), key.then(0)));
+        let whole = (layout.windows == 1 && layout.lanes.is_none_or(Lanes::is_one))
+            .then(|| Permutation::new(layout.blocks.total(), key.then(0)));
         Self { blocks: Spans::of(order.iter().map(samples)), windows: Spans::of(windows), order, key, whole, layout }
+    }
+
+    /// Under `shuffle="shards"`, the lane of each position of a `step`, and the position.
+    pub fn dealt(&self, step: Range<u64>) -> Option<Vec<(u64, u64)>> {
+        let lanes = self.layout.lanes?;
+        Some(step.map(|position| (lanes.of(self.windows.locate(position).1), position)).collect())
     }
 
     #[inline]
     pub fn at(&self, position: u64) -> u64 {
         let (window, within) = self.windows.locate(position);
         let range = self.windows.range(window);
-        let within = match &self.whole {
-            Some(permutation) => permutation.at(within),
-            None => Permutation::network(range.end - range.start, self.key.then(window as u64)).at(within),
+        let (len, key) = (range.end - range.start, self.key.then(window as u64));
+        let within = match (&self.whole, self.layout.lanes) {
+            (Some(permutation), _) => permutation.at(within),
+            (None, Some(lanes)) => lanes.place(within, len, key),
+            (None, None) => Permutation::network(len, key).at(within),
         };
         let (place, within) = self.blocks.locate(range.start + within);
         let (run, within) = self.layout.runs.locate(self.layout.blocks.range(self.order[place]).start + within);

@@ -3,7 +3,9 @@
 //! Users' experiments depend on these exact orders, so they are frozen by golden tests.
 
 mod blocks;
+mod lanes;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 pub use blocks::{Layout, Windows};
@@ -132,6 +134,18 @@ impl Order {
             _ => indices,
         };
         rest.iter_mut().for_each(|index| *index = self.at(*index));
+    }
+
+    /// The samples of the rank that has the part `own` of a `step`, unless they are those at its positions.
+    pub fn share(&self, step: Range<u64>, own: Range<u64>) -> Option<Vec<u64>> {
+        let Self::Blocks(windows) = self else { return None };
+        let mut dealt = windows.dealt(Some(step.clone()).filter(|step| *step != own)?)?;
+        let (before, len) = ((own.start - step.start) as usize, (own.end - own.start) as usize);
+        dealt.select_nth_unstable(before);
+        dealt[before..].select_nth_unstable(len - 1);
+        let own = &mut dealt[before..][..len];
+        own.sort_unstable_by_key(|(_, position)| *position);
+        Some(own.iter().map(|(_, position)| windows.at(*position)).collect())
     }
 
     #[inline]

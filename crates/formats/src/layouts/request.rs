@@ -68,6 +68,8 @@ pub enum Match {
 pub struct Request {
     pub format: Option<Format>,
     pub labels: Labels,
+    /// Where the file that `labels` names is, unless that is meant to lie among the samples.
+    pub label_file: Option<Location>,
     pub label: Label,
     pub matching: Match,
     pub separator: Option<String>,
@@ -101,7 +103,8 @@ impl Label {
 impl Request {
     /// What decides which files of a tree are samples, in which order, and with which labels.
     pub fn for_plan(&self) -> String {
-        let Self { format, labels, label, matching, separator, classes, top, split, read, files: _ } = self;
+        let Self { format, labels, label, matching, separator, classes, top, split, read, files: _, label_file: _ } =
+            self;
         let read = (&read.root, &read.fields, read.unit, read.describes_bytes());
         format!("{:?}", (format, labels, label, matching, separator, classes, top.as_deref(), split, read))
     }

@@ -5,13 +5,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use forebay_core::storage::{EntryKind, Location, Mode, Names, Region, StoredFile};
-use forebay_core::{Result, parallel};
+use forebay_core::{Error, Result, parallel};
 
 use super::sources::{broken_link, entered};
 use super::{Consulted, Found, Named, Places, Sources, Tree};
 use crate::formats::Format;
 use crate::wire::names::{is_for_people, is_hidden, is_table};
 use crate::wire::text::quoted;
+
+/// Lies in a folder of a store for as long as shards are being moved into it.
+pub const UNFINISHED: &str = ".forebay-unfinished";
 
 /// The files below some folders, or that were named.
 pub struct Folder {
@@ -138,6 +141,9 @@ impl Folder {
             (entered(&path, &folder.above)?, <(Names, Vec<_>, Names)>::default());
         for (name, kind) in path.list()?.iter().map(|(name, kind)| (name.as_bytes(), kind)) {
             match kind {
+                _ if name == UNFINISHED.as_bytes() => {
+                    return Err(Error::format("the writing of this was not finished. Run it again.").in_file(&path));
+                }
                 _ if is_hidden(name) || (kind == EntryKind::BrokenLink && is_for_people(name)) => hidden.push(&[name]),
                 EntryKind::Folder => {
                     folders.push(Unread { name: [&folder.name, name, b"/"].concat(), above: above.clone() })

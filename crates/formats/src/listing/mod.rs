@@ -8,7 +8,7 @@ mod sources;
 use std::path::{Path, PathBuf};
 
 pub use archive::ArchiveTree;
-pub use folder::Folder;
+pub use folder::{Folder, UNFINISHED};
 use forebay_core::Result;
 use forebay_core::storage::{EntryKind, Location, Names, Region};
 pub use sources::{Found, Named, Sources};

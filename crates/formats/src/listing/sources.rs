@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use forebay_core::storage::{EntryKind, Location};
-use forebay_core::{Error, Result};
+use forebay_core::{Error, Result, parallel};
 
 use super::patterns::{expand_braces, is_glob, matches};
 
@@ -35,9 +35,10 @@ impl Sources {
     pub fn expand(sources: &[Location], is_list: bool) -> Result<Self> {
         let mut found = Vec::new();
         let mut named = if is_list || sources.len() > 1 { Named::Listed } else { Named::Alone };
-        for source in sources {
+        for examined in examine_all(sources) {
             // A name that exists is never a pattern, whatever brackets it has.
-            if let Some(own) = examine(source)? {
+            let (source, own) = examined?;
+            if let Some(own) = own {
                 found.push(own);
                 continue;
             }
@@ -45,12 +46,14 @@ impl Sources {
             if patterns != [&**source] {
                 named = Named::Listed;
             }
-            for pattern in patterns.into_iter().map(|pattern| source.at(pattern)) {
-                match examine(&pattern)? {
-                    Some(own) => found.push(own),
-                    None if !is_glob(&pattern) => return Err(Error::io(std::io::ErrorKind::NotFound, &pattern)),
-                    None => {
-                        found.extend(matches(&pattern)?);
+            for examined in examine_all(&patterns.into_iter().map(|pattern| source.at(pattern)).collect::<Vec<_>>()) {
+                match examined? {
+                    (_, Some(own)) => found.push(own),
+                    (pattern, None) if !is_glob(pattern) => {
+                        return Err(Error::io(std::io::ErrorKind::NotFound, pattern));
+                    }
+                    (pattern, None) => {
+                        found.extend(matches(pattern)?);
                         named = if named == Named::Alone { Named::Matched } else { named };
                     }
                 }
@@ -70,6 +73,14 @@ impl Sources {
     pub fn are_folders(&self) -> bool {
         self.found.iter().all(|found| found.is_folder)
     }
+}
+
+/// What each of `paths` leads to. Many are asked about at once, but not all, since the first may end the search.
+fn examine_all(paths: &[Location]) -> impl Iterator<Item = Result<(&Location, Option<Found>)>> {
+    paths.chunks(1024).flat_map(|some| match parallel::map(some, |path| Ok((path, examine(path)?))) {
+        Ok(examined) => examined.into_iter().map(Ok).collect(),
+        Err(error) => vec![Err(error)],
+    })
 }
 
 fn examine(path: &Location) -> Result<Option<Found>> {

@@ -51,7 +51,8 @@ impl Unread {
         if spans.total() >= Entry::JOIN {
             return Err(Error::usage("these archives hold over 280 TB. Open them in parts, and concat() those."));
         }
-        Ok(Self { format, width: if shards[0].is_zip() { Entry::WIDTH } else { Entry::WIDTH / 2 }, shards, spans })
+        let has_checksums = shards.iter().any(|shard| shard.is_zip() || shard.index_digest().is_some());
+        Ok(Self { format, width: if has_checksums { Entry::WIDTH } else { Entry::WIDTH / 2 }, shards, spans })
     }
 
     /// The members below `root`.
@@ -121,7 +122,7 @@ pub fn open(format: Format, given: &Shards, request: &Request) -> Result<Opened>
         passing(build()?)
     } else {
         let cache = IndexCache::of(
-            ("members", given.are_all, request.for_plan()),
+            ("members", given.are_all, request.for_plan(), shards.iter().map(Shard::index_digest).collect::<Vec<_>>()),
             shards.iter().map(|shard| &shard.stream.file),
         )?;
         let kept = cache.get_or_build(build)?;

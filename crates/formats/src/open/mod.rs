@@ -2,6 +2,7 @@
 
 mod archives;
 mod detect;
+mod indexing;
 mod listing_cache;
 mod options;
 mod paired;
@@ -9,8 +10,8 @@ mod paired;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use forebay_core::storage::{FileList, Location, local};
-use forebay_core::{Error, Result, guarded};
+use forebay_core::storage::{FileList, Location};
+use forebay_core::{Error, Result, guarded, parallel};
 use listing_cache::{ListingCache, Loose};
 pub use options::Options;
 
@@ -25,37 +26,49 @@ use crate::wire::names::is_table;
 use crate::wire::text::quoted;
 
 /// What is opened.
+#[derive(Clone)]
 pub enum Origin {
     /// Files, folders, globs and brace ranges, and whether the user passed a list, even if of one.
-    Paths(Vec<Location>, bool),
+    Paths(Vec<PathBuf>, bool),
     /// For each field a folder or a glob, which may lie in an archive.
-    Fields(Vec<(String, Location)>),
+    Fields(Vec<(String, PathBuf)>),
     /// A frame, as JSON.
     Json(Arc<str>),
 }
 
-impl Origin {
-    /// Paths on the local disk.
-    pub fn local(paths: &[impl AsRef<Path>], is_list: bool) -> Result<Self> {
-        let paths = paths.iter().map(|path| absolute(path.as_ref()).map(Location::local));
-        Ok(Self::Paths(paths.collect::<Result<_>>()?, is_list))
-    }
+/// Says where a path or a URL of the user's is. A location is absolute, and shows no secret.
+pub type Locate<'a> = &'a dyn Fn(&Path) -> Result<Location>;
 
-    /// A path on the local disk for each field.
-    pub fn local_fields(fields: &[(String, impl AsRef<Path>)]) -> Result<Self> {
-        let fields = fields.iter().map(|(name, path)| Ok((name.clone(), Location::local(absolute(path.as_ref())?))));
-        fields.collect::<Result<_>>().map(Self::Fields)
+/// Where `paths` are. The files of one dataset are reached through one store.
+fn locate_all<'a>(paths: impl IntoIterator<Item = &'a PathBuf>, locate: Locate) -> Result<Vec<Location>> {
+    let paths = paths.into_iter().map(|path| locate(path)).collect::<Result<Vec<_>>>()?;
+    match paths.iter().find(|path| path.is_on_disk() != paths[0].is_on_disk()) {
+        Some(other) => {
+            Err(Error::usage("there are both paths and URLs. Open them apart, and concat().").in_file(other))
+        }
+        None => Ok(paths),
     }
 }
 
-fn absolute(path: &Path) -> Result<PathBuf> {
-    local::check_local(path)?;
-    std::path::absolute(path).map_err(|_| Error::usage("the path is empty. Name a file or folder."))
+/// Writes an index beside each TAR or TFRecord file in `paths`, and returns those files.
+pub fn index(paths: &[PathBuf], locate: Locate) -> Result<Vec<PathBuf>> {
+    indexing::write_all(&locate_all(paths, locate)?)
 }
 
 /// Opens `origin`.
-pub fn open(origin: &Origin, options: &Options) -> Result<Opened> {
-    let request = options.request()?;
+pub fn open(origin: &Origin, options: &Options, locate: Locate) -> Result<Opened> {
+    // These come first, since the options for stores are those of the first URL.
+    let paths = match origin {
+        Origin::Paths(paths, _) => locate_all(paths, locate)?,
+        Origin::Fields(fields) => fields.iter().map(|(_, path)| locate(path)).collect::<Result<_>>()?,
+        Origin::Json(_) => Vec::new(),
+    };
+    let (options, request) = options.request(locate)?;
+    let is_remote = paths.iter().chain(&request.files).any(|path| !path.is_on_disk());
+    parallel::remotely(is_remote, || open_located((origin, &paths), &options, request))
+}
+
+fn open_located((origin, paths): (&Origin, &[Location]), options: &Options, request: Request) -> Result<Opened> {
     let finish = |opened| {
         let mut opened = labels::of_fields(opened, &request)?;
         options.check(&mut opened)?;
@@ -64,10 +77,13 @@ pub fn open(origin: &Origin, options: &Options) -> Result<Opened> {
     };
     let (opened, source) = match origin {
         Origin::Json(text) => (guarded(|| finish(layouts::table::of_json(text, &request)?)), None),
-        Origin::Fields(fields) => (guarded(|| finish(paired::open(fields, &request)?)), None),
-        Origin::Paths(paths, is_list) => {
+        Origin::Fields(fields) => {
+            let fields: Vec<_> = fields.iter().map(|(name, _)| name.clone()).zip(paths.iter().cloned()).collect();
+            (guarded(|| finish(paired::open(&fields, &request)?)), None)
+        }
+        Origin::Paths(_, is_list) => {
             let sources = Sources::expand(paths, *is_list)?;
-            let place = if let [path] = &paths[..] { path.clone() } else { sources.found[0].path.clone() };
+            let place = if let [path] = paths { path.clone() } else { sources.found[0].path.clone() };
             let opened = guarded(|| finish(dispatch(sources, request.clone())?)).map_err(|error| error.in_file(&place));
             (opened, (!is_list && paths.len() == 1).then(|| quoted(&*place)))
         }

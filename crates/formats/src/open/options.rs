@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::path::PathBuf;
 
-use forebay_core::storage::{Location, Mode};
+use forebay_core::storage::{Mode, StorageOptions, url_scheme};
 use forebay_core::{Color, DType, Error, Field, Result, Schema, listed};
 
 use crate::formats::Format;
@@ -52,6 +52,8 @@ pub struct Options {
     pub classes: Classes,
     /// The folder of the files that a table as the source names. By default the table's own.
     pub files: Option<PathBuf>,
+    /// How to reach the store of a URL.
+    pub storage: StorageOptions,
 }
 
 impl Default for Options {
@@ -77,6 +79,7 @@ impl Default for Options {
             label_separator,
             classes,
             files,
+            storage: StorageOptions::default(),
         }
     }
 }
@@ -94,8 +97,18 @@ impl Options {
         self.read().setting(setting, name)
     }
 
-    pub(super) fn request(&self) -> Result<Request> {
-        let Self { format, labels, label, matching, label_separator: separator, classes, .. } = self.clone();
+    /// These with no secret left in a URL, and what they ask of layouts.
+    pub(super) fn request(&self, locate: super::Locate) -> Result<(Self, Request)> {
+        let (mut shown, mut label_file) = (self.clone(), None);
+        let files = self.files.as_deref().map(locate).transpose()?;
+        if let Labels::File(path) = &mut shown.labels {
+            let place = label_file.insert(locate(path)?);
+            if url_scheme(path).is_some() {
+                *path = place.to_path_buf();
+            }
+        }
+        shown.files = files.as_ref().map(|files| files.to_path_buf());
+        let Self { format, labels, label, matching, label_separator: separator, classes, .. } = shown.clone();
         if label == Label::Vector(Vec::new()) {
             return Err(Error::usage("label= is an empty list. Name at least one column, or pass False."));
         }
@@ -106,19 +119,11 @@ impl Options {
         let key = if let Match::Column(name) = &matching { Some(name) } else { None };
         let needed = label.columns().iter().chain(key).map(|name| (name.clone(), name.clone()));
         read.fields.iter_mut().for_each(|fields| fields.extend(needed.clone()));
-        let files = self.files.as_deref().map(super::absolute).transpose()?.map(Location::local);
-        Ok(Request {
-            format,
-            labels,
-            label,
-            matching,
-            separator,
-            classes,
-            files,
-            top: None,
-            split: self.root.clone(),
-            read,
-        })
+        let (top, split) = (None, self.root.clone());
+        Ok((
+            shown,
+            Request { format, labels, label_file, label, matching, separator, classes, files, top, split, read },
+        ))
     }
 
     /// Makes a call that an error offers whole: `source` is spelt out if it can be, and these options are added.

@@ -3,9 +3,10 @@
 //! An index is some sections of bytes. It is used only if its files are unchanged and every section has its checksum;
 //! otherwise, and wherever the folder fails, it is simply built again.
 
+use std::fs::Permissions;
 use std::hash::Hash;
 use std::io::{self, Write};
-
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -34,7 +35,7 @@ impl IndexCache {
         fingerprint.step(what);
         for file in files {
             file.fingerprint(&mut fingerprint);
-            let (bytes, len) = (file.for_scanning()?, PROBE.min(file.size()));
+            let (bytes, len) = (file.for_scanning()?, if file.remote().is_some() { 0 } else { PROBE.min(file.size()) });
             fingerprint.content((bytes.get(0, len)?, bytes.get(file.size() - len, len)?));
         }
         let path = cache_folder().map(|folder| folder.join(format!("indexes/{:032x}", fingerprint.recipe())));
@@ -48,23 +49,8 @@ impl IndexCache {
             let file = StoredFile::open(&Location::local(path), Mode::Auto)?.region()?;
             let file =
                 if file.resident().is_some() { file } else { Region::passing(file.head(u64::MAX)?.into_owned()) };
-            Ok(self.sections(&file))
+            Ok(unpack(&file, MAGIC, self.digest))
         })?
-    }
-
-    fn sections(&self, file: &Region) -> Option<Vec<Region>> {
-        let words = file.resident()?.strip_prefix(MAGIC)?.strip_prefix(&self.digest.to_le_bytes())?.as_chunks().0;
-        let mut words = words.iter().map(|&word| u64::from_le_bytes(word));
-        let count = words.next()?;
-        let mut offset = count.checked_mul(16)?.checked_add(32)?;
-        let section = |_| {
-            let (len, sum) = (words.next()?, words.next()?);
-            let section = file.slice(offset, len).ok()?;
-            offset += len;
-            (checksum(section.resident()?) == sum).then_some(section)
-        };
-        let sections = (0..count).map(section).collect::<Option<_>>()?;
-        (offset == file.size()).then_some(sections)
     }
 
     /// The sections, from `build` unless they are kept. Of processes that ask at once, one builds.
@@ -88,6 +74,29 @@ impl IndexCache {
     }
 }
 
+/// What comes before the bytes of `sections` in a file.
+pub fn header(magic: &[u8; 8], digest: u128, sections: &[Vec<u8>]) -> Vec<u8> {
+    let sums = sections.iter().flat_map(|section| [section.len() as u64, checksum(section)]);
+    let words = std::iter::once(sections.len() as u64).chain(sums).flat_map(u64::to_le_bytes);
+    magic.iter().copied().chain(digest.to_le_bytes()).chain(words).collect()
+}
+
+/// The sections of a resident file, if it has this [`header`] and is sound.
+pub fn unpack(file: &Region, magic: &[u8; 8], digest: u128) -> Option<Vec<Region>> {
+    let words = file.resident()?.strip_prefix(magic)?.strip_prefix(&digest.to_le_bytes())?.as_chunks().0;
+    let mut words = words.iter().map(|&word| u64::from_le_bytes(word));
+    let count = words.next()?;
+    let mut offset = count.checked_mul(16)?.checked_add(32)?;
+    let section = |_| {
+        let (len, sum) = (words.next()?, words.next()?);
+        let section = file.slice(offset, len).ok()?;
+        offset += len;
+        (checksum(section.resident()?) == sum).then_some(section)
+    };
+    let sections = (0..count).map(section).collect::<Option<_>>()?;
+    (offset == file.size()).then_some(sections)
+}
+
 /// The file that an index is written to. Whoever holds its lock builds.
 struct Draft<'a> {
     lock: FileLock,
@@ -99,16 +108,17 @@ struct Draft<'a> {
 impl<'a> Draft<'a> {
     fn lock(target: &'a Path) -> io::Result<Self> {
         let path = target.with_extension("draft");
-        local::create_folder(target.parent().unwrap_or(target))?;
-        Ok(Self { lock: FileLock::wait(&path)?, path, target, is_published: false })
+        local::create_private_folder(target.parent().unwrap_or(target))?;
+        let lock = FileLock::wait(&path)?;
+        // It may hold names and labels from a private store. Some filesystems have no permissions.
+        _ = lock.file().set_permissions(Permissions::from_mode(0o600));
+        Ok(Self { lock, path, target, is_published: false })
     }
 
     fn publish(mut self, digest: u128, sections: &[Vec<u8>]) -> io::Result<()> {
-        let sums = sections.iter().flat_map(|section| [section.len() as u64, checksum(section)]);
-        let words = std::iter::once(sections.len() as u64).chain(sums).flat_map(u64::to_le_bytes);
         let mut file = self.lock.file();
         file.set_len(0)?;
-        file.write_all(&MAGIC.iter().copied().chain(digest.to_le_bytes()).chain(words).collect::<Vec<_>>())?;
+        file.write_all(&header(MAGIC, digest, sections))?;
         sections.iter().try_for_each(|section| file.write_all(section))?;
         local::rename(&self.path, self.target)?;
         self.is_published = true;
@@ -149,5 +159,8 @@ pub fn from_json<T: DeserializeOwned>(section: &Region) -> Result<T> {
 
 /// The error for sections that have their checksums and still make no sense.
 pub fn unsound() -> Error {
-    Error::format("its kept index cannot be read. Remove the folder \"forebay/indexes\" from your cache folder.")
+    Error::format(
+        "its index cannot be read. Remove the folder \"forebay/indexes\" from your cache folder, and any hidden \
+         \".forebay-index\" file beside it.",
+    )
 }

@@ -4,6 +4,7 @@ pub mod account;
 pub mod archive;
 pub mod cells;
 pub mod column;
+pub mod index_beside;
 pub mod index_cache;
 pub mod manifest;
 pub mod members;

@@ -28,6 +28,8 @@ pub struct FormatSpec {
     pub is_secondary: bool,
     pub reader: Reader,
     pub writer: Option<Writer>,
+    /// Writes an index beside a file, if opening one takes a pass over it.
+    pub index: Option<fn(&StoredFile) -> Result<()>>,
 }
 
 /// What a file of a format holds, and how to get at it.
@@ -69,7 +71,16 @@ impl FormatSpec {
         recognises: fn(&[u8], &Region) -> bool,
         reader: Reader,
     ) -> Self {
-        Self { name, extensions, recognises, may_be_gzipped: false, is_secondary: false, reader, writer: None }
+        Self {
+            name,
+            extensions,
+            recognises,
+            may_be_gzipped: false,
+            is_secondary: false,
+            reader,
+            writer: None,
+            index: None,
+        }
     }
 }
 

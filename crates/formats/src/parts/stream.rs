@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use forebay_core::storage::{Ahead, BlockCache, Blocks, Region, StoredFile};
 use forebay_core::{Block, CompressedSize, Context, Result, limits};
 
+use crate::parts::index_beside;
 use crate::parts::index_cache::{self, IndexCache};
 use crate::wire::gzip::{self, Checkpoints, Scanner};
 
@@ -23,22 +24,53 @@ pub struct Stream {
     blocks: Blocks<Region>,
 }
 
+type Sections = Vec<Vec<u8>>;
+/// Makes an index in one pass. It is told whether that is to lie beside the file.
+type Scan = fn(&mut Scanner, bool) -> Result<Sections>;
+
+/// How a format finds its samples in a stream.
+pub struct Indexing {
+    pub format: &'static str,
+    /// Recognises its uncompressed files, whose first bytes can be anything.
+    pub is_plain: fn(&[u8]) -> bool,
+    pub scan: Scan,
+    /// The sections, if an uncompressed file holds them. It is asked only where a pass would be slow.
+    pub within: fn(&Region) -> Result<Option<Sections>>,
+}
+
+impl Indexing {
+    /// For a format whose files never hold an index.
+    pub const fn by_scan(format: &'static str, is_plain: fn(&[u8]) -> bool, scan: Scan) -> Self {
+        Self { format, is_plain, scan, within: |_| Ok(None) }
+    }
+
+    fn build(&self, file: &StoredFile, lies_beside: bool) -> Result<Sections> {
+        let bytes = file.for_scanning()?;
+        let is_compressed = !(self.is_plain)(&bytes.head(512)?) && gzip::recognises(&bytes.head(3)?);
+        if bytes.is_remote()
+            && !is_compressed
+            && let Some(sections) = (self.within)(&bytes)?
+        {
+            return Ok([sections, vec![Vec::new(); 2]].concat());
+        }
+        let mut scanner = Scanner::new(bytes, is_compressed)?;
+        let mut sections = (self.scan)(&mut scanner, lies_beside)?;
+        sections.extend(scanner.finish()?);
+        Ok(sections)
+    }
+
+    pub fn write_beside(&self, file: &StoredFile) -> Result<()> {
+        index_beside::write(self.format, file, &self.build(file, true)?)
+    }
+}
+
 impl Stream {
-    /// Opens `file` with the sections of its index, which `scan` makes in one pass unless they are kept.
-    /// `is_plain` recognises the format's uncompressed files, whose first bytes can be anything.
-    pub fn open(
-        (name, file): (&str, StoredFile),
-        is_plain: fn(&[u8]) -> bool,
-        scan: impl FnOnce(&mut Scanner) -> Result<Vec<Vec<u8>>>,
-    ) -> Result<(Self, Vec<Region>)> {
-        let mut sections = IndexCache::of(name, [&file])?.get_or_build(|| {
-            let bytes = file.for_scanning()?;
-            let is_compressed = !is_plain(&bytes.head(512)?) && gzip::recognises(&bytes.head(3)?);
-            let mut scanner = Scanner::new(bytes, is_compressed)?;
-            let mut sections = scan(&mut scanner)?;
-            sections.extend(scanner.finish()?);
-            Ok(sections)
-        })?;
+    /// Opens `file` with the sections of its index, which is built unless it lies beside the file or is kept.
+    pub fn open(file: StoredFile, indexing: &Indexing) -> Result<(Self, Vec<Region>)> {
+        let mut sections = match index_beside::read(indexing.format, &file)? {
+            Some(sections) => sections,
+            None => IndexCache::of(indexing.format, [&file])?.get_or_build(|| indexing.build(&file, false))?,
+        };
         let (windows, points) = sections.pop().zip(sections.pop()).ok_or_else(index_cache::unsound)?;
         Ok((Self { checkpoints: Checkpoints::new(points, windows), ..Self::plain(file) }, sections))
     }
@@ -79,8 +111,16 @@ impl Stream {
 
     #[inline]
     pub fn byte_ranges<'a>(&'a self, offset: u64, len: u64, ahead: &mut Ahead<'a>) {
-        if self.checkpoints.is_none() {
-            ahead.file(&self.file, offset, len);
+        match &self.checkpoints {
+            None if self.packed.is_some() => {}
+            None => ahead.file(&self.file, offset, len),
+            Some(checkpoints) if ahead.is_remote() && offset < checkpoints.spans.total() => {
+                let last = offset.saturating_add(len).min(checkpoints.spans.total()).max(offset + 1) - 1;
+                let [first, last] =
+                    [offset, last].map(|at| checkpoints.packed(checkpoints.spans.locate(at).0, self.file.size()));
+                ahead.file(&self.file, first.start, last.end.saturating_sub(first.start));
+            }
+            Some(_) => {}
         }
     }
 

@@ -65,6 +65,18 @@ fn value(bytes: &mut &[u8], kind: u8, depth: usize, numbers: &mut Numbers) -> Op
     Some(None)
 }
 
+/// The offset, the size and the first row of each page in an offset index.
+pub fn page_locations(mut index: &[u8]) -> Option<Vec<[u64; 3]>> {
+    index.split_off_first().filter(|&&head| head == 1 << 4 | LIST)?;
+    let (count, _) = list_header(&mut index)?;
+    let location = |_| {
+        let Numbers([own, _]) = Numbers::read(&mut index)?;
+        let number = |field: usize| u64::try_from(own[field]?).ok();
+        Some([number(1)?, number(2)?, number(3)?])
+    };
+    (0..count).map(location).collect()
+}
+
 /// How deeply the groups of a footer's schema are nested. `None` if they are no tree.
 pub fn schema_depth(mut footer: &[u8]) -> Option<u64> {
     const SCHEMA: i64 = 2;

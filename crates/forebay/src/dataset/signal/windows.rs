@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use forebay_core::signal::{Signal, Trace, Window};
+use forebay_core::storage::{Ahead, Wanted};
 use forebay_core::{
     Block, CompressedSize, Context, DType, Error, Field, Fingerprint, Output, Renumbered, Result, Schema, Source,
     Spans, parallel,
@@ -180,6 +181,13 @@ impl Source for Windowed {
     fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {
         fingerprint.step(("windows", &self.runs, self.stride, &self.baseline, self.own_fields));
         self.recordings.fingerprint(fingerprint)
+    }
+
+    fn byte_ranges<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
+        if ahead.is_remote() && wanted.has(0) {
+            let (recording, times, _) = self.locate(index);
+            self.signals[recording].byte_ranges(times, ahead);
+        }
     }
 
     fn origin(&self, index: u64) -> Option<PathBuf> {

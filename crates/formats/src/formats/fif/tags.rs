@@ -7,7 +7,7 @@ use forebay_core::{Context, Error, Result, limits};
 
 use crate::parts::index_cache;
 use crate::parts::recording::{Calibration, Encoding, decode};
-use crate::parts::stream::Stream;
+use crate::parts::stream::{Indexing, Stream};
 use crate::wire::gzip::Scanner;
 
 const FILE_ID: i32 = 100;
@@ -139,7 +139,8 @@ impl Fif {
                 listed(&bytes).map_or_else(|| follow(bytes.size(), |at| Ok(words(&bytes.get(at, HEAD)?))), Ok)?;
             (Stream::plain(file), Some(bytes), tags)
         } else if crate::wire::gzip::inflated_head(&bytes, HEAD as usize).is_some_and(|head| recognises(&head)) {
-            let (stream, sections) = Stream::open(("fif", file), recognises, scan)?;
+            let (stream, sections) =
+                Stream::open(file, &Indexing::by_scan("fif", recognises, |scanner, _| scan(scanner)))?;
             let section = sections.first().ok_or_else(index_cache::unsound)?;
             let tag =
                 |[kind, dtype, offset, size]: [u64; 4]| Tag { kind: kind as i32, dtype: dtype as i32, offset, size };

@@ -168,12 +168,14 @@ impl Chunks {
         Some(chunk.offset.saturating_add(row % rows * self.row_bytes as u64))
     }
 
-    /// Calls `each` with the offset and the length of what is read for `row`, and for no other.
+    /// Calls `each` with the offset and the length of what is read for `row`: for no other, unless it `shares`.
     #[inline]
-    pub fn places(&self, row: u64, mut each: impl FnMut(u64, u64)) {
+    pub fn places(&self, (row, shares): (u64, bool), mut each: impl FnMut(u64, u64)) {
         match self.in_place(row) {
             Some(offset) => each(offset, self.row_bytes as u64),
-            None if self.chunk[0] == 1 => self.of_band(row).iter().for_each(|chunk| each(chunk.offset, chunk.size)),
+            None if self.chunk[0] == 1 || shares => {
+                self.of_band(row / self.chunk[0] as u64).iter().for_each(|chunk| each(chunk.offset, chunk.size));
+            }
             None => {}
         }
     }
@@ -202,6 +204,7 @@ impl Chunks {
 
     fn unpack(&self, band: u64, file: &Region, to: &mut [u8]) -> Result<()> {
         let chunks = self.of_band(band);
+        chunks.iter().for_each(|chunk| _ = file.fetch(chunk.offset..chunk.offset.saturating_add(chunk.size)));
         let undo =
             |chunk: &Chunk, to: &mut [u8]| self.filters.undo(&file.get(chunk.offset, chunk.size)?, chunk.skipped, to);
         if let ([chunk], true) = (chunks, self.has_whole_rows()) {

@@ -35,12 +35,12 @@ pub struct Column {
 impl Column {
     /// Gives `work` the file, a region that holds `row`, and where the row starts in it.
     #[inline]
-    fn with_row(
+    fn with_row<T>(
         &self,
         row: u64,
         cx: &mut Context,
-        work: impl FnOnce(&Region, (&Region, u64), &mut Context) -> Result<()>,
-    ) -> Result<()> {
+        work: impl FnOnce(&Region, (&Region, u64), &mut Context) -> Result<T>,
+    ) -> Result<T> {
         self.file.with(cx, |file, cx| match &*self.rows {
             Rows::Contiguous(offset) => work(file, (file, offset + row * self.size.1), cx),
             Rows::Compact(bytes) => work(file, (bytes, row * self.size.1), cx),
@@ -125,8 +125,22 @@ impl Series for Column {
     fn byte_ranges<'a>(&'a self, row: u64, ahead: &mut Ahead<'a>) {
         match &*self.rows {
             Rows::Contiguous(offset) => ahead.file(&self.file, offset + row * self.size.1, self.size.1),
-            Rows::Chunked(chunks) => chunks.places(row, |offset, len| ahead.file(&self.file, offset, len)),
+            Rows::Chunked(chunks) => {
+                chunks.places((row, ahead.is_remote()), |offset, len| ahead.file(&self.file, offset, len))
+            }
             Rows::Compact(_) => {}
+        }
+        // What varies in length lies in a heap, and only its place is in the row.
+        if matches!(self.item, Item::String | Item::Sequence(..)) && ahead.is_remote() && ahead.may_read() {
+            let place = self.with_row(row, &mut Context::default(), |file, (region, start), cx| {
+                let element = self.tensor.gathered((region, start + self.tensor.offset), 0)?;
+                Ok(if let Blob::Stored(_, offset, len) = self.cell(&element, file, cx)? {
+                    (offset, len)
+                } else {
+                    (0, 0)
+                })
+            });
+            place.into_iter().for_each(|(offset, len)| ahead.file(&self.file, offset, len));
         }
     }
 

@@ -6,12 +6,13 @@ use std::sync::OnceLock;
 use ::parquet::basic::{Compression, Type as Physical};
 use forebay_core::fork::set_once;
 use forebay_core::storage::Region;
-use forebay_core::{Error, Result, Spans, parallel};
+use forebay_core::{Error, Result, Spans, limits, parallel};
 
 use super::decode::Decoded;
 use super::leaf::Leaf;
 use super::levels;
 use super::pages::{self, Page};
+use crate::wire::thrift;
 
 /// Small pages are decoded together, up to this many bytes. Orders depend on it, and on the next.
 const LEAST_RUN: u64 = 128 << 10;
@@ -27,6 +28,10 @@ pub struct Chunk {
     pub levels: u64,
     pub unpacked: u64,
     pub runs: OnceLock<Runs>,
+    /// Where its offset index lies, if it has one and the file is remote.
+    pub index: Option<Range<u64>>,
+    /// A run for each page in that index, which spares asking for every page's header.
+    pub indexed: OnceLock<Option<Box<Runs>>>,
 }
 
 /// Where the values of an uncompressed, plain page without nulls lie in the file.
@@ -50,6 +55,9 @@ impl Places {
     }
 
     fn find(leaf: &Leaf, page: &Page, file: &Region) -> Result<Option<Self>> {
+        if !page.is_plain {
+            return Ok(None);
+        }
         let body = file.slice(page.body, page.range.end - page.body)?;
         if let Some(crc) = page.crc.filter(|&crc| body.head(u64::MAX).is_ok_and(|body| crc32fast::hash(&body) != crc)) {
             return Err(Error::damaged(format_args!(
@@ -105,7 +113,7 @@ impl Runs {
         let Run { places: Some(places), pages, .. } = &self.runs[run] else { return Ok(None) };
         match places.get() {
             Some(places) => Ok(places.as_ref()),
-            None => Places::find(leaf, &self.pages[pages.start], file).map(|found| set_once(places, found).as_ref()),
+            None => Ok(set_once(places, Places::find(leaf, &*self.pages[pages.start].read(file)?, file)?).as_ref()),
         }
     }
 
@@ -128,8 +136,64 @@ impl Chunk {
         })
     }
 
+    /// The runs to read by.
     #[inline]
-    pub fn runs(&self, leaf: &Leaf, file: impl FnOnce() -> Result<Region>) -> Result<&Runs> {
+    pub fn runs(&self, leaf: &Leaf, file: impl Fn() -> Result<Region>) -> Result<&Runs> {
+        if self.index.is_some() && self.indexed.get().is_none() {
+            set_once(&self.indexed, self.by_index(leaf, &file()?)?.map(Box::new));
+        }
+        self.indexed.get().and_then(Option::as_deref).map_or_else(|| self.stored_runs(leaf, file), Ok)
+    }
+
+    /// Those, if they are known by now.
+    #[inline]
+    pub fn known_runs(&self) -> Option<&Runs> {
+        self.indexed.get().and_then(Option::as_deref).or(self.runs.get())
+    }
+
+    fn locations(&self, file: &Region) -> Result<Vec<[u64; 3]>> {
+        let is_sound = |index: &&Range<u64>| index.start < index.end && index.end <= file.size();
+        let Some(index) = self.index.as_ref().filter(is_sound) else { return Ok(Vec::new()) };
+        limits::HEADER_BYTES.check(index.end - index.start)?;
+        Ok(thrift::page_locations(&file.get(index.start, index.end - index.start)?).unwrap_or_default())
+    }
+
+    /// `None` unless the index shows data pages alone, end to end, with one value in each row.
+    #[cold]
+    fn by_index(&self, leaf: &Leaf, file: &Region) -> Result<Option<Runs>> {
+        let (locations, mut pages) = (self.locations(file)?, Vec::new());
+        let ends = locations.iter().skip(1).map(|next| (next[0], next[2])).chain([(self.range.end, self.rows)]);
+        let growth = self.unpacked as f64 / (self.range.end - self.range.start) as f64;
+        for (&[start, size, first], (end, next)) in locations.iter().zip(ends) {
+            if size == 0 || start + size != end || next <= first {
+                return Ok(None);
+            }
+            pages.push(Page::unread(start..end, next - first, (size as f64 * growth) as u64));
+        }
+        if !leaf.lists.is_empty() || !matches!(locations[..], [[start, _, 0], ..] if start == self.range.start) {
+            return Ok(None);
+        }
+        let run = |(place, page): (usize, &Page)| Run {
+            pages: place..place + 1,
+            bytes: Self::decoded_bytes(leaf, page.levels, page.unpacked),
+            places: self.is_direct(leaf).then(OnceLock::new),
+        };
+        let (runs, rows) =
+            (pages.iter().enumerate().map(run).collect(), Spans::of(pages.iter().map(|page| page.levels)));
+        Ok(Some(Runs { dictionary: None, pages, runs, rows }))
+    }
+
+    /// Whether its plain pages hold values as they are delivered.
+    fn is_direct(&self, leaf: &Leaf) -> bool {
+        self.codec == Compression::UNCOMPRESSED
+            && leaf.lists.is_empty()
+            && leaf.is_as_stored()
+            && !matches!(leaf.column.physical_type(), Physical::BOOLEAN | Physical::INT96)
+    }
+
+    /// The runs that the pages' headers give, which are the same wherever the file lies.
+    #[inline]
+    pub fn stored_runs(&self, leaf: &Leaf, file: impl FnOnce() -> Result<Region>) -> Result<&Runs> {
         match self.runs.get() {
             Some(runs) => Ok(runs),
             None => self.cut(leaf, &file()?).map(|runs| set_once(&self.runs, runs)),
@@ -159,13 +223,11 @@ impl Chunk {
 
     #[cold]
     fn cut(&self, leaf: &Leaf, file: &Region) -> Result<Runs> {
+        self.locations(file)?.iter().for_each(|&[start, ..]| _ = file.fetch(start..start + 256));
         let (dictionary, pages) = pages::list(file, self.range.clone(), self.levels)?;
         let counts = self.count_rows(leaf, file, dictionary.as_ref(), &pages)?;
         let least = if counts.iter().flatten().all(|(_, is_clean)| *is_clean) { LEAST_RUN } else { WHOLE_CHUNK / 4 };
-        let is_direct = self.codec == Compression::UNCOMPRESSED
-            && leaf.lists.is_empty()
-            && leaf.is_as_stored()
-            && !matches!(leaf.column.physical_type(), Physical::BOOLEAN | Physical::INT96);
+        let is_direct = self.is_direct(leaf);
         let (mut runs, mut rows) = (Vec::<Run>::new(), Vec::new());
         for (place, page) in pages.iter().enumerate() {
             let (count, is_clean) =

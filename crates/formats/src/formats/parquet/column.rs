@@ -1,5 +1,6 @@
 //! One leaf through all row groups, as the rows of a field.
 
+use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 use ::parquet::file::metadata::ParquetMetaData;
@@ -40,7 +41,11 @@ impl Column {
             }
             let (rows, levels, unpacked) =
                 (group.num_rows() as u64, chunk.num_values() as u64, chunk.uncompressed_size() as u64);
-            Ok(Chunk { range, codec: chunk.compression(), rows, levels, unpacked, runs: OnceLock::new() })
+            let index =
+                chunk.offset_index_offset().zip(chunk.offset_index_length()).filter(|_| file.remote().is_some());
+            let index = index.map(|(start, len)| start as u64..(start as u64).saturating_add(len as u64));
+            let (codec, runs, indexed) = (chunk.compression(), OnceLock::new(), OnceLock::new());
+            Ok(Chunk { range, codec, rows, levels, unpacked, runs, index, indexed })
         };
         let chunks = footer.row_groups().iter().map(chunk).collect::<Result<_>>()?;
         Ok(Self { file, leaf, groups, chunks, decoded: Blocks::default() })
@@ -94,12 +99,10 @@ impl Column {
     fn decode(&self, number: u64, file: &Region) -> Result<(Decoded, u64)> {
         let (group, run) = block_place(number);
         let Runs { dictionary, pages, runs, .. } = self.runs(group)?;
-        let decoded = Decoded::new(
-            &self.leaf,
-            self.chunks[group].codec,
-            file,
-            (dictionary.as_ref(), &pages[runs[run].pages.clone()]),
-        )?;
+        let pages = &pages[runs[run].pages.clone()];
+        pages.iter().chain(dictionary).for_each(|page| _ = file.fetch(page.range.clone()));
+        let pages = pages.iter().map(|page| page.read(file).map(Cow::into_owned)).collect::<Result<Vec<_>>>()?;
+        let decoded = Decoded::new(&self.leaf, self.chunks[group].codec, file, (dictionary.as_ref(), &pages))?;
         let bytes = decoded.bytes;
         Ok((decoded, bytes))
     }
@@ -138,16 +141,21 @@ impl Series for Column {
 
     fn byte_ranges<'a>(&'a self, row: u64, ahead: &mut Ahead<'a>) {
         let (group, row) = self.groups.locate(row);
-        if let Some(runs) = self.chunks[group].runs.get()
-            && let (run, row) = runs.rows.locate(row)
-            && let Some((offset, len)) = runs.known_places(run).map(|places| places.of(row))
-        {
+        let (chunk, is_remote) = (&self.chunks[group], ahead.is_remote() && self.file.remote().is_some());
+        let runs = chunk.known_runs().or_else(|| (is_remote && ahead.may_read()).then(|| self.runs(group).ok())?);
+        let Some((runs, (run, row))) = runs.map(|runs| (runs, runs.rows.locate(row))) else { return };
+        if let Some((offset, len)) = runs.known_places(run).map(|places| places.of(row)) {
             ahead.file(&self.file, offset, len);
+        } else if is_remote {
+            let pages = runs.pages[runs.runs[run].pages.clone()].iter().chain(&runs.dictionary);
+            pages.for_each(|page| ahead.file(&self.file, page.range.start, page.range.end - page.range.start));
         }
     }
 
     fn block(&self, row: u64) -> Result<Option<Block>> {
-        let (group, runs, run, within) = self.locate(row)?;
+        let (group, row) = self.groups.locate(row);
+        let runs = self.chunks[group].stored_runs(&self.leaf, || self.file.for_scanning())?;
+        let (run, within) = runs.rows.locate(row);
         let rows = runs.rows.range(run);
         Ok(Some(Block {
             id: block_number(group, run),

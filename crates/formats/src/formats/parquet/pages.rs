@@ -1,5 +1,6 @@
 //! The pages of a column chunk, found by their headers. The library keeps those to itself, and reads only in order.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use forebay_core::storage::Region;
@@ -56,6 +57,25 @@ fn page(file: &Region, Range { start, end }: Range<u64>) -> Option<(i64, Page)> 
         range,
     };
     (page.range.end <= end).then_some((kind, page))
+}
+
+impl Page {
+    /// One of which only an offset index tells: where it lies, and how many values it has.
+    pub fn unread(range: Range<u64>, levels: u64, unpacked: u64) -> Self {
+        let (rows, level_bytes, uses_dictionary, crc) = Default::default();
+        Self { body: range.start, range, unpacked, levels, rows, level_bytes, is_plain: true, uses_dictionary, crc }
+    }
+
+    /// It, as its header has it.
+    pub fn read(&self, file: &Region) -> Result<Cow<'_, Self>> {
+        if self.body > self.range.start {
+            return Ok(Cow::Borrowed(self));
+        }
+        match list(file, self.range.clone(), self.levels)? {
+            (None, mut pages) if pages.len() == 1 => Ok(Cow::Owned(pages.remove(0))),
+            _ => Err(Error::damaged("its offset index does not fit its pages")),
+        }
+    }
 }
 
 /// The dictionary page and the data pages in `range`, which have `levels` between them.

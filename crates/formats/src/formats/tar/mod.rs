@@ -1,10 +1,12 @@
 //! The members of a TAR file, with GNU and PAX names.
 
+mod index;
 mod write;
 
 use crate::parts::archive::Shard;
 use crate::parts::sink::{Compression, role_name};
 use crate::parts::spec::{FormatSpec, Reader, Writer};
+use crate::parts::stream::Indexing;
 use crate::wire::gzip::inflated_head;
 use ::tar::Header;
 use forebay_core::storage::StoredFile;
@@ -15,6 +17,7 @@ use crate::wire::gzip::Scanner;
 
 pub const SPEC: FormatSpec = FormatSpec {
     may_be_gzipped: true,
+    index: Some(|file| INDEXING.write_beside(file)),
     writer: Some(Writer {
         compressions: &[("gzip", Compression::Gzip)],
         stored_size: |len| BLOCK + len.next_multiple_of(BLOCK),
@@ -26,14 +29,16 @@ pub const SPEC: FormatSpec = FormatSpec {
 
 fn open(file: StoredFile) -> Result<Shard> {
     let bytes = file.for_scanning()?;
+    bytes.fetch(bytes.size().saturating_sub(index::TAIL)..bytes.size());
     let is_tar = |head: &[u8]| recognises(head) || (head.len() == 512 && head.iter().all(|&byte| byte == 0));
     if !is_tar(&bytes.head(BLOCK)?) && !inflated_head(&bytes, 512).is_some_and(|head| is_tar(&head)) {
         return Err(crate::parts::spec::unknown(&bytes).at("it does not begin with a TAR header"));
     }
-    Shard::scanned(("tar", file), recognises, scan)
+    Shard::scanned(file, &INDEXING)
 }
 
 const BLOCK: u64 = 512;
+const INDEXING: Indexing = Indexing { format: "tar", is_plain: recognises, scan, within: index::read };
 
 /// Whether `head` begins with a header that has its checksum.
 fn recognises(head: &[u8]) -> bool {
@@ -83,13 +88,20 @@ impl Extended {
 }
 
 /// Lists the files and folders.
-fn scan(scanner: &mut Scanner) -> Result<Listing> {
+fn scan(scanner: &mut Scanner, with_checksums: bool) -> Result<Vec<Vec<u8>>> {
     let mut listing = Listing::default();
     walk(scanner, &mut listing).map_err(|error| match listing.names.len().checked_sub(1) {
         Some(last) => error.at(format_args!("at member {last} ({})", String::from_utf8_lossy(listing.names.get(last)))),
         None => error,
     })?;
-    Ok(listing)
+    Ok([listing.pack()?].into_iter().chain(with_checksums.then(|| listing.checksums())).collect())
+}
+
+/// The entry of a file whose `header` lies `at`.
+fn entry(at: u64, size: u64, header: &[u8]) -> Entry {
+    let mut entry = Entry::plain(at + BLOCK, size);
+    entry.crc = crc32fast::hash(header);
+    entry
 }
 
 fn walk(scanner: &mut Scanner, listing: &mut Listing) -> Result<()> {
@@ -152,7 +164,7 @@ fn walk(scanner: &mut Scanner, listing: &mut Listing) -> Result<()> {
                 }
             }
             // POSIX has every other kind extracted as a plain file.
-            _ => listing.push(&name, Entry::plain(at + BLOCK, size)),
+            _ => listing.push(&name, entry(at, size, header.as_bytes())),
         }
         if !scanner.skip(size.next_multiple_of(BLOCK))? {
             return Err(Error::damaged("the TAR file ends within this member"));

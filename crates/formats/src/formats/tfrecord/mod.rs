@@ -23,12 +23,13 @@ use crate::parts::manifest::Manifest;
 use crate::parts::opened::{Opened, Part};
 use crate::parts::options::ReadOptions;
 use crate::parts::shards::Shards;
-use crate::parts::stream::{self, Stream};
+use crate::parts::stream::{self, Indexing, Stream};
 use crate::parts::table;
 use crate::wire::gzip::Scanner;
 
 pub const SPEC: FormatSpec = FormatSpec {
     may_be_gzipped: true,
+    index: Some(|file| INDEXING.write_beside(file)),
     writer: Some(Writer {
         compressions: &[("gzip", Compression::Gzip), ("zlib", Compression::Zlib)],
         encoding_of_arrays: |dtype, shape| match shape {
@@ -45,6 +46,8 @@ pub const SPEC: FormatSpec = FormatSpec {
         Reader::Records(open),
     )
 };
+
+const INDEXING: Indexing = Indexing::by_scan("tfrecord", recognises, |scanner, _| scan(scanner));
 
 /// The length and its checksum.
 const HEADER: u64 = 12;
@@ -120,8 +123,13 @@ struct Records {
 fn open(shards: &Shards, options: &ReadOptions) -> Result<Vec<Part>> {
     let opened = shards.each(|path| {
         let file = StoredFile::open(path, options.mode)?;
-        let (stream, sections) = Stream::open(("tfrecord", file), recognises, scan)?;
+        let (stream, sections) = Stream::open(file, &INDEXING)?;
         let Ok([starts, features]) = <[Region; 2]>::try_from(sections) else { return Err(index_cache::unsound()) };
+        let words = starts.resident().unwrap_or_default().as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
+        let last = words.clone().next_back().filter(|&end| end == stream.size() && words.clone().next() == Some(0));
+        if last.is_none() {
+            return Err(index_cache::unsound());
+        }
         let manifest = manifest(&stream, &starts)?;
         Ok((stream, starts, index_cache::from_json::<Features>(&features)?, manifest))
     })?;
@@ -177,7 +185,7 @@ fn with_record<T>(
     work: impl FnOnce(&[u8], &Region, &mut Context) -> Result<T>,
 ) -> Result<T> {
     let [start, end] = u64s::at(starts, number as usize);
-    let len = end - start - HEADER;
+    let len = end.checked_sub(start.saturating_add(HEADER)).ok_or_else(index_cache::unsound)?;
     let result = stream.with((start + HEADER, len), cx, |region, offset, cx| {
         work(verified(&region.get(offset, len)?).ok_or_else(bad_checksum)?, region, cx)
     });

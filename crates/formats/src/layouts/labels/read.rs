@@ -34,9 +34,9 @@ pub fn given(tree: Option<&dyn Tree>, names: &NameIndex, request: &Request) -> R
         Labels::File(path) => path,
         Labels::Find | Labels::Ignore => unreachable!("no table is given"),
     };
-    let plain = Location::local(std::path::absolute(path).unwrap_or_else(|_| path.clone()));
+    let plain = request.label_file.clone().unwrap_or_else(|| Location::local(path));
     let place = Location::first(
-        [plain.clone()].into_iter().chain(request.top.iter().map(|top| top.join(path))),
+        [plain.clone()].into_iter().chain(request.top.iter().filter(|_| plain.is_on_disk()).map(|top| top.join(path))),
         Location::exists,
     )?;
     let member = tree.and_then(|tree| {

@@ -90,8 +90,7 @@ pub fn find(found: &[Found], options: &Request) -> Result<Option<LabelFiles>> {
     let is_told = options.format == Some(Format::TuSimple);
     let files = match (found, &options.labels) {
         _ if (options.format.is_some() || options.files.is_some()) && !is_told => None,
-        ([Found { path: folder, is_folder: true }], Labels::File(path)) => {
-            let path = &Location::local(path);
+        ([Found { path: folder, is_folder: true }], Labels::File(_)) if let Some(path) = &options.label_file => {
             let files = |are_lists| LabelFiles { paths: vec![path.clone()], are_lists, folder: Some(folder.clone()) };
             is_list(path)?
                 .filter(|&is_list| is_told || !is_list || path.as_os_str().as_bytes().ends_with(b"_gt.txt"))

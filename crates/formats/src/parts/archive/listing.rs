@@ -2,13 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::ffi::CStr;
+use std::io::Read;
 
-use forebay_core::storage::{Names, Region};
+use forebay_core::storage::Names;
 use forebay_core::{Result, limits};
 
 use crate::parts::index_cache;
 use crate::wire::names::normalised;
 use crate::wire::zip::Member;
+
+/// No more than zstd can reach.
+const MOST_RATIO: u64 = 1 << 16;
 
 /// Where a member is.
 #[derive(Clone, Copy, Default)]
@@ -17,7 +21,8 @@ pub struct Entry {
     pub offset: u64,
     pub size: u64,
     packed: u64,
-    crc: u32,
+    /// Of its bytes in a ZIP. In a TAR that of its header, if the index was not made from this very file.
+    pub crc: u32,
     method: u16,
 }
 
@@ -32,7 +37,7 @@ impl Entry {
     pub const HARD_LINK: u64 = (1 << 48) - 4;
     /// The size of a nameless member that marks where another archive was appended to the file.
     pub const JOIN: u64 = (1 << 48) - 5;
-    /// The bytes of an entry in a table. A TAR needs only the first half.
+    /// The bytes of an entry in a table. A TAR without checksums needs only the first half.
     pub const WIDTH: usize = 24;
 
     pub fn plain(offset: u64, size: u64) -> Self {
@@ -111,10 +116,16 @@ impl Listing {
         zstd::bulk::compress(&bytes, 1).map_err(|_| index_cache::unsound())
     }
 
-    /// What [`pack`](Self::pack) made.
-    pub fn unpack(section: &Region) -> Result<Self> {
-        limits::BUFFER_BYTES.check(section.size())?;
-        let bytes = zstd::decode_all(section.resident().unwrap_or_default()).map_err(|_| index_cache::unsound())?;
+    /// The checksums of a TAR's headers, as a section.
+    pub fn checksums(&self) -> Vec<u8> {
+        self.entries.iter().flat_map(|entry| entry.crc.to_le_bytes()).collect()
+    }
+
+    /// What [`pack`](Self::pack) made, and perhaps [`checksums`](Self::checksums).
+    pub fn unpack(section: &[u8], checksums: Option<&[u8]>) -> Result<Self> {
+        let (mut bytes, most) = (Vec::new(), limits::BUFFER_BYTES.most().min(section.len() as u64 * MOST_RATIO));
+        let read = zstd::Decoder::new(section).and_then(|decoder| decoder.take(most).read_to_end(&mut bytes));
+        read.ok().filter(|&len| (len as u64) < most).ok_or_else(index_cache::unsound)?;
         let (mut listing, mut rest, mut offset) = (Self::default(), &bytes[..], 0);
         fn text<'a>(rest: &mut &'a [u8]) -> Result<&'a [u8]> {
             let text = CStr::from_bytes_until_nul(rest).map_err(|_| index_cache::unsound())?.to_bytes();
@@ -128,6 +139,11 @@ impl Listing {
                 listing.targets.insert(listing.entries.len(), text(&mut rest)?.to_vec());
             }
             listing.entries.push(Entry::plain(offset, step.size));
+        }
+        if let Some(checksums) = checksums {
+            (checksums.len() == 4 * listing.entries.len()).then_some(()).ok_or_else(index_cache::unsound)?;
+            let pairs = listing.entries.iter_mut().zip(checksums.as_chunks().0);
+            pairs.for_each(|(entry, &crc)| entry.crc = u32::from_le_bytes(crc));
         }
         Ok(listing)
     }

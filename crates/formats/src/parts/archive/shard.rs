@@ -7,18 +7,21 @@ use std::sync::OnceLock;
 
 use forebay_core::fork::set_once;
 use forebay_core::storage::{Ahead, Region, StoredFile};
-use forebay_core::{Context, Error, Result};
+use forebay_core::{Context, Error, Result, checksum};
 
 use super::{Entry, Listing};
 use crate::parts::index_cache;
-use crate::parts::stream::Stream;
-use crate::wire::gzip::Scanner;
+use crate::parts::stream::{Indexing, Stream};
 use crate::wire::zip::{self, Member};
+
+const TAR_HEADER: u64 = 512;
 
 pub struct Shard {
     pub stream: Stream,
     /// A TAR's packed listing. A ZIP has its own.
     packed: Option<Region>,
+    /// Those of a TAR's headers, if the listing was not made from this very file.
+    checksums: Option<Region>,
     /// The listing by offset, once a member had to be named.
     by_offset: OnceLock<(Listing, Vec<usize>)>,
 }
@@ -26,17 +29,19 @@ pub struct Shard {
 impl Shard {
     /// An archive with a directory of its own.
     pub fn zip(file: StoredFile) -> Result<Self> {
-        Ok(Self { stream: Stream::plain(file), packed: None, by_offset: OnceLock::new() })
+        Ok(Self { stream: Stream::plain(file), packed: None, checksums: None, by_offset: OnceLock::new() })
     }
 
     /// An archive that is listed by one pass over it, as for [`Stream::open`].
-    pub fn scanned(
-        file: (&str, StoredFile),
-        is_plain: fn(&[u8]) -> bool,
-        scan: fn(&mut Scanner) -> Result<Listing>,
-    ) -> Result<Self> {
-        let (stream, mut sections) = Stream::open(file, is_plain, |scanner| Ok(vec![scan(scanner)?.pack()?]))?;
-        Ok(Self { stream, packed: Some(sections.pop().ok_or_else(index_cache::unsound)?), by_offset: OnceLock::new() })
+    pub fn scanned(file: StoredFile, indexing: &Indexing) -> Result<Self> {
+        let (stream, sections) = Stream::open(file, indexing)?;
+        let (packed, checksums) = (sections.first().ok_or_else(index_cache::unsound)?, sections.get(1).cloned());
+        Ok(Self { stream, packed: Some(packed.clone()), checksums, by_offset: OnceLock::new() })
+    }
+
+    /// A digest of its index, if that may be replaced while the file stays.
+    pub fn index_digest(&self) -> Option<u64> {
+        Some(checksum(self.checksums.as_ref()?.resident()?) ^ checksum(self.packed.as_ref()?.resident()?))
     }
 
     /// Whether its members may each be compressed, and have a checksum.
@@ -50,7 +55,10 @@ impl Shard {
 
     pub fn list(&self) -> Result<Listing> {
         if let Some(packed) = &self.packed {
-            return Listing::unpack(packed);
+            return Listing::unpack(
+                packed.resident().unwrap_or_default(),
+                self.checksums.as_ref().and_then(Region::resident),
+            );
         }
         let mut listing = Listing::default();
         let file = self.stream.file.for_scanning()?;
@@ -85,7 +93,8 @@ impl Shard {
         // In a ZIP, a header of a length that is not known yet comes first.
         let len = if self.packed.is_none() { Member::from(entry).packed + 256 } else { entry.size };
         if entry.size < Entry::ABSENT {
-            self.stream.byte_ranges(entry.offset, len, ahead);
+            let header = if self.checksums.is_some() { TAR_HEADER.min(entry.offset) } else { 0 };
+            self.stream.byte_ranges(entry.offset - header, len + header, ahead);
         }
     }
 
@@ -100,6 +109,12 @@ Pack the file itself, as with tar --dereference.",
         }
         if self.packed.is_none() {
             return self.stream.file.with(cx, |file, _| Member::from(entry).verified(file));
+        }
+        if self.checksums.is_some() {
+            let sum = |region: &Region, offset, _: &mut _| Ok(crc32fast::hash(&region.get(offset, TAR_HEADER)?));
+            if self.stream.with((entry.offset.saturating_sub(TAR_HEADER), TAR_HEADER), cx, sum)? != entry.crc {
+                return Err(Error::usage("the archive has changed since it was indexed. Run \"forebay index\" on it."));
+            }
         }
         self.stream.with((entry.offset, entry.size), cx, |region, offset, _| region.slice(offset, entry.size))
     }

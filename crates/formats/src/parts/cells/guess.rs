@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use forebay_core::storage::{BlockCache, Region};
+use forebay_core::storage::{Ahead, BlockCache, Region, Wanted};
 use forebay_core::{Blob, Buffer, Bytes, Codec, Context, DType, Error, Field, Kind, Output, Result, Source, Value};
 
 use super::Hint;
@@ -59,7 +59,10 @@ impl<'a> Examples<'a> {
             let (count, mut cx, mut cells, mut bytes) = (self.source.count(), Context::default(), Vec::new(), 0);
             cx.blocks = Some(Arc::new(BlockCache::new(32 << 20)));
             let (taken, step) = (count.min(EXAMPLES), if self.from_start { 1 } else { (count / EXAMPLES).max(1) });
-            for (tried, index) in (0..).zip((0..taken).map(|i| i * step).chain(0..count.min(FURTHER))) {
+            let (first, wanted): (Vec<_>, _) =
+                ((0..taken).map(|i| i * step).collect(), Wanted::NONE.with(&[self.field]));
+            Ahead::remote(0, &first, |index, ahead| self.source.byte_ranges(index, wanted, ahead));
+            for (tried, index) in (0..).zip(first.into_iter().chain(0..count.min(FURTHER))) {
                 if bytes > ENOUGH || (tried >= taken && !cells.is_empty()) {
                     break;
                 }

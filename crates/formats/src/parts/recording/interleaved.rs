@@ -121,6 +121,19 @@ fn spread(
 }
 
 impl Interleaved {
+    /// Calls `each` with the file, the offset and the length of what holds `times`.
+    pub fn places(&self, times: Range<u64>, channels: u64, mut each: impl FnMut(usize, u64, u64)) {
+        for run in self.spans.locate(times.start).0..=self.spans.locate(times.end - 1).0 {
+            let (Buffers { file, start, pitch, frames, encoding, .. }, own) = (&self.runs[run], self.spans.range(run));
+            let Some(frame) = encoding.filter(|_| !own.is_empty()).map(|own| own.size() as u64 * channels) else {
+                continue;
+            };
+            let place = |time: u64| start + (time - own.start) / frames * pitch + (time - own.start) % frames * frame;
+            let (first, last) = (place(times.start.max(own.start)), place(times.end.min(own.end) - 1));
+            each(*file, first, last + frame - first);
+        }
+    }
+
     /// No run has numbers of three bytes.
     pub fn new(runs: Vec<Buffers>) -> Self {
         Self { spans: Spans::of(runs.iter().map(|run| run.count.saturating_mul(run.frames))), runs }

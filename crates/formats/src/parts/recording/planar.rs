@@ -43,6 +43,21 @@ struct Piece {
 }
 
 impl Planar {
+    /// Calls `each` with the file, the offset and the length of what holds `times`, out of `all`.
+    pub fn places(&self, times: Range<u64>, all: u64, mut each: impl FnMut(usize, u64, u64)) {
+        let (per_record, size) = ((all / self.records.max(1)).max(1), self.encoding.size() as u64);
+        let records = times.start / per_record..times.end.div_ceil(per_record);
+        if self.records > 1 {
+            return each(
+                self.file,
+                self.start + records.start * self.pitch,
+                (records.end - records.start) * self.pitch,
+            );
+        }
+        let len = (times.end - times.start) * size;
+        self.lanes.iter().for_each(|lane| each(self.file, self.start + lane.offset + times.start * size, len));
+    }
+
     /// The lanes of a single record.
     pub fn even_lanes(channels: usize, samples: u64, encoding: Encoding) -> Arc<[Lane]> {
         (0..channels as u64)

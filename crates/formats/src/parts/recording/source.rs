@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use forebay_core::signal::{Signal, Trace};
+use forebay_core::storage::{Ahead, Wanted};
 use forebay_core::{Block, CompressedSize, Context, DType, Field, Fingerprint, Output, Result, Schema, Source, Spans};
 
 type Signals = Vec<Arc<dyn Signal>>;
@@ -50,6 +51,13 @@ impl Source for Recordings {
         let firsts = (0..self.files.parts()).filter_map(|file| self.files.range(file).next());
         firsts.for_each(|first| self.signals[first as usize].fingerprint(fingerprint));
         Ok(())
+    }
+
+    fn byte_ranges<'a>(&'a self, index: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
+        let signal = &self.signals[index as usize];
+        if ahead.is_remote() && wanted.has(0) {
+            signal.byte_ranges(0..signal.axes().n_times, ahead);
+        }
     }
 
     fn origin(&self, index: u64) -> Option<PathBuf> {

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use forebay_core::fork::set_once;
 use forebay_core::signal::{Annotation, Axes, Channel, InMemory, Rows, Segment, Signal, Timeline};
-use forebay_core::storage::{Region, StoredFile};
+use forebay_core::storage::{Ahead, Region, StoredFile};
 use forebay_core::{CompressedSize, Context, Fingerprint, Result};
 
 use super::{Calibration, Interleaved, Planar};
@@ -136,6 +136,17 @@ impl Signal for Stored {
             Layout::Planar(planar) => planar.read(stored, channels, times, to, cx),
             Layout::Interleaved(interleaved) => interleaved.read(stored, channels, times, to, cx),
             Layout::Parsed(parsed) => parsed.read(channels, times, to, cx),
+        }
+    }
+
+    fn byte_ranges<'a>(&'a self, times: Range<u64>, ahead: &mut Ahead<'a>) {
+        let (times, channels) = (times.start..times.end.min(self.axes.n_times), self.axes.channels.len() as u64);
+        let each = |file: usize, offset, len| self.files[file].byte_ranges(offset, len, ahead);
+        match &self.layout {
+            _ if times.is_empty() => {}
+            Layout::Planar(planar) => planar.places(times, self.axes.n_times, each),
+            Layout::Interleaved(interleaved) => interleaved.places(times, channels, each),
+            Layout::Parsed(_) => {}
         }
     }
 

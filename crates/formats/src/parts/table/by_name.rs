@@ -136,5 +136,10 @@ impl Series for Arrays {
         })
     }
 
-    fn byte_ranges<'a>(&'a self, _sample: u64, _ahead: &mut Ahead<'a>) {}
+    fn byte_ranges<'a>(&'a self, sample: u64, ahead: &mut Ahead<'a>) {
+        let Stored { rows, series, .. } = &self.0[sample as usize];
+        if ahead.is_remote() {
+            (0..rows.unwrap_or(1).min(4096)).for_each(|row| series.byte_ranges(row, ahead));
+        }
+    }
 }

@@ -134,7 +134,7 @@ impl Source for Table {
 
     fn byte_ranges<'a>(&'a self, row: u64, wanted: Wanted, ahead: &mut Ahead<'a>) {
         let (heaviest, count) = (self.heaviest.0, self.series.len());
-        let fields = if count <= 4 || ahead.is_on_disk() { 0..count } else { heaviest..heaviest + 1 };
+        let fields = if count <= 4 || ahead.wants_all() { 0..count } else { heaviest..heaviest + 1 };
         fields.filter(|&field| wanted.has(field)).for_each(|field| self.series[field].byte_ranges(row, ahead));
     }
 

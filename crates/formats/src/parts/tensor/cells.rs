@@ -40,7 +40,7 @@ impl Series for Cells {
 
     fn byte_ranges<'a>(&'a self, row: u64, ahead: &mut Ahead<'a>) {
         // The offsets are a small part of the file, and soon all in memory.
-        if ahead.is_on_disk()
+        if ahead.may_read()
             && let Ok((offset, len)) = self.file.region().and_then(|file| self.place(row, &file))
         {
             ahead.file(&self.file, offset, len);

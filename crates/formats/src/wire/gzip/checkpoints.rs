@@ -120,14 +120,20 @@ impl Checkpoints {
         (count > 0).then_some(Self { spans, points, windows })
     }
 
+    /// Where `span` lies in a file of `size` bytes.
+    pub fn packed(&self, span: usize, size: u64) -> std::ops::Range<u64> {
+        let bit = |span| u64s::at::<WORDS>(&self.points, span * WORDS)[0];
+        bit(span) / 8..if span + 1 < self.spans.parts() { bit(span + 1).div_ceil(8) } else { size }
+    }
+
     /// Fills `to` with the bytes of `span`.
     pub fn inflate(&self, span: usize, file: &Region, to: &mut [u8]) -> Result<()> {
         let point = |span| u64s::at::<WORDS>(&self.points, span * WORDS);
         let [bit, window_end, _, sum] = point(span);
         let window_start = span.checked_sub(1).map_or(0, |previous| point(previous)[1]);
-        let end = if span + 1 < self.spans.parts() { point(span + 1)[0].div_ceil(8) } else { file.size() };
-        let (packed, bits) = (file.get(bit / 8, end - bit / 8)?, (bit.wrapping_neg() % 8) as u8);
-        let window = self.windows.get(window_start, window_end - window_start)?;
+        let len = self.packed(span, file.size()).end.saturating_sub(bit / 8);
+        let (packed, bits) = (file.get(bit / 8, len)?, (bit.wrapping_neg() % 8) as u8);
+        let window = self.windows.get(window_start, window_end.wrapping_sub(window_start))?;
         let mut inflater = Inflater::resumed(bits, packed.first().copied().unwrap_or(0), &window)?;
         let (mut read, mut written, mut stalls) = (usize::from(bits > 0), 0, 0);
         while written < to.len() && stalls < 8 {

@@ -17,6 +17,8 @@ pub struct Writer {
     pending: Vec<u8>,
     /// The bytes that are gathered before they are written.
     gathered: usize,
+    /// The bytes that it has been given.
+    pub position: u64,
     crc: flate2::Crc,
     adler: libdeflater::Adler32,
 }
@@ -31,7 +33,7 @@ impl Writer {
         file.write_all(header)?;
         let gathered = if header.is_empty() { 1 << 20 } else { PIECE * parallel::cores().clamp(16, 128) };
         let (crc, adler) = (flate2::Crc::new(), libdeflater::Adler32::new());
-        Ok(Self { file, compression, pending: Vec::new(), gathered, crc, adler })
+        Ok(Self { file, compression, pending: Vec::new(), gathered, position: 0, crc, adler })
     }
 
     pub fn finish(mut self) -> io::Result<()> {
@@ -61,6 +63,7 @@ impl Write for Writer {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let taken = bytes.len().min(self.gathered - self.pending.len());
         self.pending.extend_from_slice(&bytes[..taken]);
+        self.position += taken as u64;
         if self.pending.len() == self.gathered {
             self.flush()?;
         }

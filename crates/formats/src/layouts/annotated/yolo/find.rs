@@ -173,7 +173,11 @@ fn resolve(yaml: &Location, description: &Description, path: &str) -> Result<Loc
     let last = Path::new(start).file_name().map(|name| folder.join(name).join(path));
     let found = Location::first([folder.join(start).join(path)].into_iter().chain(ends).chain(last), Location::exists)?;
     let found = found.ok_or_else(|| Error::format(format!("{path:?} is not there. Mend that path, or \"path\".")))?;
-    Ok(found.at(OsStr::from_bytes(&[b"/", &*crate::wire::names::normalised(found.as_os_str().as_bytes())].concat())))
+    let name = found.as_os_str().as_bytes();
+    // The slashes that begin a path or end a scheme stay.
+    let first = name.iter().position(|&byte| byte == b'/').unwrap_or(0);
+    let (start, rest) = name.split_at(first + name[first..].iter().take_while(|&&byte| byte == b'/').count());
+    Ok(found.at(OsStr::from_bytes(&[start, &*crate::wire::names::normalised(rest)].concat())))
 }
 
 fn files_below(folder: &Location, fits: fn(&[u8]) -> bool) -> Result<Vec<PathBuf>> {
@@ -241,10 +245,12 @@ pub fn declared(sources: &Sources, request: &Request) -> Result<Option<Opened>> 
     let (count, paths) = (images.len(), [images, labels].concat());
     let (name, all) = (|file: usize| paths[file].as_os_str().as_bytes(), (0..paths.len()).collect::<Vec<_>>());
     let files = pair(&all[..count], &all[count..], |file| (0, name(file)))?.concat();
-    let names = files.iter().map(|file| file.map_or(&[][..], name)).collect();
+    let root = yaml.top();
+    let below = |file: usize| paths[file].strip_prefix(&root).unwrap_or(&paths[file]).as_os_str().as_bytes();
+    let names = files.iter().map(|file| file.map_or(&[][..], below)).collect();
     let reading =
         format!("a sample for each image of the split {split:?}, with the objects in the label file of its name");
     let mut plan = Plan::annotated(Format::Yolo, roles(), Sidecars::Yolo(description));
     (plan.account.readings, plan.account.used) = (vec![reading], files.iter().flatten().count() + 1);
-    plan.assemble_loose(FileList::open(yaml.folder(), names, request.read.mode)?, Vec::new(), request).map(Some)
+    plan.assemble_loose(FileList::open(root, names, request.read.mode)?, Vec::new(), request).map(Some)
 }

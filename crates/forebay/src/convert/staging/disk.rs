@@ -1,8 +1,8 @@
-//! The hidden folder beside the destination in which the output grows, and from which it is moved in one step.
+//! Staging on a disk: in a locked folder beside the destination, from which the output is moved in one step.
 
 use std::collections::HashSet;
 use std::ffi::OsString;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -13,15 +13,9 @@ use forebay_core::storage::{FileLock, Location, copy_permissions};
 use forebay_core::{Error, ErrorKind, Result, optional};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
-const DRAFT: &str = "draft-";
-const LOCK: &str = "lock";
+use super::{DRAFT, FINISHED, check_names, exists, noted};
 
-/// The full path of `destination`. A link is followed, so that the output lands where it leads.
-pub fn resolved(destination: &Path) -> Result<PathBuf> {
-    local::check_local(destination)?;
-    let path = std::path::absolute(destination).map_err(|_| Error::usage("the destination is empty. Name a file."))?;
-    Ok(local::resolved(&path)?.unwrap_or_else(|| path.components().collect()))
-}
+const LOCK: &str = "lock";
 
 /// The folder in which the output for `destination` grows.
 pub fn folder_for(destination: &Path) -> Result<PathBuf> {
@@ -29,19 +23,10 @@ pub fn folder_for(destination: &Path) -> Result<PathBuf> {
     Ok(destination.with_file_name(OsString::from_iter([".".as_ref(), name, ".partial".as_ref()])))
 }
 
-/// The folder of the shards that are whole.
-pub fn finished(staging: &Path) -> PathBuf {
-    staging.join("finished")
-}
-
 /// All below `path`, and then `path`.
 pub fn walk(path: &Path) -> Result<Vec<PathBuf>> {
     let below = inside(path)?.iter().map(|inner| walk(inner)).collect::<Result<Vec<_>>>()?;
     Ok(below.into_iter().flatten().chain([path.to_owned()]).collect())
-}
-
-fn exists(destination: &Path) -> Error {
-    Error::new(ErrorKind::Exists, "this exists. Choose another name, or pass overwrite=True.").in_file(destination)
 }
 
 /// Whether `destination` is a folder with nothing in it.
@@ -61,18 +46,7 @@ pub fn check_free(destination: &Path, overwrite: bool) -> Result<()> {
     if local::stat_link(destination)?.is_none() || is_empty_folder(destination)? {
         return Ok(());
     }
-    let is_ours =
-        |name: &[u8]| name.starts_with(b"part-") || name.starts_with(b".") || matches!(name, b"data.mdb" | b"lock.mdb");
-    match inside(destination)?.iter().filter_map(|path| path.file_name()).find(|name| !is_ours(name.as_bytes())) {
-        _ if !overwrite => Err(exists(destination)),
-        None => Ok(()),
-        Some(other) => {
-            let message = format!(
-                "this folder holds more than shards, such as {other:?}. Choose another name, or remove it yourself."
-            );
-            Err(Error::new(ErrorKind::Exists, message).in_file(destination))
-        }
-    }
+    check_names(destination, inside(destination)?.iter().filter_map(|path| path.file_name()), overwrite)
 }
 
 /// Gives `new` the permissions of `old`. All within it get those of the first shard that they replace.
@@ -91,13 +65,13 @@ fn inherit(old: &Path, new: &Path) -> Result<()> {
 }
 
 /// One conversion's hold on the folder. When dropped, the folder goes too, unless it has finished shards.
-pub struct Staging {
-    pub folder: PathBuf,
+pub struct Hold {
+    folder: PathBuf,
     _lock: FileLock,
     process: u32,
 }
 
-impl Staging {
+impl Hold {
     /// Takes the folder for `destination`. Finished shards stay only if they were made by the same `plan`.
     pub fn take(destination: &Path, plan: &str) -> Result<Self> {
         let folder = folder_for(destination)?;
@@ -133,33 +107,25 @@ impl Staging {
         // One that a worker of an earlier run still writes to does no harm.
         inside(&staging.folder)?.iter().filter(is_draft).for_each(|draft| _ = optional(|| remove(draft)));
         if staging.noted("plan")? != plan {
-            remove(&finished(&staging.folder))?;
+            remove(&staging.folder.join(FINISHED))?;
             staging.note("id", "")?;
             staging.note("plan", plan)?;
         }
-        fs::create_dir_all(finished(&staging.folder)).map_err(failed)?;
+        fs::create_dir_all(staging.folder.join(FINISHED)).map_err(failed)?;
         Ok(staging)
     }
 
-    /// What was noted under `name`, or else nothing.
-    pub fn noted(&self, name: &str) -> Result<String> {
-        let note = Location::local(self.folder.join(name));
-        Ok(if note.exists()? { String::from_utf8_lossy(&note.read()?).into_owned() } else { String::new() })
+    fn noted(&self, name: &str) -> Result<String> {
+        noted(&Location::local(&self.folder), name)
     }
 
     pub fn note(&self, name: &str, text: &str) -> Result<()> {
         fs::write(self.folder.join(name), text).map_err(|error| Error::unwritable(error, &self.folder))
     }
 
-    /// Removes the finished shard `name`. It is moved first, so that a kill leaves no part of it.
-    pub fn discard(&self, name: &str) -> Result<()> {
-        let (shard, draft) = (finished(&self.folder).join(name), Draft::new(&self.folder)?);
-        fs::rename(&shard, draft.path()).map_err(|error| Error::unwritable(error, &shard))
-    }
-
     /// Removes the folder, unless it has finished shards to carry on from.
     fn clear(&self) -> Result<()> {
-        if !self.noted("plan")?.is_empty() && !inside(&finished(&self.folder))?.is_empty() {
+        if !self.noted("plan")?.is_empty() && !inside(&self.folder.join(FINISHED))?.is_empty() {
             return Ok(());
         }
         inside(&self.folder)?.iter().filter(|path| !path.ends_with(LOCK)).try_for_each(|path| remove(path))?;
@@ -198,36 +164,10 @@ impl Staging {
     }
 }
 
-impl Drop for Staging {
+impl Drop for Hold {
     fn drop(&mut self) {
         if self.process == std::process::id() {
             optional(|| self.clear());
         }
-    }
-}
-
-/// A place for a shard that is being written, which is removed unless it is finished.
-pub struct Draft {
-    folder: tempfile::TempDir,
-    staging: PathBuf,
-}
-
-impl Draft {
-    pub fn new(staging: &Path) -> Result<Self> {
-        let folder = tempfile::Builder::new().prefix(DRAFT).tempdir_in(staging);
-        Ok(Self { folder: folder.map_err(|error| Error::unwritable(error, staging))?, staging: staging.to_owned() })
-    }
-
-    pub fn path(&self) -> PathBuf {
-        self.folder.path().join("shard")
-    }
-
-    pub fn finish(self, name: &str) -> Result<()> {
-        let target = finished(&self.staging).join(name);
-        let synced = walk(&self.path())?.iter().try_for_each(|path| File::open(path)?.sync_all());
-        // A cluster may run one task twice.
-        let is_done = Location::local(&target).exists()?;
-        let moved = synced.and_then(|()| if is_done { Ok(()) } else { fs::rename(self.path(), &target) });
-        moved.map_err(|error| Error::unwritable(error, &target))
     }
 }
