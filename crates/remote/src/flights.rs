@@ -145,7 +145,8 @@ impl Flight {
                 Either::Right(_) if !is_forced && bucket.service.retries().is_down() => return Ok(false),
                 Either::Right((permit, _)) => permit.ok(),
             };
-        let _claim = if is_forced { None } else { cached.claim(&self.range).await };
+        // A small object is mostly one sample, and so is wanted by one rank.
+        let _claim = if is_forced || version.size <= PERMIT { None } else { cached.claim(&self.range).await };
         let missing = if is_forced { vec![self.range.clone()] } else { cached.missing(self.range.clone()) };
         let Some((first, last)) = missing.first().zip(missing.last()) else { return Ok(false) };
         let (start, cached) = (first.start, cached.clone());

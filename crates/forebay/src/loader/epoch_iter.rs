@@ -19,6 +19,9 @@ const PATIENCE: Duration = Duration::from_millis(50);
 /// How often a batch is made anew because a file changed under it.
 const RETRIES: usize = 8;
 
+/// The time that it takes a fetcher to get ahead.
+const STARTING: Duration = Duration::from_secs(1);
+
 pub type Indices<'a> = Option<&'a mut Box<dyn Sampler>>;
 
 /// A batch that is on its way.
@@ -193,7 +196,9 @@ impl EpochIter {
         job.reservation().set_due();
         // Only slow samples can be waiting for storage, and idle cores mean nothing while batches are ready in time.
         let cost = setup.cost();
-        let may_grow = workers.may_grow(setup) && self.epoch.processes.is_none();
+        // The first batches from a store are late whatever the threads do.
+        let has_begun = self.fetcher.as_ref().is_none_or(|(fetcher, _)| fetcher.age() > STARTING);
+        let may_grow = workers.may_grow(setup) && self.epoch.processes.is_none() && has_begun;
         let is_hungry = may_grow && !job.is_finished() && (cost.is_zero() || cost >= SLOW);
         self.usage = is_hungry.then(|| self.usage.take().unwrap_or_else(Usage::now));
         // Callables take turns at the GIL, so one busy core is all that they can show.

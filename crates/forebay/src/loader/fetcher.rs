@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use forebay_core::fork::lock;
 use forebay_core::optional;
@@ -25,17 +26,21 @@ struct Progress {
 }
 
 /// The thread ends when this is dropped.
-pub struct Fetcher(Arc<(Mutex<Progress>, Condvar)>);
+pub struct Fetcher(Arc<(Mutex<Progress>, Condvar)>, Instant);
 
 impl Fetcher {
     /// `None` unless the samples are remote. Without a `schedule`, it must be [told](Self::tell) of each step.
     pub fn start(epoch: &Arc<Epoch>, schedule: Option<Schedule>) -> Option<Self> {
         epoch.setup.dataset.lineage.remote.as_ref()?;
-        let (fetcher, epoch) = (Self(Arc::default()), epoch.clone());
+        let (fetcher, epoch) = (Self(Arc::default(), Instant::now()), epoch.clone());
         let shared = fetcher.0.clone();
         let builder = std::thread::Builder::new().name("forebay-fetch".to_owned());
         // Without it, each sample is fetched when it is read.
         builder.spawn(move || fetch(&epoch, schedule, &shared)).ok().map(|_| fetcher)
+    }
+
+    pub fn age(&self) -> Duration {
+        self.1.elapsed()
     }
 
     fn change(&self, change: impl FnOnce(&mut Progress)) {

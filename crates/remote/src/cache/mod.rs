@@ -4,6 +4,7 @@
 //! each page is checked when it is read, and whatever fails is fetched again.
 
 mod claims;
+mod recent;
 mod segment;
 mod space;
 
@@ -25,6 +26,11 @@ use space::Space;
 pub const MEMORY: u64 = 64 << 20;
 /// The most that one loader fetches ahead of its turn.
 const AHEAD: u64 = 256 << 20;
+
+/// A larger object is taken to hold many samples.
+const SHARED: u64 = 1 << 20;
+/// The page of a read of up to this many bytes is kept in memory.
+const TINY: usize = 64;
 
 /// The cache, as the environment describes it.
 #[derive(Clone)]
@@ -76,7 +82,7 @@ impl Contents {
     pub fn of_cache(clears: bool) -> Result<Self> {
         let space = Space::new(private_folder()?, limit_from_environment()?)?;
         let bytes = space.trim(if clears { 0 } else { u64::MAX })?;
-        Ok(Self { folder: space.folder, bytes, limit: space.limit })
+        Ok(Self { folder: space.folder.clone(), bytes, limit: space.limit })
     }
 }
 
@@ -128,7 +134,7 @@ impl Cached {
         (range.start / SEGMENT..range.end.div_ceil(SEGMENT)).map(move |number| {
             let whole = number * SEGMENT..self.size.min((number + 1) * SEGMENT);
             let part = range.start.max(whole.start)..range.end.min(whole.end);
-            (self.cache.0.disk.as_ref().map(|(space, _)| Segment::new(space, self.id, whole)), part)
+            (self.cache.0.disk.as_ref().map(|(space, _)| Segment::new(space, self.id, whole, self.size > SHARED)), part)
         })
     }
 
@@ -150,6 +156,24 @@ impl Cached {
 
     /// Reads from `offset` on for as far as it can, and returns how far that was.
     pub fn read_at(&self, offset: u64, to: &mut [u8]) -> usize {
+        let Some((space, _)) = self.cache.0.disk.as_ref().filter(|_| to.len() <= TINY) else {
+            return self.read_stored(offset, to);
+        };
+        let (key, within) = ((space.user, self.id, offset / PAGE), (offset % PAGE) as usize);
+        let len = to.len().min(PAGE as usize - within);
+        let mut copy = |page: &[u8]| to[..len].copy_from_slice(&page[within..][..len]);
+        if recent::pages().with(key, u64::MAX, |page| copy(page)).is_none() {
+            let mut page = vec![0; PAGE.min(self.size - key.2 * PAGE) as usize];
+            if self.read_stored(key.2 * PAGE, &mut page) < page.len() {
+                return 0;
+            }
+            copy(&page);
+            recent::pages().keep(key, u64::MAX, page.into());
+        }
+        len
+    }
+
+    fn read_stored(&self, offset: u64, to: &mut [u8]) -> usize {
         let Some((Some(segment), part)) = self.segments(offset..offset + to.len() as u64).next() else { return 0 };
         segment.read_at(offset, &mut to[..(part.end - part.start) as usize]).unwrap_or(0)
     }

@@ -1,15 +1,20 @@
 //! Keeping the cache within its limit. Its files grow only under the lock of a file that counts their bytes, and the
 //! count is never too low, whenever a process is killed.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io;
-use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use forebay_core::fork::{PerProcess, lock};
-use forebay_core::storage::{FileLock, local};
+use forebay_core::storage::local;
 use forebay_core::{Error, Result};
+use rustix::fs::{FlockOperation, fcntl_lock};
+use rustix::io::Errno;
+
+use super::recent;
 
 /// The files are spread over this many folders.
 const FOLDERS: u128 = 16;
@@ -19,6 +24,22 @@ const COUNT: u64 = 16;
 pub struct Space {
     pub folder: PathBuf,
     pub limit: u64,
+    /// Tells it from all others in this process.
+    pub user: u64,
+    count: Option<File>,
+}
+
+/// A lock on the count is the whole process's, and ends when the process closes any descriptor of that file. So threads
+/// take turns here at both.
+static TURN: PerProcess<Mutex<()>> = PerProcess::new();
+
+impl Drop for Space {
+    fn drop(&mut self) {
+        recent::files().forget(self.user);
+        recent::pages().forget(self.user);
+        let _turn = lock(TURN.get());
+        self.count = None;
+    }
 }
 
 /// Opens a file for writing, and makes it for this user alone if need be.
@@ -30,7 +51,10 @@ pub fn open_private(path: &Path) -> io::Result<File> {
 impl Space {
     /// By default the limit is half of what the disk would have free without the cache.
     pub fn new(folder: PathBuf, limit: Option<u64>) -> Result<Self> {
-        let mut space = Self { folder, limit: limit.unwrap_or(u64::MAX) };
+        static USERS: AtomicU64 = AtomicU64::new(0);
+        let count = open_private(&folder.join("count")).map_err(|error| Error::unwritable(error, &folder))?;
+        let (user, count) = (USERS.fetch_add(1, Relaxed), Some(count));
+        let mut space = Self { folder, limit: limit.unwrap_or(u64::MAX), user, count };
         let used = space.counting(|used| Ok(*used))?;
         if limit.is_none() {
             let disk = rustix::fs::statvfs(&space.folder).map_err(|error| Error::io(error, &space.folder))?;
@@ -56,21 +80,18 @@ impl Space {
     }
 
     fn locked<T>(&self, work: impl FnOnce(&File, u64) -> Result<T>) -> Result<T> {
-        // Threads queue here, and not in the kernel with a descriptor each.
-        static TURN: PerProcess<Mutex<()>> = PerProcess::new();
-        let (path, _turn) = (self.folder.join("count"), lock(TURN.get()));
-        let count = FileLock::wait(&path).or_else(|_| open_private(&path).and_then(|_| FileLock::wait(&path)));
-        let (count, mut words) = (count.map_err(|error| Error::unwritable(error, &path))?, [[0; 8]; 2]);
-        let is_read = count.file().read_exact_at(words.as_flattened_mut(), 0).is_ok();
+        let (Some(count), _turn) = (&self.count, lock(TURN.get())) else { unreachable!("it is closed when dropped") };
+        // Some network filesystems have no locks.
+        while fcntl_lock(count, FlockOperation::LockExclusive) == Err(Errno::INTR) {}
+        let mut words = [[0; 8]; 2];
+        let is_read = count.read_exact_at(words.as_flattened_mut(), 0).is_ok();
         let used = match words.map(u64::from_le_bytes) {
-            [used, check] if is_read && used == !check => used,
-            _ => {
-                let private = count.file().set_permissions(Permissions::from_mode(0o600));
-                private.map_err(|error| Error::unwritable(error, &path))?;
-                self.evict(u64::MAX)?
-            }
+            [used, check] if is_read && used == !check => Ok(used),
+            _ => self.evict(u64::MAX),
         };
-        work(count.file(), used)
+        let result = used.and_then(|used| work(count, used));
+        _ = fcntl_lock(count, FlockOperation::Unlock);
+        result
     }
 
     fn write(&self, count: &File, used: u64) -> Result<()> {
