@@ -208,7 +208,7 @@ def mirrored(image):
     [
         ([v1.CenterCrop(20), mirrored, v1.RandomInvert(1), v1.ToTensor()], "mirrored, RandomInvert"),
         ([v1.ToTensor(), v1.Grayscale(), v1.Normalize(0.5, 2)], "Grayscale"),
-        ([v2.ToImage(), v2.RandomSolarize(100, 1), v2.RandomVerticalFlip(1)], "RandomSolarize"),
+        ([v2.ToImage(), v2.RandomPosterize(3, 1), v2.RandomVerticalFlip(1)], "RandomPosterize"),
         ([v2.PILToTensor(), v2.ToDtype(torch.float32), v2.CenterCrop(9)], "ToDtype"),
         ([v1.FiveCrop(9), v1.Lambda(lambda crops: torch.stack(list(map(v1.ToTensor(), crops))))], "FiveCrop, Lambda"),
     ],

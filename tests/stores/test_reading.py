@@ -88,6 +88,7 @@ def test_a_table_in_a_store_cannot_name_local_files(server, tmp_path):
 def test_annotations_and_paired_folders(server):
     for name, text in specimens.ANNOTATIONS.items():
         folder = server.bucket / name.replace("/", "-").replace(".", "-")
+        name = {"yolo.txt": "labels/a.txt", "voc.xml": "Annotations/a.xml"}.get(name, name)
         save(folder / "images/a.png", photo(4, 6))
         pack(folder, {name: text.encode()})
         source = folder if "/" in name else folder / name
@@ -162,9 +163,9 @@ def test_small_rows_come_in_blocks_and_windows_ahead_of_their_turn(server):
 
 
 def test_a_large_folder_is_listed_in_parallel_and_shards_are_opened_so(server):
-    pack(server.bucket / "many", {f"{i:05}.npy": npy(np.full(1, i)) for i in range(3000)})
-    server.page, server.delay = 50, 0.05
-    assert len(fb.open("s3://b/many")) == 3000 and server.most_busy >= 8
+    pack(server.bucket / "many", {f"{i:05}.npy": npy(np.full(1, i)) for i in range(1200)})
+    server.page, server.delay = 20, 0.05
+    assert len(fb.open("s3://b/many")) == 1200 and server.most_busy >= 8
     fb.convert(fb.from_arrays(x=np.arange(400)), server.bucket / "shards", format="parquet", shard_size=10)
     server.reset()
     assert len(fb.open("s3://b/shards")) == 400 and server.most_busy >= 16

@@ -59,11 +59,13 @@ def test_only_a_store_touches_the_data():
         str(own.relative_to(crates)) for own in crates.glob("*/src/**/*.rs") if re.search(r"\bstd::fs\b", code(own))
     }
     # These need the host's own locks, mappings, renames and /proc.
-    assert {own for own in users if not own.startswith("core/src/storage")} == {
+    assert {own for own in users if not own.startswith(("core/src/storage", "remote/src/cache"))} == {
         "cohort/src/values/mod.rs",
         "core/src/limits.rs",
         "core/src/pages.rs",
-        "forebay/src/convert/staging.rs",
+        "forebay/src/convert/staging/disk.rs",
+        "forebay/src/convert/staging/mod.rs",
+        "formats/src/parts/index_cache.rs",
         "forebay/src/dataset/cache/ranks.rs",
         "forebay/src/dataset/cache/store.rs",
     }
