@@ -42,6 +42,7 @@ bench: install $(VENV)/test.stamp
 	python benchmarks/loading.py
 	python benchmarks/formats.py
 	python benchmarks/annotated.py
+	python benchmarks/tokens.py
 	python benchmarks/recordings.py
 	python benchmarks/cohorts.py
 	python benchmarks/training.py

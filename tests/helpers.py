@@ -1,4 +1,5 @@
 import io
+import struct
 import subprocess
 import sys
 import tarfile
@@ -135,3 +136,21 @@ def listed(value):
     if isinstance(value, list):
         return [listed(inner) for inner in value]
     return None if value != value else value
+
+
+def tone(seconds, rate, channels=1, seed=0):
+    """Float32 (channels, time): rising tones in a little noise."""
+    rng, times = np.random.default_rng(seed), np.arange(round(seconds * rate)) / rate
+    pitches = rng.uniform(200, 900, (channels, 1))
+    waves = 0.4 * np.sin(2 * np.pi * pitches * times * (1 + times)) + rng.normal(0, 0.02, (channels, len(times)))
+    return waves.astype(np.float32)
+
+
+def megatron(path, sequences, bounds=None, dtype="uint16"):
+    """Writes an .idx and its .bin."""
+    sizes, bounds = np.array(list(map(len, sequences)), "i4"), range(len(sequences) + 1) if bounds is None else bounds
+    offsets = (np.cumsum(sizes, dtype="i8") - sizes) * np.dtype(dtype).itemsize
+    head = struct.pack("<9sQBQQ", b"MMIDIDX", 1, {"uint16": 8, "int32": 4}[dtype], len(sizes), len(bounds))
+    path.with_suffix(".idx").write_bytes(head + sizes.tobytes() + offsets.tobytes() + np.array(bounds, "i8").tobytes())
+    np.concatenate(sequences).astype(dtype).tofile(path.with_suffix(".bin"))
+    return path.with_suffix(".idx")

@@ -3,6 +3,7 @@
 import gzip
 import json
 import pickle
+import shutil
 import struct
 import sys
 import tarfile
@@ -17,11 +18,14 @@ import mne
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.feather
 import pyarrow.parquet as pq
 import scipy.io
+import soundfile
 import torch
+import zarr
 from eeg import gapped_edf, quietly, raw, write_edf
-from helpers import npy, pack, photo, save
+from helpers import TESTS, megatron, npy, pack, photo, save, tone
 
 PIXELS = np.stack([photo(4, 5, i) for i in range(6)])
 
@@ -138,6 +142,23 @@ def idx(path):
     path.write_bytes(gzip.compress(data) if path.suffix == ".gz" else data)
 
 
+def feather(path):
+    columns = {"n": [1, None] * 3, "l": [[[1.0], None], []] * 3, "s": [{"t": "a"}] * 6, "ids": [[1, 2], [3]] * 3}
+    table = pa.table(columns | {"d": pa.array(list("ababab")).dictionary_encode()})
+    pyarrow.feather.write_feather(table, path, compression=path.stem, chunksize=4)
+
+
+def json_lines(path):
+    text = "".join(json.dumps({"ids": [i] * i, "text": "é\n", "x": i / 2, "o": {"a": [i]}}) + "\n" for i in range(6))
+    path.write_bytes(gzip.compress(text.encode()) if path.suffix == ".gz" else text.encode())
+
+
+def zarr_array(path):
+    folder = next(own for own in path.parents if own.suffix == ".zarr")
+    options = {"chunks": (2, 3), "shards": (4, 6), "compressors": zarr.codecs.BloscCodec(cname="lz4")}
+    zarr.create_array(folder, data=np.arange(360, dtype="i2").reshape(6, 60) // 9, **options)
+
+
 def image(**options):
     return lambda path: save(path, photo(33, 40), **options)
 
@@ -158,6 +179,15 @@ ANNOTATIONS = {
 
 SPECIMENS = {
     "archive": dict.fromkeys(["a.zip", "a.tar", "a.tgz"], converted) | {"links.tar": with_links},
+    "arrow": dict.fromkeys(["uncompressed.arrow", "lz4.arrow"], feather),
+    "audio": {
+        f"a.{suffix}": lambda path: soundfile.write(path, tone(0.2, 8000).T, 8000)
+        for suffix in ("wav", "flac", "mp3", "ogg", "aiff")
+    },
+    "jsonl": dict.fromkeys(["a.jsonl", "a.jsonl.gz"], json_lines),
+    "mds": {"shard.00000.mds": lambda path: shutil.copy(TESTS / "fixtures/mds/plain" / path.name, path)},
+    "megatron": {"a.idx": lambda path: megatron(path, [[1, 2], [3], [4, 5, 6]])},
+    "zarr": dict.fromkeys(["a.zarr/zarr.json", "a.zarr/c/0/0"], zarr_array),
     "brainvision": dict.fromkeys(["a.vhdr", "a.vmrk"], brainvision),
     "delta": {f"_delta_log/{0:020}.{kind}": delta_log for kind in ("json", "checkpoint.parquet")},
     "edf": {
@@ -204,12 +234,24 @@ SPECIMENS = {
     "tfrecord": {"a.tfrecord": converted},
 }
 
+# The files that one input of a fuzz target makes.
+PARTS = {
+    "brainvision": ["a.vhdr", "a.vmrk", "a.eeg"],
+    "megatron": ["a.idx", "a.bin"],
+    "zarr": ["a.zarr/zarr.json", "a.zarr/c/0/0"],
+}
+
 
 def write(target, name, folder):
     """Returns the file to damage, and what to open."""
     path = folder / name
     SPECIMENS[target][name](path)
-    source = {"labels": folder, "delta": folder, "brainvision": path.with_suffix(".vhdr")}.get(target, path)
+    source = {
+        "labels": folder,
+        "delta": folder,
+        "zarr": folder / "a.zarr",
+        "brainvision": path.with_suffix(".vhdr"),
+    }.get(target, path)
     return path / "data.mdb" if path.is_dir() else path, source
 
 
@@ -218,8 +260,8 @@ def seeds():
         for name in names:
             with tempfile.TemporaryDirectory() as folder:
                 path, _ = write(target, name, Path(folder))
-                parts = map(path.with_suffix, (".vhdr", ".vmrk", ".eeg")) if target == "brainvision" else [path]
-                yield target, path.name if target == "delta" else name, b"\f".join(part.read_bytes() for part in parts)
+                parts = [Path(folder, own) for own in PARTS.get(target, [path])]
+                yield target, path.name if "/" in name else name, b"\f".join(part.read_bytes() for part in parts)
     yield "stores", "url", b"https://me:key@host:1/a%20b/{0..1}.tar?sig=x"
     for file in range(3):
         yield "index", str(file), bytes([file, 255, 255, 40, 0, 1])

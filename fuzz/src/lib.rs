@@ -84,11 +84,11 @@ pub fn read_as(name: &str, bytes: &[u8]) {
     read(&write(name, bytes), Options::default(), bytes.len());
 }
 
-/// A header, its markers and its data, with a form feed after the first two.
-pub fn brainvision(bytes: &[u8]) {
-    let mut parts = bytes.splitn(3, |&byte| byte == 0x0C);
-    let [header, ..] = ["a.vhdr", "a.vmrk", "a.eeg"].map(|name| write(name, parts.next().unwrap_or_default()));
-    read(&header, Options::default(), bytes.len());
+/// Reads `opened`, after writing the files `names`, between whose bytes there is a form feed.
+pub fn read_parts(names: &[&str], opened: &str, bytes: &[u8]) {
+    let mut parts = bytes.splitn(names.len(), |&byte| byte == 0x0C);
+    names.iter().for_each(|name| _ = write(name, parts.next().unwrap_or_default()));
+    read(&folder().join(opened), Options::default(), bytes.len());
 }
 
 /// One of the files that describe a recording, beside a small EDF. The first byte says which.

@@ -8,7 +8,7 @@ import importlib as _importlib
 import warnings as _warnings
 from types import ModuleType as _ModuleType
 
-from . import _native, signal, vision
+from . import _native, audio, signal, vision
 from ._common._errors import (
     ForebayError,
     FormatError,
@@ -20,8 +20,9 @@ from ._common._errors import (
 )
 from ._data._dataset import Dataset, Field
 from ._data._mne import from_mne
-from ._data._open import concat, from_arrays, open
+from ._data._open import concat, from_arrays, mix, open
 from ._loading._loader import DataLoader
+from ._loading._padding import Pad
 from ._writing._convert import convert
 from ._writing._writer import Writer
 
@@ -33,15 +34,18 @@ __all__ = [
     "ForebayError",
     "FormatError",
     "LimitError",
+    "Pad",
     "SampleError",
     "ShapeError",
     "UnavailableError",
     "WorkerError",
     "Writer",
+    "audio",
     "concat",
     "convert",
     "from_arrays",
     "from_mne",
+    "mix",
     "open",
     "signal",
     "vision",

@@ -13,6 +13,7 @@ from ._common import _arguments
 from ._common._errors import SampleError, UsageError
 from ._data._dataset import Dataset
 from ._loading import _mixing, _workers
+from ._loading._padding import Pad
 from ._torch import _braindecode, _ranks, _samplers
 from ._torch._core import Attributes, Core
 from ._torch._engine import Collate, Engine
@@ -101,7 +102,7 @@ class DataLoader(data.DataLoader[Any]):
         group: Any = None,
         device: torch.device | str | int | None = None,
         memory: int | str | None = None,
-        collate: Mapping[str, str] | None = None,
+        collate: Mapping[str, str | Pad] | None = None,
         batch_steps: Sequence[Any] | None = None,
         weights: Any = None,
         even: bool = True,

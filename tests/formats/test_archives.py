@@ -152,13 +152,13 @@ def test_webdataset_shards_are_what_its_library_reads(tmp_path, mode):
                     "__key__": f"v1.0/k{i}",
                     "depth.npy": np.arange(i),
                     "seg.png": photo(5, 6),
-                    "wav": b"\0%d" % i,
+                    "xyz": b"\0%d" % i,
                     **members,
                 }
             )
     theirs = webdataset.WebDataset(str(tmp_path / "s-{00..02}.tar"), shardshuffle=False).decode("rgb8")
     ds = fb.open(tmp_path / "s-{00..02}.tar", mode=mode)
-    assert list(ds.schema) == ["image", "seg", "depth.npy", "json", "label", "npy", "txt", "wav"]
+    assert list(ds.schema) == ["image", "seg", "depth.npy", "json", "label", "npy", "txt", "xyz"]
     assert (ds.schema["npy"].shape, ds.schema["depth.npy"].shape) == ((2, 2), (None,))
     names = {"image": "png", "seg": "seg.png", "label": "cls"}
     expected = [{name: s[names.get(name, name)] for name in ds.schema} | {"label": np.int64(s["cls"])} for s in theirs]

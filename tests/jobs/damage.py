@@ -36,7 +36,7 @@ def errors_in(source, mode):
     except fb.ForebayError as error:
         return [error]
     except FileNotFoundError as error:
-        assert source.endswith(".vhdr"), "only a header names other files"
+        assert source.endswith((".vhdr", ".json")), "only a header or an index names other files"
         return [error]
 
 

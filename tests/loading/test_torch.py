@@ -54,7 +54,8 @@ def test_rank_world_size_and_seed_come_from_torch_distributed(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["classifier.py", "eeg.py", "seizures.py", "sleep.py", "segmenter.py", "detector.py", "latents.py"]
+    "name",
+    ["classifier.py", "eeg.py", "seizures.py", "sleep.py", "segmenter.py", "detector.py", "latents.py", "keywords.py"],
 )
 def test_the_example_learns(monkeypatch, capsys, name):
     monkeypatch.setattr(sys, "argv", [name])

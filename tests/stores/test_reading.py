@@ -154,7 +154,7 @@ def test_many_requests_are_in_flight_for_one_thread(server, name):
 def test_small_rows_come_in_blocks_and_windows_ahead_of_their_turn(server):
     np.save(server.bucket / "x.npy", ROWS.reshape(-1, 1000))
     assert sum(len(batch["data"]) for batch in fb.DataLoader(fb.open("s3://b/x.npy"), 64, shuffle=True)) == 20_000
-    assert len(server.requests) < 120
+    assert len(server.requests) < 200
     write_edf(server.bucket / "a.edf", seconds=6000, rates=250)
     far, near = (fb.open(own).windows(30) for own in ("s3://b/a.edf", server.bucket / "a.edf"))
     server.reset()

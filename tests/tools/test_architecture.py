@@ -15,6 +15,7 @@ PACKAGES = [
     "_common",
     "vision",
     "signal",
+    "audio",
     "_data",
     "_loading",
     "_writing",

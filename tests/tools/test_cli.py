@@ -6,9 +6,10 @@ import sys
 import forebay as fb
 import numpy as np
 import pytest
+import soundfile
 from eeg import write_edf
 from forebay.cli import main
-from helpers import numbered, pack, photo, save
+from helpers import megatron, numbered, pack, photo, save, tone
 from PIL import Image
 
 
@@ -41,6 +42,22 @@ def test_show_draws_the_objects_after_the_steps(run, tmp_path):
     run("show", tmp_path / "data", "-o", tmp_path / "sheet.png", "--steps", "RandomHorizontalFlip(1), ToTensor()")
     red = np.asarray(Image.open(tmp_path / "sheet.png"))[4:164, 4:164, 0]
     assert (red[80, 100], red[80, 120], red[80, 40]) == (255, 127, 0)
+
+
+def test_show_draws_a_sounds_spectrogram(run, tmp_path):
+    soundfile.write(tmp_path / "a.wav", np.sin(np.arange(8000) * np.pi / 4), 8000)
+    for steps, row in [("none", 120), ("Resample(4000), CenterCrop(0.5), Spectrogram(), AmplitudeToDB()", 80)]:
+        run("show", tmp_path / "a.wav", "-o", tmp_path / "sheet.png", "--steps", steps)
+        assert abs(np.asarray(Image.open(tmp_path / "sheet.png"))[4:164, 84, 0].argmax() - row) <= 2
+
+
+def test_bench_takes_sound_and_tokens(run, tmp_path):
+    (tmp_path / "sounds").mkdir()
+    for i in range(8):
+        soundfile.write(tmp_path / f"sounds/{i}.flac", tone(1, 8000 * (1 + i % 2)).T, 8000 * (1 + i % 2))
+    assert "A.MelSpectrogram(n_mels=80)" in run("bench", tmp_path / "sounds", "--seconds", 2)
+    assert ".pack(16)" in run("bench", megatron(tmp_path / "a", [[1, 2, 3]] * 999), "--pack", 16, "--seconds", 2)
+    assert run("info", tmp_path / "a.idx", "--sequences", 100, "--json")["samples"] == 29
 
 
 def test_a_notebook_shows_the_schema_and_some_samples_as_text(images):

@@ -109,6 +109,18 @@ impl Dataset {
         self.derive(py, |dataset| dataset.sequences(length, stride))
     }
 
+    fn has_windows(&self) -> bool {
+        self.0.has_windows()
+    }
+
+    fn token_sequences(&self, py: Python<'_>, length: u64, on: Option<&str>) -> PyResult<Self> {
+        self.derive(py, |dataset| dataset.token_sequences_until(length, on, &interrupt))
+    }
+
+    fn pack(&self, py: Python<'_>, length: u64, on: Option<&str>, pad: i64) -> PyResult<Self> {
+        self.derive(py, |dataset| dataset.pack_until(length, (on, pad), &interrupt))
+    }
+
     fn slice(&self, py: Python<'_>, start: u64, step: i64, count: u64) -> PyResult<Self> {
         self.derive(py, |dataset| dataset.slice(start, step, count))
     }
@@ -263,6 +275,18 @@ impl Dataset {
 pub fn concat(py: Python<'_>, datasets: Vec<PyRef<'_, Dataset>>) -> PyResult<Dataset> {
     let datasets: Vec<_> = datasets.iter().map(|dataset| dataset.0.clone()).collect();
     py.detach(|| forebay::concat(&datasets)).map(Dataset).or_raise(py)
+}
+
+#[pyfunction]
+pub fn mix(
+    py: Python<'_>,
+    datasets: Vec<PyRef<'_, Dataset>>,
+    weights: Vec<f64>,
+    length: Option<u64>,
+    seed: u64,
+) -> PyResult<Dataset> {
+    let datasets: Vec<_> = datasets.iter().map(|dataset| dataset.0.clone()).collect();
+    py.detach(|| forebay::mix(&datasets, &weights, length, seed)).map(Dataset).or_raise(py)
 }
 
 /// The images and labels of `samples`: from their files, and from the bytes that `recode` gives for each path.

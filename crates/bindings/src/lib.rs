@@ -1,6 +1,7 @@
 //! `forebay._native`: the engine for Python. The public, typed face is the package `forebay`.
 
 mod arrays;
+mod audio;
 mod biomarkers;
 mod callable;
 mod choice;
@@ -24,6 +25,8 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
+    use crate::audio::Audio;
+    #[pymodule_export]
     use crate::biomarkers::{Biomarkers, measured_channels, standard_positions};
     #[pymodule_export]
     use crate::callable::stop_callables;
@@ -32,7 +35,7 @@ mod _native {
     #[pymodule_export]
     use crate::convert::{Conversion, Writer, write_shard};
     #[pymodule_export]
-    use crate::dataset::{Dataset, concat, data_ids_agree, image_files};
+    use crate::dataset::{Dataset, concat, data_ids_agree, image_files, mix};
     #[pymodule_export]
     use crate::images::{contact_sheet, example_jpeg, trace_sheet};
     #[pymodule_export]

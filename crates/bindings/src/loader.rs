@@ -29,7 +29,8 @@ struct Arguments<'py> {
     num_workers: Option<usize>,
     prefetch_factor: Option<usize>,
     memory: Option<usize>,
-    padded: Vec<String>,
+    /// The value, the multiple, and the side.
+    padded: std::collections::BTreeMap<String, (f64, usize, String)>,
     listed: Vec<String>,
     all_listed: bool,
     weights: Option<PyReadonlyArray1<'py, f64>>,
@@ -110,7 +111,9 @@ impl Loader {
             .map(|weights| limits::collect(weights.as_array().iter().map(|&weight| Ok(weight))))
             .transpose()
             .or_raise(py)?;
-        options.collate.extend(given.padded.into_iter().map(|name| (name, Collate::Pad)));
+        options.collate.extend(given.padded.into_iter().map(|(name, (value, multiple, side))| {
+            (name, Collate::PadWith(forebay::Padding { value, multiple, is_left: side == "left" }))
+        }));
         options.collate.extend(given.listed.into_iter().map(|name| (name, Collate::List)));
         options.collate_others = if given.all_listed { Collate::List } else { Collate::Stack };
         options.batch_steps =

@@ -14,7 +14,7 @@ use crate::open::dtype;
 pub struct Step(pub Native);
 
 pub enum Native {
-    Vision(Arc<dyn forebay_core::Step>),
+    Sample(Arc<dyn forebay_core::Step>),
     Signal(signal::Step),
     Batch(Arc<dyn forebay::BatchStep>),
 }
@@ -22,7 +22,7 @@ pub enum Native {
 impl Step {
     pub fn for_images(&self, taker: &str) -> forebay::Result<Arc<dyn forebay::Step>> {
         match &self.0 {
-            Native::Vision(own) => Ok(own.clone()),
+            Native::Sample(own) => Ok(own.clone()),
             Native::Signal(own) => Err(Error::usage(format!("{taker} takes steps on images, not {own:?}."))),
             Native::Batch(_) => {
                 Err(Error::usage("MixUp and CutMix need a whole batch. Pass them to the loader as batch_steps=."))
@@ -43,9 +43,9 @@ impl Step {
 type Size = (usize, usize);
 type Range = (f64, f64);
 
-fn step(py: Python<'_>, step: impl forebay_core::Step + 'static) -> PyResult<Step> {
+pub fn step(py: Python<'_>, step: impl forebay_core::Step + 'static) -> PyResult<Step> {
     step.check().or_raise(py)?;
-    Ok(Step(Native::Vision(Arc::new(step))))
+    Ok(Step(Native::Sample(Arc::new(step))))
 }
 
 fn signal_step(py: Python<'_>, step: signal::Step) -> PyResult<Step> {

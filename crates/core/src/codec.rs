@@ -13,6 +13,14 @@ pub enum Codec {
     Bmp,
     Gif,
     Pnm,
+    Wav,
+    Flac,
+    Mp3,
+    Ogg,
+    Aiff,
+    Mp4,
+    Adts,
+    Sphere,
 }
 
 struct Row {
@@ -29,8 +37,12 @@ const fn image(codec: Codec, name: &'static str, extensions: &'static [&str], re
     Row { codec, name, kind: Kind::Image, extensions, recognises }
 }
 
+const fn sound(codec: Codec, name: &'static str, extensions: &'static [&str], recognises: fn(&[u8]) -> bool) -> Row {
+    Row { codec, name, kind: Kind::Audio, extensions, recognises }
+}
+
 /// In the order of the variants.
-const CODECS: [Row; 7] = [
+const CODECS: [Row; 15] = [
     image(Codec::Jpeg, "JPEG", &["jpg", "jpeg", "jpe", "jfif"], |head| head.starts_with(b"\xFF\xD8\xFF")),
     image(Codec::Png, "PNG", &["png"], |head| head.starts_with(b"\x89PNG\r\n\x1A\n")),
     image(Codec::WebP, "WebP", &["webp"], |head| head.starts_with(b"RIFF") && head.get(8..12) == Some(b"WEBP")),
@@ -44,6 +56,22 @@ const CODECS: [Row; 7] = [
     image(Codec::Pnm, "PNM", &["ppm", "pgm"], |head| {
         matches!(head, [b'P', b'1'..=b'6', b'\n' | b'\r' | b' ', b'0'..=b'9' | b'#' | b'\n', ..])
     }),
+    sound(Codec::Wav, "WAV", &["wav", "wave"], |head| {
+        matches!(head.first_chunk(), Some(b"RIFF" | b"RIFX" | b"RF64" | b"BW64")) && head.get(8..12) == Some(b"WAVE")
+    }),
+    sound(Codec::Flac, "FLAC", &["flac"], |head| head.starts_with(b"fLaC")),
+    sound(Codec::Mp3, "MP3", &["mp3"], |head| match *head {
+        [b'I', b'D', b'3', 2..=4, 0, ..] => true,
+        [0xFF, 0xE2 | 0xE3 | 0xF2 | 0xF3 | 0xFA | 0xFB, rates @ 0x10..0xF0, ..] => rates & 12 != 12,
+        _ => false,
+    }),
+    sound(Codec::Ogg, "Ogg", &["ogg", "oga", "opus"], |head| head.starts_with(b"OggS\0")),
+    sound(Codec::Aiff, "AIFF", &["aiff", "aif", "aifc"], |head| {
+        head.starts_with(b"FORM") && matches!(head.get(8..12), Some(b"AIFF" | b"AIFC"))
+    }),
+    sound(Codec::Mp4, "MP4", &["m4a"], |head| matches!(head.get(4..12), Some(b"ftypM4A " | b"ftypM4B "))),
+    sound(Codec::Adts, "AAC", &["aac"], |head| matches!(*head, [0xFF, 0xF0 | 0xF1 | 0xF8 | 0xF9, 0x40..0x74, ..])),
+    sound(Codec::Sphere, "SPHERE", &["sph"], |head| head.starts_with(b"NIST_1A\n")),
 ];
 
 impl Codec {

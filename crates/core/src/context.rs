@@ -112,6 +112,8 @@ pub struct Context {
     pub upcoming: Upcoming,
     /// While reads reach the disk, the multiple of bytes to ask it for.
     pub cold: Option<u64>,
+    /// For each field of sound that was read, a digest of its name and its last rate.
+    pub rates: Vec<(u64, u32)>,
     pub(crate) recent: Recent,
     scratch: Scratch,
 }

@@ -23,7 +23,7 @@ pub fn likeness(field: &Field) -> Option<Likeness> {
     match (field.kind, field.dtype?, &field.shape[..]) {
         _ if field.is_inert || field.is_per_object || field.is_coordinates => None,
         (Kind::Image, ..) => Some(Likeness::Declared),
-        (Kind::Mask, ..) => None,
+        (Kind::Mask | Kind::Audio, ..) => None,
         (_, DType::U8 | DType::U16, &[_, _, last]) if few(last) => Some(Likeness::Interleaved),
         (_, DType::U8 | DType::U16, &[first, _, _]) if few(first) => Some(Likeness::Planar),
         (_, dtype, &[first, _, last]) if dtype.is_float() && (few(first) || !few(last)) => Some(Likeness::Planar),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 /// A tree of plain values, as MessagePack can hold it.
 pub use rmpv::Value as Nested;
 
-use crate::{DType, Error, Result, Value, limits};
+use crate::{Array, DType, Error, Result, Value, limits};
 
 /// An object of the caller's language.
 pub struct Foreign {
@@ -42,12 +42,24 @@ pub fn nested_number(dtype: DType, bytes: &[u8]) -> Nested {
     }
 }
 
+fn plain(object: &(dyn Any + Send + Sync)) -> Option<Cow<'_, Nested>> {
+    let foreign = || object.downcast_ref::<Foreign>().and_then(|foreign| (foreign.to_nested)(&*foreign.object));
+    object.downcast_ref::<Nested>().map(Cow::Borrowed).or_else(|| foreign().map(Cow::Owned))
+}
+
+impl Value {
+    /// As an array, if it is a list of whole numbers, such as a tokenizer returns.
+    pub fn whole_numbers(&self) -> Result<Option<Array>> {
+        let list = if let Self::Object(object) = self { plain(&**object) } else { None };
+        let numbers = list.and_then(|list| list.as_array()?.iter().map(Nested::as_i64).collect::<Option<Vec<_>>>());
+        numbers.map(|numbers| Array::of(DType::I64, &[numbers.len()], &numbers)).transpose()
+    }
+}
+
 /// What a [`Value::Object`] holds, as MessagePack.
 pub fn pack_object(object: &(dyn Any + Send + Sync)) -> Result<Vec<u8>> {
-    let foreign = || object.downcast_ref::<Foreign>().and_then(|foreign| (foreign.to_nested)(&*foreign.object));
-    let nested = object.downcast_ref::<Nested>().map(Cow::Borrowed).or_else(|| foreign().map(Cow::Owned));
     let mut bytes = Vec::new();
-    match nested.map(|nested| rmpv::encode::write_value(&mut bytes, &nested)) {
+    match plain(object).map(|nested| rmpv::encode::write_value(&mut bytes, &nested)) {
         Some(Ok(())) => Ok(bytes),
         _ => Err(Error::usage(
             "a callable returned an object that cannot be stored. Return arrays, numbers, strings or bytes, \

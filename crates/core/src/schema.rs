@@ -19,6 +19,10 @@ pub enum Kind {
     Boxes,
     /// `float32` (objects, points, 3): x, y, visibility.
     Keypoints,
+    /// `float32` (channels, time).
+    Audio,
+    /// (channels, frequencies, time).
+    Spectrogram,
     /// A string.
     Text,
     /// Bytes that nobody interprets.
@@ -32,8 +36,10 @@ pub enum Kind {
 impl Kind {
     /// The kind that has `name`.
     pub fn from_name(name: &str) -> Option<Self> {
-        use Kind::{Array, Boxes, Bytes, Image, Json, Keypoints, Mask, Object, Text};
-        [Array, Image, Mask, Boxes, Keypoints, Text, Bytes, Json, Object].into_iter().find(|kind| kind.name() == name)
+        use Kind::{Array, Audio, Boxes, Bytes, Image, Json, Keypoints, Mask, Object, Spectrogram, Text};
+        [Array, Image, Mask, Boxes, Keypoints, Audio, Spectrogram, Text, Bytes, Json, Object]
+            .into_iter()
+            .find(|kind| kind.name() == name)
     }
 
     /// The name that users see.
@@ -44,6 +50,8 @@ impl Kind {
             Self::Mask => "mask",
             Self::Boxes => "boxes",
             Self::Keypoints => "keypoints",
+            Self::Audio => "audio",
+            Self::Spectrogram => "spectrogram",
             Self::Text => "text",
             Self::Bytes => "bytes",
             Self::Json => "json",
@@ -79,9 +87,12 @@ pub struct Field {
     /// Whether it holds a recording or a window of one, whose channels and rate the source knows.
     #[doc(hidden)]
     pub is_signal: bool,
-    /// For an image that is just as it was decoded, what it was decoded to.
+    /// For an image or a sound that is just as it was decoded, what it was decoded to.
     #[doc(hidden)]
     pub encoded: Option<Color>,
+    /// For a sound, the rate that it seems to have throughout.
+    #[doc(hidden)]
+    pub sample_rate: Option<u32>,
 }
 
 impl Field {
@@ -99,6 +110,7 @@ impl Field {
             is_coordinates: false,
             is_signal: false,
             encoded: None,
+            sample_rate: None,
         }
     }
 
@@ -138,6 +150,7 @@ impl Field {
         if alike {
             self.shape.iter_mut().zip(&other.shape).filter(|(a, b)| *a != *b).for_each(|(axis, _)| *axis = None);
             self.encoded = self.encoded.filter(|_| self.encoded == other.encoded);
+            self.sample_rate = self.sample_rate.filter(|_| self.sample_rate == other.sample_rate);
             self.is_coordinates |= other.is_coordinates;
             self.is_per_object |= other.is_per_object;
             self.is_signal |= other.is_signal;

@@ -69,6 +69,11 @@ pub trait Step: Debug + Send + Sync {
     /// The fields to take when the user names none.
     fn targets(&self, schema: &Schema) -> Result<Vec<usize>>;
 
+    /// A field that it takes along with `field`, whoever has named that.
+    fn companion(&self, _schema: &Schema, _field: usize) -> Option<usize> {
+        None
+    }
+
     /// Changes the descriptions of the fields that it takes into those that it gives, or refuses them. If there are
     /// as many, each has the place of the one before. Otherwise all stand where the first stood, or come last.
     fn describe(&self, fields: &mut Vec<Field>) -> Result<()>;

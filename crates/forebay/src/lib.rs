@@ -25,7 +25,7 @@ mod order;
 #[doc(hidden)]
 pub use convert::{Conversion, Part, Writer, Written};
 pub use convert::{ConvertOptions, Encoding, ShardSize, convert};
-pub use dataset::{CacheOptions, Cell, Dataset, Declared, Sample, Shares, Summary, concat, open, open_with};
+pub use dataset::{CacheOptions, Cell, Dataset, Declared, Sample, Shares, Summary, concat, mix, open, open_with};
 #[doc(hidden)]
 pub use dataset::{DataId, Draws, Interrupt, Together, index, open_origin, open_through};
 pub use forebay_core::Context;
@@ -39,7 +39,15 @@ pub use forebay_formats::{Classes, Format, Label, Labels, Match, Options, PerFie
 pub use forebay_remote as remote;
 #[doc(hidden)]
 pub use loader::{BATCH_STRIDE, Pickled, Pickler, Planned, Processes, serve};
-pub use loader::{Batch, Batches, Collate, Column, Loader, LoaderOptions, Sampler, State, Stats};
+pub use loader::{Batch, Batches, Collate, Column, Loader, LoaderOptions, Padding, Sampler, State, Stats};
+
+/// Steps for sound, with torchaudio's meanings.
+pub mod audio {
+    pub use forebay_audio::{
+        AmplitudeToDb, CenterCrop, FrequencyMasking, MelSpectrogram, Mono, Normalized, Padding, RandomCrop, Resample,
+        Spectrogram, TimeMasking,
+    };
+}
 
 /// Steps for recordings, and the ways to cut them into windows.
 pub mod signal {

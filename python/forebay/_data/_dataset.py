@@ -29,8 +29,8 @@ class Field(NamedTuple):
     """What one field holds.
 
     Attributes:
-        kind: "array", "image", "mask", "boxes", "keypoints", "text", "bytes", "json", or "object" for other lists and
-            dicts.
+        kind: "array", "image", "mask", "boxes", "keypoints", "audio", "spectrogram", "text", "bytes", "json", or
+            "object" for other lists and dicts.
         dtype: The type of its numbers, if it holds numbers.
         shape: Its axes, with `None` for one that varies.
     """
@@ -41,7 +41,7 @@ class Field(NamedTuple):
 
 
 class Dataset:
-    """Samples by index. Made by `open`, `from_arrays`, `from_mne` and `concat`.
+    """Samples by index. Made by `open`, `from_arrays`, `from_mne`, `concat` and `mix`.
 
     A dataset never changes. Its methods return views, and copy no stored data. It can be pickled, is safe across
     `fork`, and works as a map-style dataset of PyTorch.
@@ -435,16 +435,47 @@ class Dataset:
             _windows.arguments(None, None, "seconds", "drop", reject, skip_bad) | {"events": trials, "epochs": own}
         )
 
-    def sequences(self, n: int, stride: int | None = None) -> Dataset:
-        """Stacks `n` consecutive windows of one recording, never across one that was dropped.
+    def sequences(self, length: int, stride: int | None = None, *, on: str | None = None) -> Dataset:
+        """Cuts tokens, or windows of recordings, into sequences.
 
-        `signal`, `label`, `start` and `stop` get a first axis of `n`. The fields of the recording are there once.
+        Tokens are joined over all samples, and give the int64 `input_ids` and `targets`, which are one further on.
+        Sequence i begins at token i * `length`.
+
+        Windows are stacked within one recording, never across one that was dropped. `signal`, `label`, `start` and
+        `stop` get a first axis of `length`. The fields of the recording are there once.
 
         Args:
-            stride: The windows from the start of one sequence to that of the next; by default `n`.
+            stride: The windows from the start of one sequence to that of the next; by default `length`.
+            on: The field of tokens. By default `input_ids`, `tokens`, or the only list of whole numbers.
         """
-        counts = _arguments.count("n", n, 1), _arguments.count("stride", n if stride is None else stride, 1)
+        length = _arguments.count("length", length, 1)
+        if stride is None and (on is not None or not self._native.has_windows()):
+            _randomness.refuse(self, "Put it after sequences().")
+            return self._token_sequences(length, on)
+        if on is not None:
+            raise UsageError("stride= is for windows, and on= for tokens. Leave one out.")
+        counts = length, _arguments.count("stride", length if stride is None else stride, 1)
         return self._derive(self._native.sequences(*counts), Dataset.sequences, *counts)
+
+    def _token_sequences(self, length: int, on: str | None) -> Dataset:
+        native = self._native.token_sequences(length, on)
+        return Dataset(native, (Dataset._token_sequences, (self, length, on)), None, self._calls)
+
+    def pack(self, length: int, *, on: str | None = None, pad: int = 0) -> Dataset:
+        """Packs whole documents into rows of `length` tokens, as many as fit. A longer one is cut into parts.
+
+        A row has the int64 `input_ids`; `position_ids`, from 0 in each document; `segment_ids`, from 1, with 0 for
+        padding; and `labels`, which are -100 at padding and at each document's first token.
+
+        Args:
+            on: The field of tokens. By default `input_ids`, `tokens`, or the only list of whole numbers.
+            pad: The token that fills up a row.
+        """
+        _randomness.refuse(self, "Put it after pack().")
+        return self._pack(_arguments.count("length", length, 1), on, operator.index(pad))
+
+    def _pack(self, length: int, on: str | None, pad: int) -> Dataset:
+        return Dataset(self._native.pack(length, on, pad), (Dataset._pack, (self, length, on, pad)), None, self._calls)
 
     def _cut(self, arguments: dict[str, Any]) -> Dataset:
         native, layout = _native.windows(self._native, arguments), self._layout

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from .. import _native
 from .._common import _arguments, _stores
 from .._common._errors import UsageError
+from .._common._steps import Call
 from . import _frames
 from ._dataset import Dataset
 
@@ -157,12 +158,35 @@ def _from_arrays(arrays: dict[str, Any]) -> Dataset:
 
 def concat(datasets: Iterable[Dataset]) -> Dataset:
     """Joins datasets that have the same fields and the same classes."""
+    parts, calls = _to_join("concat", datasets)
+    return Dataset(_native.concat([part._native for part in parts]), (concat, (parts,)), parts[0]._layout, calls)
+
+
+def mix(datasets: Iterable[Dataset], weights: Iterable[float], *, length: int | None = None, seed: int = 0) -> Dataset:
+    """Interleaves datasets that have the same fields, so that every stretch has them in the shares `weights`.
+
+    Each goes through all its samples, in a random order, before it repeats one. The field `source` has its number.
+
+    Args:
+        length: The number of samples. By default that of all datasets whose weight is above 0.
+        seed: Decides those orders.
+    """
+    count = None if length is None else _arguments.count("length", length)
+    return _mix(_to_join("mix", datasets)[0], list(map(float, weights)), count, _arguments.seed(seed))
+
+
+def _mix(parts: list[Dataset], *arguments: Any) -> Dataset:
+    native, layout = _native.mix([part._native for part in parts], *arguments), parts[0]._layout
+    return Dataset(native, (_mix, (parts, *arguments)), layout and (*layout, "source"), _to_join("mix", parts)[1])
+
+
+def _to_join(function: str, datasets: Iterable[Dataset]) -> tuple[list[Dataset], tuple[Call, ...]]:
+    """The datasets, and all their callables."""
     if isinstance(datasets, Dataset):
-        raise TypeError("concat takes a list of datasets.")
+        raise TypeError(f"{function} takes a list of datasets.")
     parts = list(datasets)
     if not all(isinstance(part, Dataset) for part in parts):
-        raise TypeError("concat takes a list of Forebay's datasets.")
+        raise TypeError(f"{function} takes a list of Forebay's datasets.")
     if len({part._layout for part in parts}) > 1:
         raise UsageError("the datasets differ in tuples(). Join them first, and call tuples() on the result.")
-    calls = tuple(dict.fromkeys(call for part in parts for call in part._calls))
-    return Dataset(_native.concat([part._native for part in parts]), (concat, (parts,)), parts[0]._layout, calls)
+    return parts, tuple(dict.fromkeys(call for part in parts for call in part._calls))

@@ -6,7 +6,7 @@ import base64
 from html import escape
 from typing import TYPE_CHECKING, Any
 
-from .. import _native
+from .. import _native, audio
 from .._common._errors import UsageError
 
 if TYPE_CHECKING:
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _CELL = 160
 _SHOWN = 4
 _MOST_CHARACTERS = 60
+_SOUNDS = ("audio", "spectrogram")
 _LAYERS = ("mask", "boxes", "keypoints")
 
 
@@ -25,7 +26,9 @@ def spread(ds: Dataset, count: int) -> list[int]:
 
 
 def main_field(ds: Dataset) -> str:
-    name, field = max(ds.schema.items(), key=lambda item: (item[1].kind == "image", len(item[1].shape)))
+    name, field = max(
+        ds.schema.items(), key=lambda item: (item[1].kind == "image", item[1].kind in _SOUNDS, len(item[1].shape))
+    )
     if not field.shape:
         raise UsageError(f"no field has an axis to draw: {', '.join(ds.schema)}.")
     return name
@@ -41,8 +44,23 @@ def marks(ds: Dataset, image: str) -> list[str]:
     return [name for name in names if name.startswith(f"{image}_")] or names
 
 
+def _as_picture(spectrogram: Any) -> Any:
+    """Square, with low frequencies at the bottom. Powers are drawn as 80 decibels."""
+    import numpy as np
+
+    values = np.abs(spectrogram) if np.iscomplexobj(spectrogram) else np.nan_to_num(spectrogram)
+    values = values.mean(0)[::-1]
+    if values.min() >= 0:
+        values = np.log10(np.maximum(values, max(values.max() * 1e-8, 1e-30)))
+    rows, columns = (np.arange(_CELL) * size // _CELL for size in values.shape)
+    return np.interp(values[rows][:, columns], (values.min(), values.max()), (0, 255)).astype(np.uint8)
+
+
 def contact_sheet(ds: Dataset, field: str, indices: list[int], columns: int) -> bytes:
-    """A PNG of `field`, with the masks, boxes and keypoints."""
+    """A PNG of `field`, with the masks, boxes and keypoints. A sound is drawn as its spectrogram."""
+    if (kind := ds.schema[field].kind) in _SOUNDS:
+        steps = [audio.Mono(), audio.Spectrogram(512, pad_mode="constant")] if kind == "audio" else []
+        ds = ds.map(*steps, on=field).select(field).map(_as_picture, on=field, run="thread")
     return _native.contact_sheet(ds.select(field, *marks(ds, field))._native, indices, columns, _CELL)
 
 

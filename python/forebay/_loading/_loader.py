@@ -13,6 +13,7 @@ from .._common._steps import Step
 from .._data._dataset import Dataset
 from . import _calling, _mixing, _state, _workers
 from ._calling import Batches, Fields
+from ._padding import Pad
 from ._sampling import Sampling
 
 
@@ -36,8 +37,8 @@ class DataLoader:
         persistent_workers: Whether worker processes last from epoch to epoch, and so miss changes to the callables.
         prefetch_factor: The batches that are fetched ahead, over all workers.
         memory: Bounds what is fetched ahead and cached, as in "1GB". One batch is always allowed.
-        collate: For fields whose shapes differ: "pad" pads with zeros and adds `<field>_length`; "list" gives a list,
-            as is the default for fields with a row for each object.
+        collate: For fields whose shapes differ: "pad" pads with zeros and adds `<field>_length`, and `Pad` has
+            choices; "list" gives a list, as is the default for fields with a row for each object.
         batch_steps: `MixUp`, `CutMix` or a `RandomChoice` of those, for this rank's whole batch.
         collate_fn: Makes the batch from the list of samples, on the caller's thread.
         sampler: Yields this rank's indices, which are not sharded again.
@@ -64,7 +65,7 @@ class DataLoader:
         persistent_workers: bool = False,
         prefetch_factor: int | None = None,
         memory: int | str | None = None,
-        collate: Mapping[str, str] | None = None,
+        collate: Mapping[str, str | Pad] | None = None,
         batch_steps: Sequence[Step] | None = None,
         collate_fn: Callable[[list[Any]], Any] | None = None,
         sampler: Iterable[SupportsIndex] | Sampling | None = None,
@@ -86,8 +87,11 @@ class DataLoader:
         if sampler is not None and (shuffle or weights is not None):
             raise UsageError("a sampler decides the order by itself. Leave out shuffle= and weights=.")
         collate = {} if collate is None else collate
-        if not isinstance(collate, Mapping) or not set(collate.values()) <= {"pad", "list"}:
-            raise UsageError('collate= must map field names to "pad" or "list".')
+        if not isinstance(collate, Mapping) or not all(
+            isinstance(how, Pad) or how in ("pad", "list") for how in collate.values()
+        ):
+            raise UsageError('collate= must map field names to "pad" or "list", or to fb.Pad(...).')
+        padded = {name: how if isinstance(how, Pad) else Pad() for name, how in collate.items() if how != "list"}
         if collate and collate_fn is not None:
             raise UsageError("collate_fn makes the whole batch by itself. Leave out collate=.")
 
@@ -111,7 +115,7 @@ class DataLoader:
             "num_workers": optional("num_workers", num_workers),
             "prefetch_factor": optional("prefetch_factor", prefetch_factor, 1),
             "memory": None if memory is None else _arguments.byte_size("memory", memory),
-            "padded": [name for name, how in collate.items() if how == "pad"],
+            "padded": {name: (how.value, how.multiple, how.side) for name, how in padded.items()},
             "listed": [name for name, how in collate.items() if how == "list"],
             "all_listed": collate_fn is not None,
             "weights": None if weights is None else _arrays.weights(weights),

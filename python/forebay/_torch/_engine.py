@@ -16,6 +16,7 @@ from .._data import _open
 from .._data._dataset import Dataset
 from .._loading import _calling, _loader, _transport
 from .._loading._calling import Fields
+from .._loading._padding import Pad
 
 
 def tensor(value: Any) -> Any:
@@ -51,7 +52,7 @@ def tensors(fields: Fields, listed: Sequence[str]) -> Fields:
 class Collate:
     """The `collate_fn` of a loader over one of Forebay's datasets. It joins samples as the engine does."""
 
-    def __init__(self, collate: Mapping[str, str] | None, ds: Dataset, batch_steps: list[Step]) -> None:
+    def __init__(self, collate: Mapping[str, str | Pad] | None, ds: Dataset, batch_steps: list[Step]) -> None:
         self._collate, self._ds, self._batch_steps = collate, ds, batch_steps
 
     def __call__(self, samples: Sequence[Any]) -> Any:

@@ -14,6 +14,7 @@ from .._common._errors import FormatError, UsageError
 from .._data import _frames, _open
 from .._data._dataset import Dataset
 from .._loading._loader import DataLoader
+from .._loading._padding import Pad
 from . import _document, _plots, _traffic, _verdict
 from ._charts import Chart
 from ._document import Column, Report, words
@@ -80,7 +81,10 @@ def of_anything(
     kept = {}
     if loader is not None:
         batch_size, arguments = batch_size or loader.batch_size, getattr(loader, "_arguments", {})
-        collate = dict.fromkeys(arguments.get("padded", ()), "pad") | dict.fromkeys(arguments.get("listed", ()), "list")
+        padded = {name: Pad(*how) for name, how in arguments.get("padded", {}).items()}
+        collate = {name: "pad" if how == Pad() else how for name, how in padded.items()} | dict.fromkeys(
+            arguments.get("listed", ()), "list"
+        )
         kept = {
             own: getattr(loader, own, usual)
             for own, usual in {"collate": collate, "drop_last": arguments.get("drop_last")}.items()

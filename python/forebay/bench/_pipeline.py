@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from .. import _native, signal, vision
+from .. import _native, audio, signal, vision
 from .._common._steps import Step
 from .._data import _open
 from .._data._dataset import Dataset
@@ -24,6 +24,7 @@ _DEFAULTS = {
     "start_offset": 0,
     "stop_offset": 0,
 }
+_CUTTERS = (Dataset._cut, Dataset.sequences, Dataset._token_sequences, Dataset._pack)
 _CHOOSERS = (Dataset.take, Dataset.__getitem__, Dataset._where, Dataset._part)
 
 
@@ -64,6 +65,10 @@ class Link(NamedTuple):
         if self.method is Dataset._views:
             views = {name: ", ".join(map(_call_code, steps)) for name, steps in first.items()}
             return f".views({', '.join(f'{name}=[{steps}]' for name, steps in views.items())})"
+        if self.method is Dataset._token_sequences:
+            return f".sequences({first}{_keywords({'on': self.arguments[1]}, ', ')})"
+        if self.method is Dataset._pack:
+            return f".pack({first}{_keywords({'on': self.arguments[1], 'pad': self.arguments[2] or None}, ', ')})"
         if self.method is Dataset._where:
             return f".where(**{dict(first)!r})"
         if self.method is Dataset._part:
@@ -88,7 +93,9 @@ def _keywords(given: dict[str, Any], lead: str = "") -> str:
 def _call_code(step: Any) -> str:
     """A step or a function, as an argument of `map`."""
     if isinstance(step, Step):
-        return {vision.__name__: "V.", signal.__name__: "S."}.get(type(step).__module__, "") + _step_code(step)
+        return {vision.__name__: "V.", signal.__name__: "S.", audio.__name__: "A."}.get(
+            type(step).__module__, ""
+        ) + _step_code(step)
     name: str = getattr(step, "__name__", "transform")
     return name if name.isidentifier() else "function"
 
@@ -167,9 +174,7 @@ class Pipeline:
             while at and head[at].method in (Dataset.take, Dataset.__getitem__) and head[at - 1].step is not None:
                 head[at - 1], head[at], at = head[at], head[at - 1], at - 1
         self.links = head + [link for link in links[end:] if not link.chooses]
-        is_stored = (
-            link.chooses or link.method in (Dataset._cut, Dataset.sequences) or is_on(link, signal) for link in head
-        )
+        is_stored = (link.chooses or link.method in _CUTTERS or is_on(link, signal) for link in head)
         self.fixed, self.stored = len(head), max((at + 1 for at, own in enumerate(is_stored) if own), default=0)
         # The random steps of joined datasets cannot be taken apart from them.
         self.is_random_at_source = ds._native.is_random()

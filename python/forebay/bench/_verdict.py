@@ -140,9 +140,12 @@ def _code(search: Search, best: Row, is_today: bool) -> str:
     kind = "DataLoader" if search.is_for_torch else "fb.DataLoader"
     lines.append(f"loader = {kind}(ds, {probe.batch_size}, shuffle={setting.shuffle!r}{options})")
     used = [
-        (name, own) for name, own in (("signal", "S"), ("vision", "V")) if any(f".map({own}." in line for line in lines)
+        (name, own)
+        for name, own in (("audio", "A"), ("signal", "S"), ("vision", "V"))
+        if any(f".map({own}." in line for line in lines)
     ]
     imports = ["import forebay as fb", *(f"from forebay import {name} as {own}" for name, own in used)]
+    imports += ["from forebay import Pad"] * ("Pad(value=" in options)
     imports += ["from forebay.torch import DataLoader"] * search.is_for_torch
     return with_imports(lines, imports + list(dict.fromkeys(filter(None, (link.imports() for link in pipeline.links)))))
 

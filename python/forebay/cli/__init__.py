@@ -13,7 +13,7 @@ from .. import __version__
 from .._common._errors import ForebayError, UsageError
 from .._common._report import printable
 from . import _bench, _cache, _check, _convert, _index, _info, _show, _study
-from ._common import Report, add_open_flags, add_signal_flags
+from ._common import Report, add_cutting_flags, add_open_flags
 
 _COMMANDS = {
     "info": _info,
@@ -42,7 +42,7 @@ def _parser() -> argparse.ArgumentParser:
         module.add_flags(command)
         if module not in (_cache, _index):
             add_open_flags(command, "--input-format" if module is _convert else "--format")
-            add_signal_flags(command)
+            add_cutting_flags(command)
     return parser
 
 

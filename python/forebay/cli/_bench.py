@@ -6,7 +6,7 @@ import argparse
 import contextlib
 import sys
 
-from .. import vision
+from .. import audio, vision
 from .._common import _arguments
 from .._common._errors import UsageError
 from .._common._steps import Step
@@ -40,6 +40,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def _usual_steps(ds: Dataset) -> list[Step]:
     """Photos get the usual crop. Small images of one size, such as CIFAR's, are loaded as they are."""
+    if _steps.has_sound(ds):
+        return [audio.Mono(), audio.Resample(16_000), audio.RandomCrop(1.0), audio.MelSpectrogram(n_mels=80)]
     if not len(ds) or "image" not in ds.schema or ds.schema["image"].kind != "image":
         return []
     shapes = {ds[i * len(ds) // 8]["image"].shape for i in range(8)}
@@ -59,10 +61,7 @@ def run(arguments: argparse.Namespace) -> Report:
             given = _named.Named(name).make()
             report = _bench.of_anything(given, arguments.scratch, budget, arguments.batch_size, arguments.step_ms, name)
         return _measuring.finish(report, arguments)
-    steps, lead = (
-        None if arguments.steps is None else _steps.parse(arguments.steps),
-        "" if arguments.data else "A generated example",
-    )
+    lead = "" if arguments.data else "A generated example"
     with (
         _measuring.tidy(arguments),
         Harness(arguments.scratch, list(map(_arguments.place, arguments.data))) as harness,
@@ -70,7 +69,7 @@ def run(arguments: argparse.Namespace) -> Report:
         data = source(arguments) or _example.kept()
         ds = prepared(_open.open(data, **open_options(arguments)), arguments)
         ds, modes = (
-            ds.map(*(_usual_steps(ds) if steps is None else steps)),
+            ds.map(*(_usual_steps(ds) if arguments.steps is None else _steps.parse(arguments.steps, ds))),
             [arguments.mode] if arguments.mode else _bench.MODES,
         )
         report = _bench.measure(harness, ds, modes, budget, arguments.batch_size, arguments.step_ms, lead)

@@ -58,17 +58,22 @@ def _band(text: str) -> list[float | None]:
     return [float(edge) if edge.strip() else None for edge in (low, high)]
 
 
-def add_signal_flags(parser: argparse.ArgumentParser) -> None:
+def add_cutting_flags(parser: argparse.ArgumentParser) -> None:
     flags = parser.add_argument_group("for recordings, applied in this order")
     flags.add_argument("--pick", metavar="NAME,...", type=lambda text: text.split(","), help="the channels to keep")
     flags.add_argument("--filter", metavar="LOW,HIGH", type=_band, help="the band to pass; one edge may be empty")
     flags.add_argument("--resample", metavar="HZ", type=float, help="the new rate")
     flags.add_argument("--window", metavar="SECONDS", type=float, help="cut into windows of this length")
     flags.add_argument("--stride", metavar="SECONDS", type=float, help="from window to window (default: their length)")
+    flags = parser.add_argument_group("for tokens").add_mutually_exclusive_group()
+    flags.add_argument("--sequences", metavar="LENGTH", type=positive, help="cut into sequences of this length")
+    flags.add_argument("--pack", metavar="LENGTH", type=positive, help="pack documents into rows of this length")
 
 
 def prepared(ds: Dataset, arguments: argparse.Namespace) -> Dataset:
-    """`ds` after what the flags for recordings ask for."""
+    """`ds` after what the flags for recordings and tokens ask for."""
+    if arguments.sequences or arguments.pack:
+        ds = ds.sequences(arguments.sequences) if arguments.sequences else ds.pack(arguments.pack)
     steps: list[Step] = [signal.Pick(arguments.pick)] if arguments.pick else []
     steps += [signal.Filter(*arguments.filter)] if arguments.filter else []
     steps += [] if arguments.resample is None else [signal.Resample(arguments.resample)]

@@ -30,6 +30,13 @@ _ONLY_READ = (
     "coco",
     "yolo",
     "voc",
+    "arrow",
+    "jsonl",
+    "csv",
+    "mds",
+    "megatron",
+    "zarr",
+    "audio",
 )
 
 

@@ -1,4 +1,4 @@
-"""Draws a contact sheet, with masks, boxes and keypoints, or traces, of samples from all over the dataset."""
+"""Draws images with their masks, boxes and keypoints, or traces or spectrograms, from all over the dataset."""
 
 from __future__ import annotations
 
@@ -44,7 +44,8 @@ def _is_sample(ds: Dataset, file: Path) -> bool:
 
 
 def run(arguments: argparse.Namespace) -> Report:
-    ds, output = open_data(arguments).map(*_steps.parse(arguments.steps)), arguments.output
+    ds = open_data(arguments)
+    ds, output = ds.map(*_steps.parse(arguments.steps, ds)), arguments.output
     if not len(ds):
         raise FormatError("there are no samples to draw.")
     if output.suffix.lower() != ".png":

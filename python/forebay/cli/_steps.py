@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import ast
 
-from .. import signal, vision
+from .. import audio, signal, vision
 from .._common._errors import UsageError
 from .._common._steps import Step
+from .._data._dataset import Dataset
 
 
-def parse(text: str) -> list[Step]:
-    """Calls of native steps with literal arguments. Nothing else is evaluated."""
-    known = {name: getattr(module, name) for module in (vision, signal) for name in module.__all__}
+def has_sound(ds: Dataset) -> bool:
+    return any(field.kind == "audio" for field in ds.schema.values())
+
+
+def parse(text: str, ds: Dataset) -> list[Step]:
+    """Calls of native steps with literal arguments. Nothing else is evaluated. `ds` decides whose crop is meant."""
+    modules = (vision, signal, audio) if has_sound(ds) else (audio, vision, signal)
+    known = {name: getattr(module, name) for module in modules for name in module.__all__}
 
     def value(node: ast.expr) -> object:
         if isinstance(node, ast.List):

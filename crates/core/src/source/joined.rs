@@ -1,5 +1,6 @@
 //! Sources, one after another.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::{Array, Block, Context, Fingerprint, Output, Result, Schema, Source, Spans};
@@ -30,6 +31,11 @@ impl Source for Joined {
     fn read(&self, index: u64, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
         let (part, index) = self.spans.locate(index);
         self.parts[part].read(index, out, cx)
+    }
+
+    fn read_run(&self, rows: Range<u64>, field: usize, out: &mut dyn Output, cx: &mut Context) -> Result<u64> {
+        let (part, start) = self.spans.locate(rows.start);
+        self.parts[part].read_run(start..self.spans.length(part).min(start + (rows.end - rows.start)), field, out, cx)
     }
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {

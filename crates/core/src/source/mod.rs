@@ -5,6 +5,7 @@ mod block;
 mod joined;
 mod selected;
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -32,6 +33,12 @@ pub trait Source: Send + Sync {
     fn read_many(&self, indices: &[u64], field: usize, out: &mut dyn Slots, cx: &mut Context) -> Result<bool> {
         let Some(all) = self.column(field, cx)? else { return Ok(false) };
         gather(all.bytes(), (all.dtype(), &all.shape()[1..]), indices, out)
+    }
+
+    /// Hands `out` a field of numbers for the first of `rows` and some that follow, as one array, if they are stored so.
+    /// That array is its field 0. Returns how many rows those are.
+    fn read_run(&self, _rows: Range<u64>, _field: usize, _out: &mut dyn Output, _cx: &mut Context) -> Result<u64> {
+        Ok(0)
     }
 
     /// Tells `fingerprint` whatever decides the values.
@@ -126,6 +133,12 @@ pub trait Output {
         Ok(None)
     }
 
+    /// Is asked about a stored list of `len` numbers that has no slot. If it answers, it gets just that part, and
+    /// nothing for an empty one.
+    fn part(&mut self, _field: usize, _len: u64) -> Option<Range<u64>> {
+        None
+    }
+
     /// Takes a value that was not written to a slot.
     fn put(&mut self, field: usize, value: Value, cx: &mut Context) -> Result<()>;
 
@@ -169,6 +182,16 @@ impl dyn Output + '_ {
     ) -> Result<()> {
         if let Some(slot) = self.slot(field, dtype, shape)? {
             return region.read_shared(offset, slot, cx);
+        }
+        if let &[len] = shape
+            && let Some(part) = self.part(field, len as u64)
+        {
+            if part.is_empty() {
+                return Ok(());
+            }
+            let (size, len) = (dtype.size() as u64, part.end - part.start);
+            let bytes = region.slice(offset + part.start * size, len * size)?.lend_or_copy()?;
+            return self.put(field, Value::Array(Array::new(dtype, &[len as usize], bytes)?), cx);
         }
         let bytes = region.slice(offset, byte_len(dtype.size(), shape)? as u64)?.lend_or_copy()?;
         self.put(field, Value::Array(Array::new(dtype, shape, bytes)?), cx)

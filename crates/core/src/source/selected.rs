@@ -1,5 +1,6 @@
 //! Some of a source's fields, in another order or under other names.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::storage::{Ahead, Wanted};
@@ -59,6 +60,10 @@ impl Output for Renumbered<'_> {
         self.places[field].map_or(Ok(None), |place| self.out.slot(place, dtype, shape))
     }
 
+    fn part(&mut self, field: usize, len: u64) -> Option<Range<u64>> {
+        self.out.part(self.places[field]?, len)
+    }
+
     fn put(&mut self, field: usize, value: Value, cx: &mut Context) -> Result<()> {
         self.places[field].map_or(Ok(()), |place| self.out.put(place, value, cx))
     }
@@ -84,6 +89,11 @@ impl Source for Selected {
     fn read_many(&self, indices: &[u64], field: usize, out: &mut dyn Slots, cx: &mut Context) -> Result<bool> {
         let present = self.places.iter().position(|&place| place == Some(field));
         present.map_or(Ok(false), |field| self.source.read_many(indices, field, out, cx))
+    }
+
+    fn read_run(&self, rows: Range<u64>, field: usize, out: &mut dyn Output, cx: &mut Context) -> Result<u64> {
+        let present = self.places.iter().position(|&place| place == Some(field));
+        present.map_or(Ok(0), |field| self.source.read_run(rows, field, out, cx))
     }
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {

@@ -222,6 +222,13 @@ impl<'a> Ahead<'a> {
         }
     }
 
+    /// Has `fetch` request something else from a remote store, and say how many bytes that is.
+    pub fn fetch(&mut self, fetch: impl FnOnce() -> u64) {
+        if let Reach::Remote(remote) = &mut self.0 {
+            remote.loose += fetch();
+        }
+    }
+
     /// Names all of one of `files`.
     #[inline]
     pub fn loose(&mut self, files: &FileList, index: usize) {

@@ -36,7 +36,7 @@ pub use lock::FileLock;
 pub use names::Names;
 pub(crate) use open::Recent;
 pub use permissions::copy_permissions;
-pub use region::Region;
+pub use region::{Reader, Region};
 pub use shared::SharedMapping;
 pub use store::{Entries, EntryKind, Location, Store};
 pub use url::{StorageOptions, url_scheme};

@@ -147,3 +147,22 @@ impl Region {
         Ok(buffer.into())
     }
 }
+
+/// Reads a region from its start. A failure is an [`Error`](crate::Error) within the `io::Error`.
+pub struct Reader(Region, u64);
+
+impl Reader {
+    /// Wraps `region`.
+    pub fn new(region: Region) -> Self {
+        Self(region, 0)
+    }
+}
+
+impl std::io::Read for Reader {
+    fn read(&mut self, to: &mut [u8]) -> std::io::Result<usize> {
+        let len = (self.0.size() - self.1).min(to.len() as u64);
+        self.0.read_at(self.1, &mut to[..len as usize]).map_err(std::io::Error::other)?;
+        self.1 += len;
+        Ok(len as usize)
+    }
+}

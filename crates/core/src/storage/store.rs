@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::local::{LocalDisk, if_there, retried};
 use super::watch::changed;
-use super::{Names, Region, Stamp, Storage};
+use super::{Names, Reader, Region, Stamp, Storage};
 use crate::{Error, Result};
 
 /// A place for bytes. It tries each call once: a [`Location`] retries, and tells a failure from an absent file. A
@@ -215,8 +215,13 @@ impl Location {
     }
 
     /// As [`Store::fetch`].
-    pub(super) fn fetch(&self) -> u64 {
+    pub fn fetch(&self) -> u64 {
         self.store().fetch(&self.path)
+    }
+
+    /// The file as it is now, of which nothing is read yet. `None` if there is none.
+    pub fn bytes(&self) -> Result<Option<Region>> {
+        Ok(self.stat()?.filter(|(kind, _)| *kind != EntryKind::Folder).map(|(_, stamp)| self.ranges(stamp)))
     }
 
     /// All of a file.
@@ -237,7 +242,7 @@ impl Location {
             return Ok(());
         }
         let bytes = from.ranges(from.present()?);
-        retried(|| self.store().write(&self.path, &mut Reader(&bytes, 0))).map_err(failed)
+        retried(|| self.store().write(&self.path, &mut Reader::new(bytes.clone()))).map_err(failed)
     }
 
     /// Makes `bytes` the file, whole or not at all.
@@ -257,18 +262,6 @@ impl Deref for Location {
 impl AsRef<Path> for Location {
     fn as_ref(&self) -> &Path {
         &self.path
-    }
-}
-
-/// A region, and how much of it has been read.
-struct Reader<'a>(&'a Region, u64);
-
-impl Read for Reader<'_> {
-    fn read(&mut self, to: &mut [u8]) -> io::Result<usize> {
-        let len = (self.0.size() - self.1).min(to.len() as u64);
-        self.0.read_at(self.1, &mut to[..len as usize]).map_err(io::Error::other)?;
-        self.1 += len;
-        Ok(len as usize)
     }
 }
 

@@ -82,7 +82,7 @@ impl Cells {
             }
             (Value::Array(array), _) => self.of_array(field, array, cx),
             (Value::Bytes(bytes), CellEncoding::Image) if Codec::sniff(&bytes).is_none() => {
-                Err(Error::damaged("this is no image"))
+                Err(Error::damaged("this is no image or sound"))
             }
             (Value::Bytes(bytes), CellEncoding::Image | CellEncoding::Bytes) => Ok(bytes),
             (Value::Text(text), CellEncoding::Text) | (Value::Json(text), CellEncoding::Json) => copy(text.as_bytes()),

@@ -46,6 +46,7 @@ pub fn concat(datasets: &[Dataset]) -> Result<Dataset> {
             is_borrowed: lineage.is_borrowed || own.is_borrowed,
             callables: lineage.callables.max(own.callables),
             is_cached: lineage.is_cached || own.is_cached,
+            has_sound: lineage.has_sound || own.has_sound,
             signals: lineage.signals,
             compressed: lineage.compressed.then(own.compressed),
             remote: Remote::then(lineage.remote, own.remote.clone()),

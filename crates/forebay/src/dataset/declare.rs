@@ -232,7 +232,9 @@ impl Dataset {
                 // Colours would have lost a palette's indices, and the low bits of a depth.
                 let stored = EncodedField { name: name.to_owned(), color: Color::Mask, described: None };
                 let encoded = dataset.map_on(Undecoded, &[name])?;
-                dataset = encoded.map_on(super::open::decoder(&encoded, &stored, &Options::default())?, &[name])?;
+                let options = Options::default();
+                let examples = super::open::examples(&encoded, &stored, &options)?;
+                dataset = encoded.map_on(super::open::decoder(&stored, examples, &options), &[name])?;
             } else {
                 dataset = dataset.map_on(kind, &[name])?;
             }

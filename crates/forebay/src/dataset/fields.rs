@@ -29,11 +29,13 @@ impl Dataset {
     }
 }
 
-/// Adds a field of this name, which says where the sample is.
+/// Adds a field that says where the sample is.
 #[derive(Debug)]
-enum Added {
+pub(super) enum Added {
     Index(String),
     Path(String),
+    /// The number of its dataset in a mixture.
+    Source(u64),
 }
 
 impl Step for Added {
@@ -45,6 +47,7 @@ impl Step for Added {
         fields.push(match self {
             Self::Index(name) => Field::array(name, DType::I64, &[]),
             Self::Path(name) => Field::new(name, Kind::Text),
+            Self::Source(_) => Field::array("source", DType::I64, &[]),
         });
         Ok(())
     }
@@ -66,6 +69,7 @@ impl Step for Added {
         held.push(match self {
             Self::Index(_) => Value::scalar(DType::I64, &index.to_ne_bytes())?,
             Self::Path(_) => source.origin(*index).map_or(Value::Missing, text),
+            Self::Source(number) => Value::scalar(DType::I64, &number.to_ne_bytes())?,
         });
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Steps on a dataset. All of them run in a [`Mapped`].
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use forebay_core::random::Rng;
@@ -27,7 +28,10 @@ impl Dataset {
     pub fn map_step(&self, step: Arc<dyn Step>, on: Option<&[impl AsRef<str>]>) -> Result<Self> {
         step.check()?;
         let schema = self.schema()?;
-        let targets = on.map_or_else(|| step.targets(schema), |on| positions(schema, on))?;
+        let mut targets = on.map_or_else(|| step.targets(schema), |on| positions(schema, on))?;
+        for companion in targets.clone().into_iter().filter_map(|target| step.companion(schema, target)) {
+            targets.extend(Some(companion).filter(|own| !targets.contains(own)));
+        }
         let (moves_pixels, changes_signal) =
             (step.moves_pixels(), targets.iter().any(|&target| schema[target].is_signal));
         let moved: Vec<_> = targets.iter().map(|&target| schema[target].name.clone()).collect();
@@ -108,6 +112,10 @@ impl Output for Holding<'_> {
 
     fn slot(&mut self, field: usize, dtype: DType, shape: &[usize]) -> Result<Option<&mut [u8]>> {
         if self.targets.contains(&field) { Ok(None) } else { self.out.slot(field, dtype, shape) }
+    }
+
+    fn part(&mut self, field: usize, len: u64) -> Option<Range<u64>> {
+        if self.targets.contains(&field) { None } else { self.out.part(field, len) }
     }
 
     fn put(&mut self, field: usize, value: Value, cx: &mut Context) -> Result<()> {
@@ -213,6 +221,10 @@ impl Source for Mapped {
 
     fn read_many(&self, indices: &[u64], field: usize, out: &mut dyn Slots, cx: &mut Context) -> Result<bool> {
         self.passed(field).map_or(Ok(false), |field| self.source.read_many(indices, field, out, cx))
+    }
+
+    fn read_run(&self, rows: Range<u64>, field: usize, out: &mut dyn Output, cx: &mut Context) -> Result<u64> {
+        self.passed(field).map_or(Ok(0), |field| self.source.read_run(rows, field, out, cx))
     }
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {

@@ -9,11 +9,13 @@ mod fields;
 mod groups;
 mod image_files;
 mod map;
+mod mix;
 mod open;
 mod scan;
 mod signal;
 mod split;
 mod subset;
+mod tokens;
 mod views;
 
 use std::path::PathBuf;
@@ -32,6 +34,7 @@ use forebay_core::{
     parallel,
 };
 pub use groups::Cell;
+pub use mix::mix;
 pub(crate) use open::open_in;
 pub use open::{index, open, open_origin, open_through, open_with};
 pub use split::{Shares, Together};
@@ -90,6 +93,8 @@ pub(crate) struct Lineage {
     /// Whether it has arrays of the caller's, which may be changed between epochs.
     pub is_borrowed: bool,
     is_cached: bool,
+    /// Whether files of sound are decoded.
+    pub has_sound: bool,
     pub compressed: CompressedSize,
     pub remote: Option<Remote>,
     signals: signal::Signals,

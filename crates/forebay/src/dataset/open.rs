@@ -1,10 +1,10 @@
-//! Opening: a format's samples, with their images decoded and their fields chosen.
+//! Opening: a format's samples, with their images and sounds decoded and their fields chosen.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use forebay_core::storage::{Ahead, Mode, StorageOptions, Wanted};
-use forebay_core::{Color, Context, Error, Fingerprint, Result, Value, digest, guarded};
+use forebay_core::{Bytes, Codec, Color, Context, Error, Field, Fingerprint, Kind, Result, Value, digest, guarded};
 use forebay_formats::{EncodedField, Labels, Lines, Locate, Opened, Options, Origin, PerField};
 use forebay_remote::{Stores, traffic, without_secrets};
 use forebay_vision::{Decode, DrawLines, PlaceObjects};
@@ -96,7 +96,10 @@ fn decoded(opened: Opened, options: &Options) -> Result<(Dataset, Vec<String>)> 
     };
     let mut dataset = Dataset { source: opened.source, lineage };
 
-    if opened.encoded.is_empty() && !matches!(options.color, PerField::Unset) {
+    let examples = |field| if options.decode { examples(&dataset, field, options) } else { Ok(Vec::new()) };
+    let encoded = opened.encoded.iter().map(|field| Ok((field, examples(field)?))).collect::<Result<Vec<_>>>()?;
+    let (sounds, images): (Vec<_>, Vec<_>) = encoded.into_iter().partition(|(field, own)| is_sound(field, own));
+    if images.is_empty() && !matches!(options.color, PerField::Unset) {
         return Err(Error::usage("color= is for encoded images, and there are none here. Leave it out."));
     }
     if opened.has_mixed_rates {
@@ -111,8 +114,13 @@ fn decoded(opened: Opened, options: &Options) -> Result<(Dataset, Vec<String>)> 
     if !opened.objects.is_empty() {
         dataset = dataset.map_on(PlaceObjects, &opened.objects)?;
     }
-    for image in opened.encoded.iter().filter(|_| options.decode) {
-        dataset = dataset.map_on(decoder(&dataset, image, options)?.scaled(options.scaled), &[&image.name])?;
+    for (image, examples) in images.into_iter().filter(|_| options.decode) {
+        dataset = dataset.map_on(decoder(image, examples, options).scaled(options.scaled), &[&image.name])?;
+    }
+    for (sound, examples) in sounds.into_iter().filter(|_| options.decode) {
+        let (decoder, on) = (forebay_audio::Decode::new(examples.into_iter()), [&sound.name]);
+        dataset = dataset.map_on(forebay_audio::ReadRate, &on)?.map_on(decoder, &on)?;
+        dataset.lineage.has_sound = true;
     }
     if let Some(fields) = &options.fields {
         dataset = dataset.renamed(fields.iter().map(|(new, stored)| (new.as_str(), stored.as_str())))?;
@@ -133,19 +141,38 @@ fn access(Opened { access, compressed, source, .. }: &Opened) -> String {
     )
 }
 
-pub(super) fn decoder(dataset: &Dataset, image: &EncodedField, options: &Options) -> Result<Decode> {
+fn is_sound(field: &EncodedField, examples: &[Bytes]) -> bool {
+    let sniffed = || examples.iter().find_map(|bytes| Codec::sniff(bytes)).map(Codec::kind);
+    let kind = field.described.as_ref().map(|field| field.kind).or_else(sniffed);
+    kind.map_or(field.name == "audio", |kind| kind == Kind::Audio)
+}
+
+/// What `image` is decoded to, and the field that this gives if the file says.
+fn color<'a>(image: &'a EncodedField, options: &Options) -> (Color, Option<&'a Field>) {
     // A colour for all images is not meant for their masks.
     let applies = image.color != Color::Mask || !options.color.is_for_all();
     let color = options.setting(&options.color, &image.name).filter(|_| applies).copied().unwrap_or(image.color);
-    if let Some(field) = image.described.clone().filter(|_| color == image.color) {
-        return Ok(Decode::described(color, field));
+    (color, image.described.as_ref().filter(|field| color == image.color && field.kind != Kind::Audio))
+}
+
+pub(super) fn decoder(image: &EncodedField, examples: Vec<Bytes>, options: &Options) -> Decode {
+    match color(image, options) {
+        (color, Some(field)) => Decode::described(color, field.clone()),
+        (color, None) => Decode::new(color, examples.into_iter()),
     }
-    let (encoded, count) = (dataset.select(&[&image.name])?, dataset.len().min(EXAMPLES));
+}
+
+/// A few of the files in `field`, unless it is described without them.
+pub(super) fn examples(dataset: &Dataset, field: &EncodedField, options: &Options) -> Result<Vec<Bytes>> {
+    if color(field, options).1.is_some() {
+        return Ok(Vec::new());
+    }
+    let (encoded, count) = (dataset.select(&[&field.name])?, dataset.len().min(EXAMPLES));
     let indices: Vec<_> = (0..count).map(|i| i * encoded.len() / count).collect();
     Ahead::remote(0, &indices, |index, ahead| encoded.source.byte_ranges(index, Wanted::ALL, ahead));
     let example = |&index: &u64| match encoded.values(index.into(), &mut Context::default()).ok()?.pop() {
         Some(Value::Bytes(bytes)) => Some(bytes),
         _ => None,
     };
-    Ok(Decode::new(color, indices.iter().filter_map(example)))
+    Ok(indices.iter().filter_map(example).collect())
 }

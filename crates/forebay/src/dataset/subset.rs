@@ -7,6 +7,7 @@ use forebay_core::{Array, Block, Context, Fingerprint, Output, Result, Schema, S
 use smallvec::SmallVec;
 
 use super::Dataset;
+use super::mix::Mixture;
 use crate::order::Permutation;
 
 /// The indices that a subset stands for.
@@ -22,6 +23,8 @@ pub(super) enum Indices {
     Runs(Spans, Vec<u64>),
     /// Those at some positions of a permutation.
     Permuted(Permutation, Range<u64>),
+    /// The first so many of a mixture.
+    Mixed(Mixture, u64),
 }
 
 /// Indices that are being gathered, as runs of neighbours. All windows of a recording so take the memory of one.
@@ -106,6 +109,7 @@ impl Subset {
                 firsts[run] + within
             }
             Indices::Permuted(permutation, positions) => permutation.at(positions.start + index),
+            Indices::Mixed(mixture, _) => mixture.at(index),
         }
     }
 }
@@ -113,7 +117,7 @@ impl Subset {
 impl Source for Subset {
     fn count(&self) -> u64 {
         match &self.indices {
-            Indices::Stepped { count, .. } => *count,
+            Indices::Stepped { count, .. } | Indices::Mixed(_, count) => *count,
             Indices::Listed(indices) => indices.len() as u64,
             Indices::Runs(spans, _) => spans.total(),
             Indices::Permuted(_, positions) => positions.end - positions.start,
@@ -135,6 +139,11 @@ impl Source for Subset {
             out,
             cx,
         )
+    }
+
+    fn read_run(&self, rows: Range<u64>, field: usize, out: &mut dyn Output, cx: &mut Context) -> Result<u64> {
+        let Indices::Stepped { start, step: 1, .. } = self.indices else { return Ok(0) };
+        self.source.read_run(start + rows.start..start + rows.end, field, out, cx)
     }
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use forebay_core::{Array, BatchStep, Buffer, BufferPool, DType, Error, Field, Result, Schema, Shape, Value, byte_len};
 
-use super::Column;
+use super::{Column, Padding};
 
 /// How one field of several samples is joined.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -18,6 +18,18 @@ pub enum Collate {
     Pad,
     /// As a list.
     List,
+    /// As `Pad`, with choices.
+    PadWith(Padding),
+}
+
+impl Collate {
+    pub(super) fn padding(self) -> Option<Padding> {
+        match self {
+            Self::Pad => Some(Padding::default()),
+            Self::PadWith(padding) => Some(padding),
+            Self::Stack | Self::List => None,
+        }
+    }
 }
 
 /// One field of one batch.
@@ -55,12 +67,12 @@ impl Joiner<'_> {
 
         let all_numbers = values.iter().all(|value| matches!(value, Value::Array(_) | Value::Missing));
         let dtype = values.iter().find_map(|value| Some(value.as_array()?.dtype())).or(self.field.dtype);
-        match dtype.filter(|_| all_numbers) {
-            Some(dtype) if how == Collate::Stack => Ok((Column::Stacked(self.stack(dtype, &values)?), None)),
-            Some(dtype) if how == Collate::Pad => {
-                self.pad(dtype, &values).map(|(array, lengths)| (Column::Stacked(array), Some(lengths)))
+        match (dtype.filter(|_| all_numbers), how.padding()) {
+            (Some(dtype), _) if how == Collate::Stack => Ok((Column::Stacked(self.stack(dtype, &values)?), None)),
+            (Some(dtype), Some(padding)) => {
+                self.pad(dtype, &values, padding).map(|(array, lengths)| (Column::Stacked(array), Some(lengths)))
             }
-            None if how == Collate::Pad => Err(self.disagreement(&values, |value| value.as_array().is_none())),
+            (None, Some(_)) => Err(self.disagreement(&values, |value| value.as_array().is_none())),
             _ => Ok((Column::Listed(values), None)),
         }
     }
@@ -109,7 +121,7 @@ impl Joiner<'_> {
 
     /// A missing value has length 0. The lengths are those of the axes that vary in the schema: (rows,) for one such
     /// axis and (rows, axes) for several. Where none does, they are those that vary here, or else of the first.
-    fn pad(&self, dtype: DType, values: &[Value]) -> Result<(Array, Array)> {
+    fn pad(&self, dtype: DType, values: &[Value], padding: Padding) -> Result<(Array, Array)> {
         let arrays = || values.iter().filter_map(Value::as_array);
         let rank = arrays().next().map_or(self.field.shape.len(), |array| array.shape().len());
         let odd =
@@ -120,15 +132,16 @@ impl Joiner<'_> {
         let longest = |axis: usize| {
             arrays().map(|array| array.shape()[axis]).max().or(self.field.shape.get(axis).copied().flatten())
         };
-        let shape: Shape = (0..rank).map(|axis| longest(axis).unwrap_or(0)).collect();
-        let padded = self.filled(dtype, &shape, values, |array, to| match array {
-            Some(array) => copy_padded((array.bytes(), array.shape()), (to, &shape)),
-            None => to.fill(0),
-        })?;
-
+        let mut shape: Shape = (0..rank).map(|axis| longest(axis).unwrap_or(0)).collect();
         let declared: Shape = (0..rank).filter(|&axis| self.field.shape.get(axis) == Some(&None)).collect();
         let seen = || (0..rank).find(|&axis| arrays().any(|array| array.shape()[axis] != shape[axis])).unwrap_or(0);
         let axes = if declared.is_empty() { Shape::from_slice(&[seen()]) } else { declared };
+        axes.iter()
+            .for_each(|&axis| shape[axis] = shape[axis].div_ceil(padding.multiple).saturating_mul(padding.multiple));
+        let filler = padding.filler(dtype, &self.field.name)?;
+        let padded = self.filled(dtype, &shape, values, |array, to| {
+            padding.copy(array.map_or((&[], &[]), |array| (array.bytes(), array.shape())), (to, &shape), &filler);
+        })?;
         let lengths = self.filled(DType::I64, &[axes.len()][..usize::from(axes.len() > 1)], values, |array, to| {
             let length = |&axis: &usize| (array.map_or(0, |array| array.shape()[axis]) as i64).to_ne_bytes();
             to.as_chunks_mut().0.iter_mut().zip(&axes).for_each(|(to, axis)| *to = length(axis));
@@ -150,20 +163,6 @@ impl Joiner<'_> {
         buffer.chunks_exact_mut(row).zip(values).for_each(|(to, value)| write(value.as_array(), to));
         Array::new(dtype, &shape, buffer)
     }
-}
-
-/// Copies an array into the corner of a larger one, and zeroes the rest.
-fn copy_padded((from, shape): (&[u8], &[usize]), (to, padded): (&mut [u8], &[usize])) {
-    let written = if from.is_empty() || shape[1..] == padded[1..] {
-        to[..from.len()].copy_from_slice(from);
-        from.len()
-    } else {
-        let step = to.len() / padded[0];
-        let parts = from.chunks_exact(from.len() / shape[0]).zip(to.chunks_exact_mut(step));
-        parts.for_each(|(from, to)| copy_padded((from, &shape[1..]), (to, &padded[1..])));
-        shape[0] * step
-    };
-    to[written..].fill(0);
 }
 
 /// Applies `step` to the `columns` of a batch, which has the fields `schema`.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use forebay_core::random::Key;
 use forebay_core::{Field, Result, byte_len};
 
+use super::rates::Rates;
 use super::{Collate, Processes, Setup};
 use crate::order::{Order, Purpose};
 
@@ -24,6 +25,7 @@ pub struct Epoch {
     pub tiny: Vec<usize>,
     /// Names the draws of batch steps.
     pub mixing: Key,
+    pub rates: Option<Rates>,
 }
 
 impl Epoch {
@@ -48,6 +50,7 @@ impl Epoch {
             collate,
             tiny,
             mixing,
+            rates: Rates::of(&setup.dataset, options)?,
             setup,
         }))
     }

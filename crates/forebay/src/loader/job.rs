@@ -282,10 +282,15 @@ impl Job {
         let (position, kept) = (self.position + row as u64, partial.loose.len());
         cx.draws = draws.then(position);
         for attempt in 0..=SUBSTITUTES {
+            cx.rates.clear();
             let out = &mut Row { claim, row, collate, partial, done: if attempt == 0 { done } else { 0 } };
             let Err(error) = guarded(|| self.read((index, position), made.take(), out, cx)) else {
                 partial.substitutes.extend((attempt > 0).then_some((row, index)));
-                return Ok(());
+                return self
+                    .epoch
+                    .rates
+                    .as_ref()
+                    .map_or(Ok(()), |rates| rates.check_noted(cx, || self.describe(index)));
             };
             let error = if error.kind() == ErrorKind::Worker { error } else { setup.dataset.blame(error, index) };
             match error.kind() {
@@ -314,6 +319,11 @@ impl Job {
         ))
     }
 
+    fn describe(&self, index: u64) -> String {
+        let path = self.epoch.setup.dataset.source.origin(index).map(|path| format!(" ({})", path.display()));
+        format!("sample {index}{}", path.unwrap_or_default())
+    }
+
     fn assemble(&self, stacks: Vec<Option<Array>>, partial: PartialBatch) -> Result<Batch> {
         let (start, Epoch { setup, collate, .. }) = (Instant::now(), &*self.epoch);
         let PartialBatch { loose, mut skipped, substitutes, failure, mut warnings, mut times, .. } = partial;
@@ -323,8 +333,7 @@ impl Job {
         let describe = |row: usize| {
             let index =
                 substitutes.iter().find(|(at, _)| *at == row).map_or_else(|| self.index(row), |(_, index)| *index);
-            let path = setup.dataset.source.origin(index).map(|path| format!(" ({})", path.display()));
-            format!("sample {index}{}", path.unwrap_or_default())
+            self.describe(index)
         };
         let mut by_field: Vec<Vec<_>> = stacks.iter().map(|_| Vec::new()).collect();
         loose.into_iter().for_each(|(field, row, value)| by_field[field].push((row, value)));
@@ -336,6 +345,7 @@ impl Job {
             columns.push((field.name.clone(), column));
             lengths.extend(length.map(|length| (format!("{}_length", field.name), Column::Stacked(length))));
         }
+        self.epoch.rates.as_ref().map_or(Ok(()), |rates| rates.check_columns(&columns, describe))?;
         for (step, number) in setup.options.batch_steps.iter().zip(0..) {
             mix(&**step, (setup.dataset.schema()?, &mut columns), self.epoch.mixing.then(self.position).then(number))?;
         }

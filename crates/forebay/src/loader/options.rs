@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use forebay_core::{BatchStep, Error, Field, Result};
+use forebay_core::{BatchStep, Error, Field, Kind, Result};
 
 use super::Collate;
 use crate::Dataset;
@@ -111,8 +111,13 @@ impl LoaderOptions {
         for (name, collate) in &self.collate {
             let schema = dataset.schema()?;
             let field = &schema[schema.position(name)?];
-            if *collate == Collate::Pad {
-                require(!field.shape.is_empty(), &format!("{field} has no axis to pad. Leave it out of collate=."))?;
+            if let Some(padding) = collate.padding() {
+                require(padding.multiple > 0, "the multiple to pad to must be at least 1.")?;
+                field.dtype.map(|dtype| padding.filler(dtype, name)).transpose()?;
+                require(
+                    !field.shape.is_empty() || field.kind == Kind::Object,
+                    &format!("{field} has no axis to pad. Leave it out of collate=."),
+                )?;
                 let length = format!("{name}_length");
                 require(
                     schema.position(&length).is_err(),
@@ -122,7 +127,7 @@ impl LoaderOptions {
         }
         dataset.check_batches(|field| {
             let how = self.collate.iter().find(|(name, _)| name == field).map_or(self.collate_others, |(_, how)| *how);
-            (self.batch_size > 1 && how != Collate::List).then_some(how == Collate::Pad)
+            (self.batch_size > 1 && how != Collate::List).then_some(how.padding().is_some())
         })
     }
 }

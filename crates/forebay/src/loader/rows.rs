@@ -73,8 +73,9 @@ impl Output for Row<'_, '_> {
         }
         let value = match value.resolve(cx)? {
             // Padding copies it anyway; in a list it must be the caller's own.
-            Value::Array(array) if self.collate[field] != Collate::Pad => Value::Array(array.into_owned()?),
+            Value::Array(array) if self.collate[field].padding().is_none() => Value::Array(array.into_owned()?),
             Value::Bytes(bytes) => Value::Bytes(bytes.detached()?),
+            list if self.collate[field].padding().is_some() => list.whole_numbers()?.map_or(list, Value::Array),
             value => value,
         };
         self.partial.uncounted += size_of::<Value>() + value.size();

@@ -22,6 +22,7 @@ pub enum Purpose {
     Split = 4,
     Blocks = 5,
     Batches = 6,
+    Mixture = 7,
 }
 
 impl Purpose {
@@ -57,7 +58,7 @@ impl Permutation {
 
     /// One that costs nothing to make, and is only nearly uniform on few values. `len` is not 0.
     #[inline]
-    fn network(len: u64, key: Key) -> Self {
+    pub fn network(len: u64, key: Key) -> Self {
         let (mut rng, side) = (key.rng(), len.isqrt());
         Self::Network { len, sides: (len.div_ceil(side), side), keys: std::array::from_fn(|_| rng.bits()) }
     }

@@ -1,13 +1,19 @@
 //! A module for each format, and their table. None uses another.
 
+mod arrow;
 mod bin;
 mod brainvision;
+pub mod csv;
 pub mod edf;
 mod eeglab;
 mod fif;
 mod hdf5;
 mod idx;
+mod jsonl;
+mod llmc;
 mod lmdb;
+pub mod mds;
+mod megatron;
 mod npy;
 pub mod npz;
 mod parquet;
@@ -17,13 +23,14 @@ mod safetensors;
 mod tar;
 mod tfrecord;
 pub mod write;
+pub mod zarr;
 mod zip;
 
 use std::fmt;
 use std::str::FromStr;
 
-use forebay_core::storage::Region;
-use forebay_core::{Codec, Error, Result, Spans, listed};
+use forebay_core::storage::{Location, Region};
+use forebay_core::{Codec, Error, Kind, Result, Spans, listed};
 
 use crate::parts::opened::Opened;
 use crate::parts::options::{ReadOptions, Unit};
@@ -58,7 +65,19 @@ table! {
     /// EEGLAB's recordings and epochs.
     Eeglab => eeglab::SPEC,
     /// Image files.
-    Folder => FormatSpec::new(("folder", &[]), |head, _| Codec::sniff(head).is_some(), Reader::Encoded),
+    Folder => FormatSpec::new(("folder", &[]), |head, _| holds(head, Kind::Image), Reader::Encoded),
+    /// Arrow's files and streams, and Feather.
+    Arrow => arrow::SPEC,
+    /// Megatron's tokens.
+    Megatron => megatron::SPEC,
+    /// The tokens of llm.c.
+    LlmC => llmc::SPEC,
+    /// Mosaic's shards.
+    Mds => mds::SPEC,
+    /// Zarr 2 and 3.
+    Zarr => zarr::SPEC,
+    /// JSON Lines.
+    Jsonl => jsonl::SPEC,
     /// NumPy's `.npy`.
     Npy => npy::SPEC,
     /// What `torch.save` writes.
@@ -79,6 +98,8 @@ table! {
     Pickle => pickle::SPEC,
     /// IDX, as MNIST has it.
     Idx => idx::SPEC,
+    /// Files of sound.
+    Audio => FormatSpec::new(("audio", &[]), |head, _| holds(head, Kind::Audio), Reader::Encoded),
     /// Headerless numbers.
     Bin => bin::SPEC,
     /// Files that share a key, in a TAR, a ZIP or a folder.
@@ -89,12 +110,18 @@ table! {
     Tuh => layout("tuh"),
     /// The rows of a CSV, TSV, JSON or JSON Lines file, and the files that they name.
     Table => layout("table"),
+    /// Delimited text that names no files.
+    Csv => layout("csv"),
     /// COCO's JSON, and the images that it names.
     Coco => layout("coco"),
     /// Images, and a text file of YOLO's for each.
     Yolo => layout("yolo"),
     /// Images, and an XML file of Pascal VOC's for each.
     Voc => layout("voc"),
+}
+
+fn holds(head: &[u8], kind: Kind) -> bool {
+    Codec::sniff(head).is_some_and(|codec| codec.kind() == kind)
 }
 
 const fn layout(name: &'static str) -> FormatSpec {
@@ -121,6 +148,26 @@ impl Format {
     /// Whether one of its files always holds many samples.
     pub(crate) fn is_packed(self) -> bool {
         matches!(self.spec().reader, Reader::Archive(_) | Reader::Records(_))
+    }
+
+    /// If each of its files is one value for a codec, the field that this becomes.
+    pub(crate) fn encoded_field(self) -> Option<&'static str> {
+        matches!(self.spec().reader, Reader::Encoded).then_some(if self == Self::Audio { "audio" } else { "image" })
+    }
+
+    /// The file that describes `path`, if that is the other half of a pair.
+    pub(crate) fn describing(path: &Location) -> Result<Option<Location>> {
+        for (format, (own, other)) in TABLE.iter().filter_map(|(format, spec)| Some((*format, spec.companion?))) {
+            let place = match path.extension() {
+                Some(extension) if extension == other => path.with_extension(own),
+                _ if !path.exists()? => path.at(path.with_added_extension(own)),
+                _ => continue,
+            };
+            if place.bytes()?.map(|file| Self::of_content(&file)).transpose()?.flatten() == Some(format) {
+                return Ok(Some(place));
+            }
+        }
+        Ok(None)
     }
 
     pub(crate) fn is_recording(self) -> bool {
@@ -163,7 +210,9 @@ impl Format {
     /// The format that an extension suggests. As for `ImageFolder`, a GIF is no sample by its name.
     pub(crate) fn of_extension(extension: &[u8]) -> Option<Self> {
         let fits = |spec: &FormatSpec| spec.extensions.iter().any(|own| own.as_bytes().eq_ignore_ascii_case(extension));
-        let encoded = Codec::of_extension(extension).filter(|&codec| codec != Codec::Gif).map(|_| Self::Folder);
+        let encoded = Codec::of_extension(extension)
+            .filter(|&codec| codec != Codec::Gif)
+            .map(|codec| if codec.kind() == Kind::Audio { Self::Audio } else { Self::Folder });
         encoded.or_else(|| TABLE.iter().find(|(_, spec)| fits(spec)).map(|(format, _)| *format))
     }
 }

@@ -3,18 +3,17 @@
 use forebay_core::Result;
 
 use super::{Built, Evidence, Inventory, Reading, plan};
-use crate::formats::Format;
 use crate::parts::options::Unit;
 
 pub fn detect<'a>(inventory: &'a Inventory<'a>) -> Result<Vec<Reading<'a>>> {
     let mut readings = Vec::new();
-    for (format, files) in inventory.candidates(|format| format == Format::Folder || format.is_tensors())? {
+    for (format, files) in inventory.candidates(|format| format.encoded_field().is_some() || format.is_tensors())? {
         let rows = match inventory.unit(format, &files)? {
             Some(Unit::File) => "",
             Some(_) => continue,
             None => ", rows=False",
         };
-        let kind = if format == Format::Folder { "image" } else { format.name() };
+        let kind = format.encoded_field().unwrap_or(format.name());
         readings.push(Reading {
             evidence: Evidence::Kind,
             sample: format!("a sample for each {kind} file: {}", inventory.describe(&files)),

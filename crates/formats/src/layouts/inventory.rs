@@ -16,6 +16,9 @@ const NOTES: [&str; 12] = ["txt", "csv", "tsv", "json", "jsonl", "md", "xml", "y
 /// Images that `ImageFolder` passes over as well. Leaving them out is worth a warning.
 const OTHER_IMAGES: [&str; 7] = ["gif", "avif", "heic", "heif", "jxl", "jp2", "svg"];
 
+/// Files of one kind are few if another has this many times as many.
+const FEW: usize = 8;
+
 fn is_one_of(extension: &[u8], list: &[&str]) -> bool {
     list.iter().any(|known| known.as_bytes().eq_ignore_ascii_case(extension))
 }
@@ -38,6 +41,7 @@ impl<'a> Inventory<'a> {
         let (by_format, others, unread) = Default::default();
         let mut this = Self { tree, folder, request, told: None, by_format, others, unread };
         this.sort()?;
+        this.set_aside_few();
         let has_primary = this.by_format.keys().any(|format| !format.spec().is_secondary);
         let is_aside = |format: &Format| match folder {
             _ if request.format == Some(*format) && !format.is_recording() => false,
@@ -66,6 +70,18 @@ impl<'a> Inventory<'a> {
         Ok(this)
     }
 
+    /// A few covers among sounds, or a few sounds among samples of another kind, are no samples.
+    fn set_aside_few(&mut self) {
+        let count = |format| self.by_format.get(&format).map_or(0, Vec::len);
+        let (sounds, images) = (count(Format::Audio), count(Format::Folder));
+        let few = match self.request.format {
+            None if images * FEW <= sounds => Format::Folder,
+            None if sounds * FEW <= self.most(false) => Format::Audio,
+            _ => return,
+        };
+        self.others.extend(self.by_format.remove(&few).into_iter().flatten());
+    }
+
     fn sort(&mut self) -> Result<()> {
         let (tree, request, mut by_extension) = (self.tree, self.request, BTreeMap::<Vec<u8>, Vec<usize>>::new());
         for file in (0..tree.count()).filter(|&file| !tree.is_beside(file) && !is_bookkeeping(tree.name(file))) {
@@ -78,8 +94,11 @@ impl<'a> Inventory<'a> {
         };
         // One that is a damaged recording must fail, not vanish.
         let within_gzip = |&file: &usize| {
-            let format = Format::of_extension(split_extension(split_extension(tree.name(file)).0).1);
-            format.filter(|format| format.spec().may_be_gzipped && format.is_recording())
+            let inner = split_extension(split_extension(tree.name(file)).0).1;
+            let format = if inner == b"json" { Some(Format::Jsonl) } else { Format::of_extension(inner) };
+            format.filter(|&format| {
+                matches!(format, Format::Jsonl | Format::Mds) || format.spec().may_be_gzipped && format.is_recording()
+            })
         };
         for (extension, files) in by_extension {
             let format = match Format::of_extension(&extension) {
@@ -92,7 +111,9 @@ impl<'a> Inventory<'a> {
                     self.unread.extend(&files);
                     None
                 }
-                None if extension == b"gz" && files.iter().any(|file| within_gzip(file).is_some()) => {
+                None if matches!(&*extension, b"gz" | b"zst" | b"zstd")
+                    && files.iter().any(|file| within_gzip(file).is_some()) =>
+                {
                     files.iter().for_each(|file| self.files(within_gzip(file)).push(*file));
                     continue;
                 }
@@ -103,6 +124,14 @@ impl<'a> Inventory<'a> {
                 None => files.iter().take(3).find_map(|&file| content(file).transpose()).transpose()?,
             };
             self.files(format).extend(files);
+        }
+        // The other half of a pair is read with the first.
+        let stem = |file: usize| (tree.shard(file), split_extension(tree.name(file)).0);
+        let paired = self.by_format.iter().filter(|(format, _)| format.spec().companion.is_some());
+        let stems: HashSet<_> = paired.flat_map(|(_, files)| files).map(|&file| stem(file)).collect();
+        if !stems.is_empty() {
+            self.files(Some(Format::Bin)).retain(|&file| !stems.contains(&stem(file)));
+            self.by_format.retain(|_, files| !files.is_empty());
         }
         Ok(())
     }
@@ -189,7 +218,7 @@ impl<'a> Inventory<'a> {
         }
         let names = listed(self.others.iter().map(|&file| text_of(self.tree.name(file))), 3);
         Error::format(format!(
-            "there are no images, tensor files, recordings or shards here, only {names}. For headerless numbers, pass \
+            "there are no images, sounds, tensor files, recordings or shards here, only {names}. For headerless numbers, pass \
              dtype= and shape=; for the files as they are, format=\"webdataset\"; for the rows of a table, open that."
         ))
     }

@@ -3,6 +3,7 @@
 
 mod annotated;
 mod classes;
+mod described;
 mod files;
 mod inventory;
 mod keyed;
@@ -15,6 +16,7 @@ mod request;
 pub mod shards;
 mod splits;
 pub mod table;
+mod text;
 mod tusimple;
 
 use forebay_core::Result;
@@ -36,10 +38,12 @@ pub enum Layout {
     Listed(for<'a> fn(&'a Inventory<'a>) -> Result<Vec<Reading<'a>>>),
 }
 
-pub const LAYOUTS: [Layout; 11] = [
+pub const LAYOUTS: [Layout; 13] = [
+    Layout::Declared(described::detect),
     Layout::Declared(tusimple::detect),
     Layout::Declared(annotated::coco::detect),
     Layout::Declared(annotated::yolo::declared),
+    Layout::Declared(text::detect),
     Layout::Declared(table::detect),
     Layout::Listed(files::detect),
     Layout::Listed(shards::detect),

@@ -58,7 +58,7 @@ fn check_unit(request: &Request) -> Result<()> {
 /// Plans a sample for each of `files`.
 pub fn of_files(format: Format, mut files: Vec<usize>, request: &Request, ledger: &mut Ledger) -> Result<Planned> {
     check_unit(request)?;
-    let roles = if format == Format::Folder { vec![Role::new("image", CellEncoding::Image)] } else { Vec::new() };
+    let roles = Vec::from_iter(format.encoded_field().map(|name| Role::new(name, CellEncoding::Image)));
     let mut plan = Plan::new(format, roles);
     Level::of(ledger.tree, &files).sort(&mut files);
     let columns = plan.label(&mut files, request, ledger)?;
@@ -226,7 +226,7 @@ impl Plan {
         };
         let is_mask = |name: &str| self.roles.iter().any(|role| role.is_mask && role.name == name);
         opened.encoded.iter_mut().filter(|field| is_mask(&field.name)).for_each(|field| field.color = Color::Mask);
-        self.account.format = if format == Format::Folder || is_noted { container } else { format }.to_string();
+        self.account.format = if format.encoded_field().is_some() || is_noted { container } else { format }.to_string();
         if self.labels_by_folder && opened.source.schema()?.position("label").is_ok() {
             // The files' own labels stand.
             columns.remove(0);

@@ -27,9 +27,8 @@ pub fn detect(sources: &Sources, request: &Request) -> Result<Option<Opened>> {
     let is_named = sources.found.iter().all(|found| !found.is_folder && is_table(found.path.as_os_str().as_bytes()));
     let first = &sources.found[0].path;
     let is_text = || Ok::<_, Error>(Format::of_content(&StoredFile::open(first, Mode::Lazy)?.region()?)?.is_none());
-    if request.format != Some(Format::Table)
-        && !(request.format.is_none() && is_named && !request.read.describes_bytes() && is_text()?)
-    {
+    let is_asked_for = matches!(request.format, Some(Format::Table | Format::Csv));
+    if !(is_asked_for || (request.format.is_none() && is_named && !request.read.describes_bytes() && is_text()?)) {
         return Ok(None);
     }
     let read = |path: &Location| {
@@ -40,11 +39,7 @@ pub fn detect(sources: &Sources, request: &Request) -> Result<Option<Opened>> {
     for path in sources.found[1..].iter().map(|found| &found.path) {
         let other = read(path)?;
         if other.header != table.header {
-            return Err(Error::format(format!(
-                "its columns differ from those of {}. Open them apart.",
-                first.display()
-            ))
-            .in_file(path));
+            return Err(other_columns(first).in_file(path));
         }
         other.rows.iter().for_each(|&row| table.push(row.line, other.cells(row)));
     }
@@ -59,7 +54,22 @@ pub fn of_json(text: &str, request: &Request) -> Result<Opened> {
     open(&Sheet::new(labels::parse_json(text, &NameIndex::default())?, None), Location::local(here), request)
 }
 
-fn with_header(mut table: Table, request: &Request) -> Table {
+pub fn other_columns(first: &Path) -> Error {
+    Error::format(format!("its columns differ from those of {}. Open them apart.", first.display()))
+}
+
+/// Whether a column has paths, or ids of files below `folder`.
+pub fn may_name_files(table: &Table, column: usize, folder: &Location) -> bool {
+    let is_id = Word::File.is_in(table.title(column)) || Word::Id.is_in(table.title(column));
+    let has_samples = || {
+        let mut below = Below { root: folder, is_told: false, files: None };
+        below.named(table, column).map_or(true, |files| files.is_some())
+    };
+    (table.names_files(column) && !table.down(column).take(LOOKS).any(|cell| cell.contains("://")))
+        || (is_id && has_samples())
+}
+
+pub fn with_header(mut table: Table, request: &Request) -> Table {
     table.find_worded_header(&labels::told(request));
     table.find_plain_header();
     table.drop_remarks();
@@ -225,7 +235,11 @@ fn open(sheet: &Sheet, folder: Location, request: &Request) -> Result<Opened> {
             )));
         }
         let role = |(column, paths): &(usize, Vec<Option<PathBuf>>)| {
-            let name = if files.len() == 1 { "image".to_owned() } else { table.name(*column) };
+            let name = if files.len() == 1 {
+                format.encoded_field().unwrap_or("image").to_owned()
+            } else {
+                table.name(*column)
+            };
             let is_mask = Word::Mask.is_in(&name) || Word::Truth.is_in(&name);
             Role { is_mask, is_optional: true, ..Role::new(name, role_of(&extension(paths)).1) }
         };
@@ -250,6 +264,7 @@ fn open(sheet: &Sheet, folder: Location, request: &Request) -> Result<Opened> {
         let how = (Format::Table, "each file of a sample is opened and read", Default::default());
         Plan::new(format, roles).assemble(members, labelled.columns, how, request)?
     };
-    account.format = Format::Table.to_string();
+    account.format =
+        if files.is_empty() && table.separator.is_some() { Format::Csv } else { Format::Table }.to_string();
     Ok(Opened { account, classes: labelled.classes, ..opened })
 }

@@ -57,7 +57,10 @@ fn choose(mut readings: Vec<Reading>) -> Result<Option<Reading>> {
 /// The format of a file that was named alone.
 pub fn format_of(path: &Location, options: &Request) -> Result<Format> {
     let file = StoredFile::open(path, Mode::Lazy)?.region()?;
-    let by_name = Format::of_extension(split_extension(path.as_os_str().as_bytes()).1);
+    let (stem, extension) = split_extension(path.as_os_str().as_bytes());
+    // A shard of MDS may be compressed, and then has a second extension.
+    let by_name = Format::of_extension(extension)
+        .or(Format::of_extension(split_extension(stem).1).filter(|&own| own == Format::Mds));
     let by_content = match (Format::of_content(&file)?, by_name) {
         (Some(Format::Zip), Some(Format::Npz | Format::Pt)) | (Some(Format::Hdf5), Some(Format::Eeglab)) => by_name,
         (Some(Format::Npz), name) if name != Some(Format::Npz) && npz::is_folder(&file, name == Some(Format::Zip))? => {
@@ -78,7 +81,7 @@ pub fn format_of(path: &Location, options: &Request) -> Result<Format> {
             Ok(Format::Zip)
         }
         Some(Format::WebDataset | Format::Yolo | Format::Voc) => Ok(Format::Tar),
-        Some(Format::Folder) => by_content.or(by_name).ok_or_else(unknown),
+        Some(Format::Folder | Format::Audio) => by_content.or(by_name).ok_or_else(unknown),
         // For an archive it may name the format of the members.
         Some(format)
             if !format.is_packed()
@@ -94,7 +97,7 @@ pub fn format_of(path: &Location, options: &Request) -> Result<Format> {
         None if options.read.describes_bytes()
             && by_name == Some(Format::Bin)
             && by_content.is_some_and(|format| {
-                format == Format::Folder || format.is_recording() || format.spec().is_secondary
+                format.encoded_field().is_some() || format.is_recording() || format.spec().is_secondary
             }) =>
         {
             Ok(Format::Bin)

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use forebay_core::storage::{FileList, Location};
-use forebay_core::{Error, Result, guarded, parallel};
+use forebay_core::{Error, Result, guarded, optional, parallel};
 use listing_cache::{ListingCache, Loose};
 pub use options::Options;
 
@@ -82,13 +82,31 @@ fn open_located((origin, paths): (&Origin, &[Location]), options: &Options, requ
             (guarded(|| finish(paired::open(&fields, &request)?)), None)
         }
         Origin::Paths(_, is_list) => {
-            let sources = Sources::expand(paths, *is_list)?;
+            let sources = expand(paths, *is_list, &request)?;
             let place = if let [path] = paths { path.clone() } else { sources.found[0].path.clone() };
             let opened = guarded(|| finish(dispatch(sources, request.clone())?)).map_err(|error| error.in_file(&place));
             (opened, (!is_list && paths.len() == 1).then(|| quoted(&*place)))
         }
     };
     opened.map_err(|error| error.with_calls(|call| options.complete(call, source.as_deref())))
+}
+
+/// What `paths` name. Of a pair of files, either half or their stem stands for the one that describes the other.
+fn expand(paths: &[Location], is_list: bool, request: &Request) -> Result<Sources> {
+    let may_be_paired =
+        request.format.map_or(!request.read.describes_bytes(), |format| format.spec().companion.is_some());
+    let stem = if let ([only], true) = (paths, may_be_paired) {
+        optional(|| Format::describing(only)).flatten()
+    } else {
+        None
+    };
+    let mut sources = Sources::expand(stem.as_ref().map_or(paths, std::slice::from_ref), is_list)?;
+    if may_be_paired && sources.alone().is_none() && Format::describing(&sources.found[0].path)?.is_some() {
+        let described = parallel::map(&sources.found, |found| Format::describing(&found.path))?;
+        sources.found.iter_mut().zip(described).for_each(|(found, own)| found.path = own.unwrap_or(found.path.clone()));
+        sources.found.dedup_by(|a, b| *a.path == *b.path);
+    }
+    Ok(sources)
 }
 
 fn dispatch(mut sources: Sources, mut request: Request) -> Result<Opened> {

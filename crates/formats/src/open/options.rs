@@ -193,12 +193,12 @@ impl Options {
         read.check_names(&self.shape, schema)?;
         read.check_names(&self.color, schema)?;
         let format: Format = opened.format().parse()?;
-        let is_table = format == Format::Table;
+        let is_table = matches!(format, Format::Table | Format::Csv);
         let idle = [
             (
                 "root",
                 self.root.is_some()
-                    && matches!(format, Format::Parquet | Format::TfRecord | Format::Table | Format::Coco),
+                    && (is_table || matches!(format, Format::Parquet | Format::TfRecord | Format::Coco)),
             ),
             ("planes", self.planes.is_some() && format != Format::Lmdb),
             ("rows", self.by_name && !format.is_tensors() && format != Format::Hdf5),

@@ -2,6 +2,7 @@
 
 use crate::parts::table::{Series, Stored};
 use crate::wire::u64s;
+use std::ops::Range;
 use std::sync::Arc;
 
 use forebay_core::storage::{Ahead, Region};
@@ -223,6 +224,10 @@ impl Source for WithColumns {
             }
             _ => Ok(false),
         }
+    }
+
+    fn read_run(&self, rows: Range<u64>, field: usize, out: &mut dyn Output, cx: &mut Context) -> Result<u64> {
+        if field < self.first_column() { self.source.read_run(rows, field, out, cx) } else { Ok(0) }
     }
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {

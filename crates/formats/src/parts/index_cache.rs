@@ -38,8 +38,16 @@ impl IndexCache {
             let (bytes, len) = (file.for_scanning()?, if file.remote().is_some() { 0 } else { PROBE.min(file.size()) });
             fingerprint.content((bytes.get(0, len)?, bytes.get(file.size() - len, len)?));
         }
-        let path = cache_folder().map(|folder| folder.join(format!("indexes/{:032x}", fingerprint.recipe())));
-        Ok(Self { path, digest: fingerprint.digest() })
+        Ok(Self::new(&fingerprint))
+    }
+
+    /// The index of whatever `fingerprint` was told of. Of what no fingerprint can follow, none is kept.
+    pub fn new(fingerprint: &Fingerprint) -> Self {
+        let folder = cache_folder().filter(|_| !fingerprint.is_opaque);
+        Self {
+            path: folder.map(|folder| folder.join(format!("indexes/{:032x}", fingerprint.recipe()))),
+            digest: fingerprint.digest(),
+        }
     }
 
     /// The sections, which are resident, if they are kept and sound.

@@ -26,7 +26,7 @@ pub enum CellEncoding {
     Npy,
     /// An `.npz` file of one array.
     Npz,
-    /// An image file.
+    /// A file of an image or a sound.
     #[serde(rename = "picture")]
     Image,
     /// UTF-8.

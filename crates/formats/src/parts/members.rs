@@ -84,16 +84,18 @@ pub fn role_of(suffix: &[u8]) -> (Cow<'_, [u8]>, CellEncoding) {
     let suffix: Cow<[u8]> =
         if suffix.iter().any(u8::is_ascii_uppercase) { suffix.to_ascii_lowercase().into() } else { suffix.into() };
     let dot = suffix.iter().rposition(|&byte| byte == b'.');
-    let encoding = match &suffix[dot.map_or(0, |dot| dot + 1)..] {
+    let extension = &suffix[dot.map_or(0, |dot| dot + 1)..];
+    let kind = Codec::of_extension(extension).map(Codec::kind);
+    let encoding = match extension {
         b"cls" => CellEncoding::Integer,
         b"txt" => CellEncoding::Text,
         b"json" => CellEncoding::Json,
         b"npy" => CellEncoding::Npy,
-        extension if Codec::of_extension(extension).is_some() => CellEncoding::Image,
+        _ if kind.is_some() => CellEncoding::Image,
         _ => CellEncoding::Bytes,
     };
     match (encoding, dot) {
-        (CellEncoding::Image, None) => (b"image".into(), encoding),
+        (CellEncoding::Image, None) => (kind.map_or("", Kind::name).as_bytes().into(), encoding),
         (CellEncoding::Image, Some(dot)) => (suffix[..dot].to_vec().into(), encoding),
         _ if *suffix == *b"cls" => (b"label".into(), encoding),
         _ => (suffix, encoding),

@@ -26,6 +26,8 @@ pub struct FormatSpec {
     pub may_be_gzipped: bool,
     /// Whether such files are as often notes on a dataset as its data. They count only where nothing else does.
     pub is_secondary: bool,
+    /// If its files come in pairs: the extensions of the one that is recognised, and of the other.
+    pub companion: Option<(&'static str, &'static str)>,
     pub reader: Reader,
     pub writer: Option<Writer>,
     /// Writes an index beside a file, if opening one takes a pass over it.
@@ -77,6 +79,7 @@ impl FormatSpec {
             recognises,
             may_be_gzipped: false,
             is_secondary: false,
+            companion: None,
             reader,
             writer: None,
             index: None,
@@ -125,7 +128,7 @@ pub fn unknown(file: &Region) -> Error {
             );
         }
         _ => {
-            let known = "an image, an archive, a tensor file, an EDF, FIF, BrainVision or EEGLAB recording, or an HDF5, LMDB, Parquet or TFRecord file";
+            let known = "an image, a sound, an archive, a tensor file, an EDF, FIF, BrainVision or EEGLAB recording, or an Arrow, HDF5, LMDB, Parquet or TFRecord file";
             let advice =
                 "If it holds headerless numbers, pass dtype= and shape=. For other EEG formats, use fb.from_mne.";
             return Error::format(format!("this is not {known}. {advice}"));

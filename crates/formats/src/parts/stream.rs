@@ -12,6 +12,23 @@ use crate::wire::gzip::{self, Checkpoints, Scanner};
 /// What reading one sample of a compressed stream takes.
 pub const INFLATING: &str = "the megabyte or more of the gzip stream around a sample is inflated into the block cache";
 
+/// A smaller text is scanned sooner than its index is looked up.
+const KEPT_FROM: u64 = 256 << 10;
+
+/// Text can begin as zlib does, so that does not count.
+pub fn is_packed_text(head: &[u8]) -> bool {
+    head.starts_with(b"\x1F\x8B") || gzip::is_zstd(head)
+}
+
+/// Up to `len` bytes from the start of a text, which may be compressed.
+pub fn text_head(file: &Region, len: usize) -> Result<Vec<u8>> {
+    match &*file.head(4)? {
+        head if gzip::is_zstd(head) => gzip::zstd_head(file, len),
+        head if is_packed_text(head) => Ok(gzip::inflated_head(file, len).unwrap_or_default()),
+        _ => Ok(file.head(len as u64)?.into_owned()),
+    }
+}
+
 /// Gives all that is packed in a file.
 pub type Unpack = dyn Fn(&Region) -> Result<Vec<u8>> + Send + Sync;
 
@@ -46,14 +63,14 @@ impl Indexing {
 
     fn build(&self, file: &StoredFile, lies_beside: bool) -> Result<Sections> {
         let bytes = file.for_scanning()?;
-        let is_compressed = !(self.is_plain)(&bytes.head(512)?) && gzip::recognises(&bytes.head(3)?);
+        let is_plain = (self.is_plain)(&bytes.head(512)?);
         if bytes.is_remote()
-            && !is_compressed
+            && is_plain
             && let Some(sections) = (self.within)(&bytes)?
         {
             return Ok([sections, vec![Vec::new(); 2]].concat());
         }
-        let mut scanner = Scanner::new(bytes, is_compressed)?;
+        let mut scanner = Scanner::new(bytes, !is_plain)?;
         let mut sections = (self.scan)(&mut scanner, lies_beside)?;
         sections.extend(scanner.finish()?);
         Ok(sections)
@@ -67,10 +84,32 @@ impl Indexing {
 impl Stream {
     /// Opens `file` with the sections of its index, which is built unless it lies beside the file or is kept.
     pub fn open(file: StoredFile, indexing: &Indexing) -> Result<(Self, Vec<Region>)> {
-        let mut sections = match index_beside::read(indexing.format, &file)? {
+        let sections = match index_beside::read(indexing.format, &file)? {
             Some(sections) => sections,
             None => IndexCache::of(indexing.format, [&file])?.get_or_build(|| indexing.build(&file, false))?,
         };
+        Self::with_index(file, sections)
+    }
+
+    /// The same for text, whose index is only ever kept. `what` is all that `scan` depends on.
+    pub fn of_text(
+        file: StoredFile,
+        what: impl std::hash::Hash,
+        scan: impl FnOnce(&mut Scanner) -> Result<Sections>,
+    ) -> Result<(Self, Vec<Region>)> {
+        let build = || {
+            let bytes = file.for_scanning()?;
+            let mut scanner = Scanner::new(bytes.clone(), is_packed_text(&bytes.head(4)?))?;
+            Ok(scan(&mut scanner)?.into_iter().chain(scanner.finish()?).collect::<Sections>())
+        };
+        let sections = match file.size() {
+            ..KEPT_FROM => build()?.into_iter().map(Region::passing).collect(),
+            _ => IndexCache::of(what, [&file])?.get_or_build(build)?,
+        };
+        Self::with_index(file, sections)
+    }
+
+    fn with_index(file: StoredFile, mut sections: Vec<Region>) -> Result<(Self, Vec<Region>)> {
         let (windows, points) = sections.pop().zip(sections.pop()).ok_or_else(index_cache::unsound)?;
         Ok((Self { checkpoints: Checkpoints::new(points, windows), ..Self::plain(file) }, sections))
     }
@@ -112,7 +151,7 @@ impl Stream {
     #[inline]
     pub fn byte_ranges<'a>(&'a self, offset: u64, len: u64, ahead: &mut Ahead<'a>) {
         match &self.checkpoints {
-            None if self.packed.is_some() => {}
+            None if self.packed.is_some() => ahead.file(&self.file, 0, if ahead.is_remote() { u64::MAX } else { 0 }),
             None => ahead.file(&self.file, offset, len),
             Some(checkpoints) if ahead.is_remote() && offset < checkpoints.spans.total() => {
                 let last = offset.saturating_add(len).min(checkpoints.spans.total()).max(offset + 1) - 1;

@@ -51,6 +51,7 @@ fn decode_stored(codec: Codec, bytes: &[u8], cx: &mut Context) -> Result<Stored>
         Codec::Bmp => others::bmp(bytes),
         Codec::Gif => others::gif(bytes),
         Codec::Pnm => others::pnm(bytes),
+        sound => Err(Error::format(format!("this is sound ({}), among images. Leave it out.", sound.name()))),
     })
 }
 

@@ -58,6 +58,11 @@ impl Message {
             Value::Text(text) => (2, text.as_bytes()),
             Value::Bytes(bytes) => (3, bytes),
             Value::Json(text) => (4, text.as_bytes()),
+            // Padding must be able to look into it.
+            Value::Object(_) if let Some(numbers) = value.whole_numbers()? => {
+                pickled = numbers.bytes().to_vec();
+                (6, &pickled)
+            }
             Value::Object(object) => {
                 pickled = pickler.object(&**object)?;
                 (5, &pickled)
@@ -135,6 +140,9 @@ impl<'a> Reader<'a> {
             3 => Value::Bytes(Buffer::copy_of(self.bytes())?.into()),
             4 => Value::Json(self.text()),
             5 => Value::Object(Arc::new(Pickled(self.bytes().to_vec()))),
+            6 => {
+                self.bytes().as_chunks().0.iter().map(|&own| i64::from_ne_bytes(own)).collect::<crate::Nested>().into()
+            }
             _ => (self.bytes(), Value::Missing).1,
         })
     }

@@ -149,6 +149,11 @@ impl Chunks {
         (bytes > 0).then_some(Block { id: row / rows, run: rows - row % rows, bytes })
     }
 
+    /// The rows of its band from `row` on.
+    pub fn rows_from(&self, row: u64) -> u64 {
+        self.chunk[0] as u64 - row % self.chunk[0] as u64
+    }
+
     /// The written chunks of `band`.
     #[inline]
     fn of_band(&self, band: u64) -> &[Chunk] {

@@ -1,5 +1,6 @@
 //! Reading the rows of a dataset, or of one part of a compound one.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use forebay_core::storage::{Ahead, Region, StoredFile};
@@ -120,6 +121,13 @@ impl Series for Column {
                 (_, cell) => out.blob(field, cell, cx),
             }
         })
+    }
+
+    fn deliver_run(&self, rows: Range<u64>, out: &mut dyn Output, cx: &mut Context) -> Result<u64> {
+        let Item::Number(dtype, false) = self.item else { return Ok(0) };
+        let together = if let Rows::Chunked(chunks) = &*self.rows { chunks.rows_from(rows.start) } else { u64::MAX };
+        let len = if self.size.1 == dtype.size() as u64 { together.min(rows.end - rows.start) } else { return Ok(0) };
+        self.with_row(rows.start, cx, |_, place, cx| out.stored(0, (dtype, &[len as usize]), place, cx)).map(|()| len)
     }
 
     fn byte_ranges<'a>(&'a self, row: u64, ahead: &mut Ahead<'a>) {

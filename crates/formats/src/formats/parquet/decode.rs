@@ -15,6 +15,7 @@ use forebay_core::{DType, Error, Result, guarded, limits};
 
 use super::leaf::{Item, Leaf};
 use super::pages::Page;
+use crate::parts::features::decimal;
 
 pub enum Values {
     /// In the field's type.
@@ -226,11 +227,4 @@ fn read<T: DataType>(
 fn big_endian(bytes: &[u8]) -> Option<i128> {
     let sign = if bytes.first().is_some_and(|&byte| byte >= 0x80) { -1 } else { 0 };
     bytes.iter().try_fold(sign, |number: i128, &byte| number.checked_mul(256)?.checked_add(byte.into()))
-}
-
-fn decimal(number: i128, scale: i32) -> String {
-    let scale = scale.clamp(0, 100) as usize;
-    let digits = format!("{:0width$}", number.unsigned_abs(), width = scale + 1);
-    let (whole, fraction) = digits.split_at(digits.len() - scale);
-    format!("{}{whole}{}{fraction}", if number < 0 { "-" } else { "" }, if scale > 0 { "." } else { "" })
 }

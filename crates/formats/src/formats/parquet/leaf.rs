@@ -4,7 +4,8 @@ use ::parquet::basic::{ConvertedType, LogicalType, Repetition, Type as Physical}
 use ::parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type};
 use forebay_core::{DType, Field, Kind};
 
-use super::meaning::{Cell, Meaning};
+use super::meaning::Meaning;
+use crate::parts::features::Cell;
 
 /// What one value of a leaf becomes.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -5,10 +5,11 @@ use ::parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type as Physical};
 use ::parquet::schema::types::ColumnDescPtr;
 use arrow_ipc::Field as ArrowField;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use forebay_core::{DType, Error, Result, byte_len};
+use forebay_core::{DType, Error, Result};
 use serde_json::Value as Json;
 
 use super::leaf::{Item, Leaf};
+use crate::parts::features::{self, Cell};
 
 /// What the numbers of a column stand for.
 #[derive(Clone, Default, PartialEq)]
@@ -19,31 +20,6 @@ pub struct Meaning {
     pub is_utc: Option<bool>,
     /// For times, how many make a second.
     pub per_second: Option<i64>,
-}
-
-/// A tensor that is stored as a flat list.
-#[derive(Clone)]
-pub struct Cell {
-    /// In C order.
-    pub stored: Vec<usize>,
-    /// For each of its axes, the stored one.
-    pub axes: Vec<usize>,
-}
-
-impl Cell {
-    pub fn shape(&self) -> impl Iterator<Item = usize> {
-        self.axes.iter().map(|&axis| self.stored[axis])
-    }
-
-    fn parse(metadata: &Json) -> Option<Self> {
-        // Ray states just the shape.
-        let stored: Vec<usize> = serde_json::from_value(metadata.get("shape").unwrap_or(metadata).clone()).ok()?;
-        let axes: Option<Vec<usize>> = serde_json::from_value(metadata["permutation"].clone()).ok()?;
-        let axes = axes.unwrap_or_else(|| (0..stored.len()).collect());
-        let is_sound =
-            stored.len() <= 64 && axes.len() == stored.len() && (0..axes.len()).all(|axis| axes.contains(&axis));
-        (is_sound && byte_len(8, &stored).is_ok()).then_some(Self { stored, axes })
-    }
 }
 
 impl Meaning {
@@ -81,16 +57,9 @@ impl Meaning {
 
 /// Adds what Hugging Face's `features` say: the names of classes, at any depth.
 pub fn add_features(leaves: &mut [Leaf], features: &Json) {
-    fn item(feature: &Json) -> &Json {
-        feature.get("feature").filter(|_| feature["_type"].is_string()).or(feature.get(0)).map_or(feature, item)
-    }
     for leaf in leaves {
-        let feature = features
-            .get(&leaf.name)
-            .map_or_else(|| leaf.name.split('/').fold(features, |outer, name| item(&outer[name])), item);
-        if feature["names"].is_array() {
-            leaf.meaning.what = format!("the classes {}", feature["names"]);
-        }
+        leaf.meaning.what =
+            features::classes_meant(features, &leaf.name).unwrap_or(std::mem::take(&mut leaf.meaning.what));
     }
 }
 

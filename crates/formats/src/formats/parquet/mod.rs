@@ -24,14 +24,13 @@ use column::Column;
 use forebay_core::storage::{Location, Region, StoredFile};
 use forebay_core::{Error, Result, Spans, guarded, limits, parallel};
 use leaf::{Item, Leaf};
-use serde_json::Value as Json;
 
 use crate::parts::cells::Hint;
 use crate::parts::manifest::{self, CellEncoding, Manifest};
 use crate::parts::opened::Part;
 use crate::parts::options::ReadOptions;
 use crate::parts::shards::Shards;
-use crate::parts::table;
+use crate::parts::{features, table};
 
 pub const SPEC: FormatSpec = FormatSpec {
     writer: Some(Writer {
@@ -49,9 +48,6 @@ pub const SPEC: FormatSpec = FormatSpec {
     }),
     ..FormatSpec::new(("parquet", &["parquet", "pq"]), |head, _| recognises(head), Reader::Records(open))
 };
-
-/// The key under which Hugging Face's library describes the columns.
-const HUGGING_FACE: &str = "huggingface";
 
 fn recognises(head: &[u8]) -> bool {
     head.starts_with(b"PAR1") || head.starts_with(b"PARE")
@@ -103,8 +99,7 @@ fn open_shard(path: &Location, options: &ReadOptions, agreement: &Agreement) -> 
     let noted =
         |key: &str| footer.file_metadata().key_value_metadata()?.iter().find(|pair| pair.key == key)?.value.as_deref();
     let manifest = noted(manifest::NAME).map(|note| Manifest::parse(note.as_bytes())).transpose()?;
-    let features = noted(HUGGING_FACE).and_then(|text| serde_json::from_str::<Json>(text).ok()).unwrap_or_default();
-    let features = &features["info"]["features"];
+    let features = &features::parse(noted(features::HUGGING_FACE));
     let groups = Arc::new(Spans::of(footer.row_groups().iter().map(|group| group.num_rows() as u64)));
     if groups.total() != footer.file_metadata().num_rows() as u64 {
         return Err(Error::damaged("the row groups do not add up to the file's rows"));
@@ -126,8 +121,7 @@ fn open_shard(path: &Location, options: &ReadOptions, agreement: &Agreement) -> 
             .map(move |(leaf, field)| (number, leaf, field))
     };
 
-    let (mut columns, mut hints, mut left_out, mut classes, mut read) =
-        (Vec::new(), Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let (mut columns, mut hints, mut left_out, mut read) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for (number, leaf, field) in leaves.into_iter().enumerate().flat_map(adapt) {
         let is_asked_for = options.fields.is_some() && options.keeps(&leaf.name);
         let is_aside = leaf.in_file_struct == Some(false) || index.is_row_number(&leaf);
@@ -135,16 +129,7 @@ fn open_shard(path: &Location, options: &ReadOptions, agreement: &Agreement) -> 
             left_out.push(leaf.name);
             continue;
         }
-        let feature = &features[&leaf.name];
-        match leaf.item {
-            Item::Json => hints.push((leaf.name.clone(), Hint::Known(CellEncoding::Json))),
-            _ if feature["_type"] == "Image" => hints.push((leaf.name.clone(), Hint::Known(CellEncoding::Image))),
-            _ => {}
-        }
-        if let Ok(names) = serde_json::from_value::<Vec<String>>(feature["names"].clone()) {
-            let new_name = options.fields.iter().flatten().find(|(_, stored)| *stored == leaf.name).map(|(new, _)| new);
-            classes.push((new_name.unwrap_or(&leaf.name) == "label", (leaf.name.clone(), names)));
-        }
+        hints.extend((leaf.item == Item::Json).then(|| (leaf.name.clone(), Hint::Known(CellEncoding::Json))));
         let column = Column::new(leaf.clone(), number, &footer, (file.clone(), groups.clone()));
         let column = column.and_then(|column| column.into_stored(&bytes));
         let column = column.map_err(|error| error.at(format_args!("{:?}", leaf.name)))?;
@@ -167,9 +152,7 @@ fn open_shard(path: &Location, options: &ReadOptions, agreement: &Agreement) -> 
         false => "one read for each field of a sample",
     };
     let mut opened = table::open(Some(file), columns, access)?;
-    let is_only = classes.len() == 1 && opened.source.schema()?.position("label").is_err();
-    opened.classes = classes.iter().find(|(is_label, _)| *is_label || is_only).map(|(_, (_, names))| names.clone());
-    opened.field_classes = classes.into_iter().map(|(_, own)| own).collect();
+    hints.extend(features::apply(features, &mut opened, options)?);
     opened.left_out = left_out;
     opened.meanings = read.iter().filter_map(|leaf| Some((leaf.name.clone(), leaf.meaning.describe()?))).collect();
     Ok((Part { opened, hints, manifest }, read))

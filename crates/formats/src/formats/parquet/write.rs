@@ -16,8 +16,8 @@ use ::parquet::schema::types::Type;
 use forebay_core::{Bytes, DType};
 use serde_json::{Map, json};
 
-use super::HUGGING_FACE;
 use super::decode::Lent;
+use crate::parts::features::HUGGING_FACE;
 use crate::parts::manifest::{self, CellEncoding, Entry, Manifest};
 use crate::parts::sink::{Compression, Row, Sink};
 

@@ -5,16 +5,7 @@ use forebay_core::{DType, Error, Kind, Result};
 
 use super::table::{Row, Table, Written, is_number};
 use crate::parts::column::Column;
-use crate::wire::text::fold;
-
-/// What programs write for a number that is missing.
-const NO_NUMBER: [&str; 8] = ["na", "n/a", "#n/a", "nan", "null", "none", "-", "?"];
-
-/// Whether a cell stands for a number that is missing, or that a spreadsheet could not work out.
-fn is_no_number(cell: &str) -> bool {
-    let is_failure = cell.starts_with('#') && cell.ends_with(['!', '?']);
-    is_failure || NO_NUMBER.iter().any(|word| word.eq_ignore_ascii_case(cell))
-}
+use crate::wire::text::{fold, is_code, is_no_number};
 
 /// Whether a cell says that there is no value, as BIDS writes it.
 pub fn is_blank(cell: &str) -> bool {
@@ -100,11 +91,6 @@ impl<'t> Cells<'t> {
                 || Column::strings(name, Kind::Json, &self.rows.iter().zip(self.texts()).map(json).collect::<Vec<_>>());
             return self.vectors(name).unwrap_or_else(as_json);
         }
-        // An identifier such as "007", or one too long for an integer, is text: as a number it would lose digits.
-        let is_code = |text: &str| {
-            text.bytes().all(|byte| byte.is_ascii_digit())
-                && (text.len() > 1 && text.starts_with('0') || text.parse::<i64>().is_err())
-        };
         let numbers = || {
             let integers = self.parsed(|text| text.parse().ok()).map(|integers| Column::integers(name, integers));
             integers

@@ -6,6 +6,7 @@ use forebay_core::{Error, Result};
 
 use super::names::{NameIndex, looks_like_file};
 use super::table::{Row, Table, Written, is_number};
+use crate::wire::text::{has_plain_quotes, swallowing_quote};
 
 /// In the order of preference. A space stands for any run of blanks.
 const SEPARATORS: [u8; 5] = [b'\t', b';', b',', b'|', b' '];
@@ -16,6 +17,12 @@ pub fn parse(text: &str, names: &NameIndex) -> Result<Table> {
         &[b's', b'e', b'p', b'=', separator] => (separator, 1),
         _ => (guess(text, names), 0),
     };
+    if separator != b' '
+        && !has_plain_quotes(text.as_bytes(), separator)
+        && let Some(line) = swallowing_quote(text.as_bytes(), separator)
+    {
+        return Err(Error::format(format!("a quote in line {line} is never closed. Close it, or remove it.")));
+    }
     let mut table = split(text, separator)?;
     table.rows.drain(..skipped);
     Ok(table)
@@ -58,6 +65,7 @@ fn split(text: &str, separator: u8) -> Result<Table> {
     } else {
         let mut reader = csv::ReaderBuilder::new()
             .delimiter(separator)
+            .quoting(!has_plain_quotes(text.as_bytes(), separator))
             .has_headers(false)
             .flexible(true)
             .from_reader(text.as_bytes());

@@ -27,7 +27,7 @@ pub use people::People;
 pub use read::parse;
 pub use search::is_named_so;
 pub use sheet::{Sheet, no_column, told};
-pub use stored::{join, of_fields, of_rows};
+pub use stored::{join, of_columns, of_fields, of_rows};
 pub use table::{Table, letters};
 
 use super::{Labels, Request};

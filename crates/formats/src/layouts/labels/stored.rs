@@ -4,15 +4,19 @@ use std::sync::Arc;
 
 use forebay_core::storage::Location;
 use forebay_core::words::Word;
-use forebay_core::{Error, Kind, Result, Schema, Selected, Source};
+use forebay_core::{Collector, Context, Error, Field, Kind, Result, Schema, Selected, Source};
 
 use super::cells::Cells;
 use super::names::key;
 use super::sheet::{Sheet, told};
 use super::{ORIGINAL, Samples, encoding, fields, matching, read};
-use crate::layouts::{Label, Match, Request};
+use crate::layouts::{Classes, Label, Match, Request};
 use crate::parts::column::{Column, WithColumns};
 use crate::parts::opened::Opened;
+
+/// A column is prose, whatever it is called, if most of its first cells have more bytes than a class could.
+const LOOKS: u64 = 32;
+const LONGEST_CLASS: usize = 80;
 
 /// `source` with `columns`. A field of its own that has the name of one gives way.
 pub fn join(source: &Arc<dyn Source>, columns: Vec<Column>) -> Result<Arc<dyn Source>> {
@@ -89,6 +93,59 @@ pub fn of_rows(mut opened: Opened, request: &Request) -> Result<Opened> {
         opened.classes = labelled.classes;
     }
     Ok(Opened { source: join(&opened.source, labelled.columns)?, ..opened })
+}
+
+/// Finds the label among the columns of the text at `path`, as in a table in memory. Only those that may be it are read.
+pub fn of_columns(mut opened: Opened, path: &Location, request: &Request) -> Result<Opened> {
+    let source = opened.source.clone();
+    let schema = source.schema()?;
+    let is_prose = |name: &str| {
+        let Ok(column) = Selected::named(&source, [(name, name)]) else { return false };
+        let size = |row| Collector::read(&*column, row, &mut Context::default()).map_or(0, |values| values[0].size());
+        (0..source.count().min(LOOKS)).filter(|&row| size(row) > LONGEST_CLASS).count() as u64 * 2
+            > source.count().min(LOOKS)
+    };
+    let may_be_label = |field: &&Field| match &request.label {
+        Label::Find => {
+            let is_coordinate =
+                field.name.eq_ignore_ascii_case("y") && schema.names().any(|name| name.eq_ignore_ascii_case("x"));
+            let is_plain = field.shape.is_empty() && field.kind != Kind::Json;
+            is_plain && Word::Label.names(&field.name) && !is_coordinate && !is_prose(&field.name)
+        }
+        told => told.columns().contains(&field.name),
+    };
+    let candidates: Vec<_> = schema.iter().filter(may_be_label).collect();
+    let is_done = |field: &&Field| field.name == "label" && field.dtype.is_some() && request.classes == Classes::Sorted;
+    if candidates.is_empty()
+        || request.labels.is_given()
+        || (request.label == Label::Find && candidates.iter().any(is_done))
+    {
+        return Ok(opened);
+    }
+    let sheet =
+        Sheet::new(read::of_source(&source, candidates.iter().map(|field| &*field.name))?, Some(path.to_path_buf()));
+    let rows = fields::Rows {
+        sheet: &sheet,
+        rows: &sheet.table.rows,
+        spare: &[],
+        names: &[],
+        may_be_lone: &|| false,
+        places: &path.folder(),
+    };
+    let labelled = rows.fields(&format!("{} rows", source.count()), request, &mut opened.account)?;
+    let gone: Vec<_> =
+        candidates.iter().flat_map(|field| [field.name.clone(), format!("{ORIGINAL}{}", field.name)]).collect();
+    let (first, joined) = (schema.len(), join(&source, labelled.columns)?);
+    let kept = joined
+        .schema()?
+        .names()
+        .enumerate()
+        .filter(|&(place, name)| place >= first || !gone.iter().any(|own| own == name));
+    Ok(Opened {
+        source: Selected::named(&joined, kept.map(|(_, name)| (name, name)))?,
+        classes: labelled.classes,
+        ..opened
+    })
 }
 
 /// Makes the label of the stored fields that the user has named, unless a table had those.

@@ -69,6 +69,9 @@ fn build(
         by_shard = level.label((&files.clone(), &mut files), &request.classes, ledger)?.unwrap_or_default();
     }
     ledger.take(files.iter().copied());
+    if let Some((_, other)) = format.spec().companion {
+        ledger.take_paths(&files.iter().map(|&file| tree.path(file).with_extension(other)).collect());
+    }
     // An LMDB is a folder by itself.
     let are_all = tree.is_whole_folder() && tree.name(files[0]) != b"data.mdb";
     let shards = Shards { paths: files.iter().map(|&file| tree.location(file)).collect(), are_all };
@@ -103,6 +106,9 @@ pub fn open(format: Format, shards: &Shards, mut by_shard: Labelled, request: &R
     }
     opened.source = WithColumns::join(opened.source, by_shard.columns, Some(spans))?;
     opened.account.format = format.to_string();
+    if format == Format::Jsonl {
+        opened = labels::of_columns(opened, &shards.paths[0], request)?;
+    }
     labels::of_rows(opened, request)
 }
 

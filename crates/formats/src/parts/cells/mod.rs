@@ -3,6 +3,7 @@
 mod guess;
 mod reader;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use forebay_core::{
@@ -129,6 +130,10 @@ impl Output for Reading<'_> {
         }
     }
 
+    fn part(&mut self, field: usize, len: u64) -> Option<Range<u64>> {
+        self.readers[field].is_none().then(|| self.out.part(field, len))?
+    }
+
     fn put(&mut self, field: usize, value: Value, cx: &mut Context) -> Result<()> {
         match (&self.readers[field], value) {
             (Some(reader), Value::Array(array)) if reader.encoding == CellEncoding::Integer => {
@@ -161,6 +166,10 @@ impl Source for Interpreted {
 
     fn read(&self, index: u64, out: &mut dyn Output, cx: &mut Context) -> Result<()> {
         self.source.read(index, &mut Reading { out, readers: &self.readers }, cx)
+    }
+
+    fn read_run(&self, rows: Range<u64>, field: usize, out: &mut dyn Output, cx: &mut Context) -> Result<u64> {
+        if self.readers[field].is_none() { self.source.read_run(rows, field, out, cx) } else { Ok(0) }
     }
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {

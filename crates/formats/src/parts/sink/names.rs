@@ -45,9 +45,12 @@ pub fn role_name(name: &str, encoding: CellEncoding) -> String {
 
 /// The name of the file that holds `cell` of sample `number`.
 pub fn member_name(entry: &Entry, number: u64, cell: &[u8]) -> String {
-    let extension = || Codec::sniff(cell).map_or("jpg", Codec::extension);
+    let is_sound = || entry.field().kind == forebay_core::Kind::Audio;
+    let extension = || Codec::sniff(cell).map_or(if is_sound() { "m4a" } else { "jpg" }, Codec::extension);
     match (entry.encoding, &*entry.stored) {
-        (CellEncoding::Image, "image") => format!("{number:09}.{}", extension()),
+        (CellEncoding::Image, name @ ("image" | "audio")) if (name == "audio") == is_sound() => {
+            format!("{number:09}.{}", extension())
+        }
         (CellEncoding::Image, name) => format!("{number:09}.{name}.{}", extension()),
         (CellEncoding::Integer, "label") => format!("{number:09}.cls"),
         (_, name) => format!("{number:09}.{name}"),

@@ -3,6 +3,7 @@
 mod by_name;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -24,6 +25,11 @@ pub trait Series: Send + Sync {
 
     /// As [`Source::byte_ranges`].
     fn byte_ranges<'a>(&'a self, row: u64, ahead: &mut Ahead<'a>);
+
+    /// As [`Source::read_run`].
+    fn deliver_run(&self, _rows: Range<u64>, _out: &mut dyn Output, _cx: &mut Context) -> Result<u64> {
+        Ok(0)
+    }
 
     /// The block that `row` lies in, unless rows are uncompressed and in order.
     fn block(&self, _row: u64) -> Result<Option<Block>> {
@@ -121,6 +127,10 @@ impl Source for Table {
             }
         }
         Ok(())
+    }
+
+    fn read_run(&self, rows: Range<u64>, field: usize, out: &mut dyn Output, cx: &mut Context) -> Result<u64> {
+        self.series[field].deliver_run(rows, out, cx)
     }
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {

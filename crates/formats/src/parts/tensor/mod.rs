@@ -240,7 +240,7 @@ fn select(tensors: &mut Vec<Tensor>, options: &ReadOptions) -> Result<Vec<String
 }
 
 /// Says that the strings of bytes among `fields` are just that.
-fn as_bytes<'a>(fields: impl Iterator<Item = &'a Field>) -> Vec<(String, Hint)> {
+pub fn as_bytes<'a>(fields: impl Iterator<Item = &'a Field>) -> Vec<(String, Hint)> {
     fields
         .filter(|field| field.kind == Kind::Bytes)
         .map(|field| (field.name.clone(), Hint::Known(CellEncoding::Bytes)))

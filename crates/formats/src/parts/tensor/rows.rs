@@ -1,6 +1,7 @@
 //! Tensor files whose samples are the rows along the first axis.
 
 use forebay_core::Error;
+use std::ops::Range;
 use std::sync::Arc;
 
 use forebay_core::storage::{Ahead, Blocks, Location, Region, StoredFile};
@@ -68,6 +69,16 @@ impl Series for Rows {
         self.with_place(cx, |region, cx| {
             self.tensor.deliver((region, self.tensor.shape.first().map(|_| row)), field, out, cx)
         })
+    }
+
+    fn deliver_run(&self, rows: Range<u64>, out: &mut dyn Output, cx: &mut Context) -> Result<u64> {
+        let (&Element::Number(dtype), true) =
+            (&self.tensor.element, self.tensor.shape.len() == 1 && self.tensor.is_plain(0))
+        else {
+            return Ok(0);
+        };
+        let (offset, len) = (self.tensor.offset + rows.start * dtype.size() as u64, rows.end - rows.start);
+        self.with_place(cx, |region, cx| out.stored(0, (dtype, &[len as usize]), (region, offset), cx)).map(|()| len)
     }
 
     fn byte_ranges<'a>(&'a self, row: u64, ahead: &mut Ahead<'a>) {

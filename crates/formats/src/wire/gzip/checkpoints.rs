@@ -11,7 +11,9 @@ const SPAN: u64 = 1 << 20;
 /// Large files have wider spans, so that the windows take no more than a few hundred megabytes.
 const MOST_SPANS: u64 = 4096;
 /// A checkpoint is its position in the file in bits, the end of its window, and its span's length and checksum.
-const WORDS: usize = 4;
+pub const WORDS: usize = 4;
+/// In the place of a position, says that the window is the span itself, under zstd.
+pub const REPACKED: u64 = u64::MAX;
 
 pub fn recognises(head: &[u8]) -> bool {
     match *head {
@@ -23,7 +25,7 @@ pub fn recognises(head: &[u8]) -> bool {
 
 /// Up to `len` bytes from the start of what a compressed file holds.
 pub fn inflated_head(file: &Region, len: usize) -> Option<Vec<u8>> {
-    let packed = recognises(&file.head(3).ok()?).then(|| file.head(16 << 10).ok())??;
+    let packed = recognises(&file.head(3).ok()?).then(|| file.head(len.max(16 << 10) as u64).ok())??;
     let (mut inflater, mut head, mut read, mut written) = (Inflater::wrapped().ok()?, vec![0; len], 0, 0);
     while written < len
         && let Ok(progress) = inflater.run(&packed[read..], &mut head[written..])
@@ -123,6 +125,9 @@ impl Checkpoints {
     /// Where `span` lies in a file of `size` bytes.
     pub fn packed(&self, span: usize, size: u64) -> std::ops::Range<u64> {
         let bit = |span| u64s::at::<WORDS>(&self.points, span * WORDS)[0];
+        if bit(span) == REPACKED {
+            return 0..0;
+        }
         bit(span) / 8..if span + 1 < self.spans.parts() { bit(span + 1).div_ceil(8) } else { size }
     }
 
@@ -131,6 +136,17 @@ impl Checkpoints {
         let point = |span| u64s::at::<WORDS>(&self.points, span * WORDS);
         let [bit, window_end, _, sum] = point(span);
         let window_start = span.checked_sub(1).map_or(0, |previous| point(previous)[1]);
+        if bit == REPACKED {
+            let read = zstd::bulk::decompress_to_buffer(
+                &self.windows.get(window_start, window_end.wrapping_sub(window_start))?,
+                to,
+            );
+            return read
+                .ok()
+                .filter(|&len| len == to.len())
+                .map(drop)
+                .ok_or_else(|| Error::damaged("its index is not sound"));
+        }
         let len = self.packed(span, file.size()).end.saturating_sub(bit / 8);
         let (packed, bits) = (file.get(bit / 8, len)?, (bit.wrapping_neg() % 8) as u8);
         let window = self.windows.get(window_start, window_end.wrapping_sub(window_start))?;

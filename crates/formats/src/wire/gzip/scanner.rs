@@ -3,7 +3,8 @@
 use forebay_core::storage::Region;
 use forebay_core::{Result, limits};
 
-use super::checkpoints::Indexer;
+use super::checkpoints::{Indexer, recognises};
+use super::repack::{Repacker, is_zstd};
 
 /// What is read at once among small records.
 const AHEAD: usize = 256 << 10;
@@ -13,6 +14,7 @@ const FAR: u64 = 32 << 10;
 enum Input {
     Plain(Region),
     Compressed(Box<Indexer>),
+    Zstd(Box<Repacker>),
 }
 
 pub struct Scanner {
@@ -27,14 +29,19 @@ pub struct Scanner {
 }
 
 impl Scanner {
-    pub fn new(file: Region, is_compressed: bool) -> Result<Self> {
-        let input = if is_compressed { Input::Compressed(Box::new(Indexer::new(file))) } else { Input::Plain(file) };
+    /// If the file `may_be_compressed`, its first bytes say whether it is.
+    pub fn new(file: Region, may_be_compressed: bool) -> Result<Self> {
+        let input = match &*file.head(if may_be_compressed { 4 } else { 0 })?.into_owned() {
+            head if recognises(head) => Input::Compressed(Box::new(Indexer::new(file))),
+            head if is_zstd(head) => Input::Zstd(Box::new(Repacker::new(file)?)),
+            _ => Input::Plain(file),
+        };
         Ok(Self { input, buffer: vec![0; AHEAD], start: 0, end: 0, position: 0, skipped_far: false })
     }
 
     /// Whether skipping is no cheaper than reading.
     pub fn reads_all(&self) -> bool {
-        matches!(self.input, Input::Compressed(_))
+        !matches!(self.input, Input::Plain(_))
     }
 
     /// The next `len` bytes, or fewer at the end.
@@ -50,6 +57,7 @@ impl Scanner {
             let room = &mut self.buffer[self.end..];
             let read = match &mut self.input {
                 Input::Compressed(indexer) => indexer.read(room)?,
+                Input::Zstd(repacker) => repacker.read(room)?,
                 Input::Plain(file) => {
                     let offset = self.position + self.end as u64;
                     let wanted = if self.skipped_far { len.max(2048) } else { u64::MAX };
@@ -66,6 +74,11 @@ impl Scanner {
         let taken = len.min((self.end - self.start) as u64) as usize;
         (self.start, self.position) = (self.start + taken, self.position + taken as u64);
         Ok(&self.buffer[self.start - taken..self.start])
+    }
+
+    /// Goes back by `len` of the bytes that were just read.
+    pub fn unread(&mut self, len: usize) {
+        (self.start, self.position) = (self.start - len, self.position - len as u64);
     }
 
     /// Passes over `len` bytes. False if the stream ends first.
@@ -91,6 +104,10 @@ impl Scanner {
     /// The two sections with the checkpoints, which are empty for a plain file.
     pub fn finish(mut self) -> Result<[Vec<u8>; 2]> {
         self.skip(u64::MAX)?;
-        Ok(if let Input::Compressed(indexer) = self.input { indexer.finish() } else { Default::default() })
+        Ok(match self.input {
+            Input::Compressed(indexer) => indexer.finish(),
+            Input::Zstd(repacker) => repacker.finish(),
+            Input::Plain(_) => Default::default(),
+        })
     }
 }

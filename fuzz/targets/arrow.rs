@@ -1,0 +1,4 @@
+//! Arrow's files and streams.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| forebay_fuzz::read_as("a.arrow", bytes));

@@ -1,0 +1,4 @@
+//! JSON Lines, plain and packed.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| forebay_fuzz::read_as("a.jsonl", bytes));
