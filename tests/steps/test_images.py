@@ -196,3 +196,22 @@ def test_too_many_pixels_are_refused_with_the_way_to_allow_them(tmp_path):
     path.write_bytes(path.read_bytes().replace(bytes([8, 0, 61, 0, 83]), bytes([8, 255, 0, 255, 0])))
     with pytest.raises(fb.LimitError, match=r"a\.jpg.*FOREBAY_MAX_PIXELS"):
         one(path)
+
+
+def test_any_crop_of_a_real_jpeg_is_that_crop_of_the_whole(samples):
+    rng, compared = np.random.default_rng(0), 0
+    for path in sorted(samples.rglob("*.jp*g")):
+        try:
+            whole = (ds := fb.open(path, labels=False).select("image"))[0]["image"]
+        except fb.ForebayError:
+            continue
+        for _ in range(4):
+            top, left = (int(rng.integers(side)) for side in whole.shape[:2])
+            height, width = int(rng.integers(whole.shape[0] - top)) + 1, int(rng.integers(whole.shape[1] - left)) + 1
+            # A centre crop of the image, once that is padded so as to have the rectangle in its middle.
+            spare = [whole.shape[1] - width - 2 * left, whole.shape[0] - height - 2 * top]
+            padding = [max(own, 0) for own in spare] + [max(-own, 0) for own in spare]
+            crop = ds.map(fb.vision.Pad(padding), fb.vision.CenterCrop((height, width)))[0]["image"]
+            np.testing.assert_array_equal(crop, whole[top : top + height, left : left + width], err_msg=str(path))
+            compared += 1
+    assert compared > 40

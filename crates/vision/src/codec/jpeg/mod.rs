@@ -1,9 +1,10 @@
 //! JPEG.
 
+mod baseline;
 mod general;
 mod markers;
-mod reduced;
 
+use baseline::{Header, reduced};
 use forebay_core::{Codec, Context, Error, Result};
 
 use super::stored::{Layout, Stored};
@@ -35,7 +36,7 @@ pub fn orientation(file: &[u8]) -> u8 {
 /// Whether it can be decoded at a size that is smaller by `factor`, and more quickly for that.
 pub fn gains_by_reducing(file: &[u8], factor: usize) -> bool {
     let is_progressive = || markers::header(file).any(|segment| segment.marker == 0xC2);
-    reduced::Header::parse(file).is_some() || (factor == 8 && is_progressive())
+    Header::parse(file).is_some() || (factor == 8 && is_progressive())
 }
 
 /// A rectangle of an image that is reduced by 1, 2, 4 or 8.
@@ -71,11 +72,18 @@ impl<'a> Request<'a> {
 /// Calls `each` with the rows of a rectangle, and decodes little else. A row may have more bytes after it. The
 /// rectangle is one of the image reduced by 1, or by a factor that [`gains_by_reducing`].
 pub fn rows(file: &[u8], rect: (Rect, usize), cx: &mut Context, each: &mut dyn FnMut(&Layout, &[u8])) -> Result<()> {
-    let request = Request::new(file, rect)?;
-    match (request.reduction > 1).then(|| reduced::Header::parse(file)).flatten() {
-        Some(header) => cx.with_scratch(|room, _| reduced::rows(&request, &header, room, each)),
-        None => cx.with_scratch(|strip, _| general::rows(&request, strip, each)),
-    }
+    let mut request = Request::new(file, rect)?;
+    let first = match Header::parse(file) {
+        Some(header) if request.reduction > 1 => {
+            return cx.with_scratch(|room, _| reduced::rows(&request, &header, room, each));
+        }
+        #[cfg(target_arch = "x86_64")]
+        Some(header) => cx.with_scratch(|room, _| baseline::cropped::rows(&request, &header, room, each))?,
+        _ => Some(request.rect.top),
+    };
+    let Some(top) = first else { return Ok(()) };
+    request.rect = Rect { top, height: request.rect.top + request.rect.height - top, ..request.rect };
+    cx.with_scratch(|strip, _| general::rows(&request, strip, each))
 }
 
 pub fn decode(file: &[u8], cx: &mut Context) -> Result<Stored> {
@@ -93,4 +101,40 @@ pub fn ycc_to_rgb([y, cb, cr]: [u8; 3]) -> [u8; 3] {
     let (cb, cr) = (i32::from(cb) - 128, i32::from(cr) - 128);
     [91_881 * cr, -22_554 * cb - 46_802 * cr, 116_130 * cb]
         .map(|chroma| (i32::from(y) + ((chroma + 0x8000) >> 16)).clamp(0, 255) as u8)
+}
+
+#[cfg(test)]
+mod tests {
+    use forebay_core::random::Key;
+    use jpeg_encoder::{ColorType, Encoder, SamplingFactor};
+
+    use super::*;
+
+    #[test]
+    fn any_crop_equals_that_of_the_other_decoder() {
+        use SamplingFactor::{F_1_1, F_1_2, F_2_1, F_2_2};
+        let (mut rng, cx) = (Key::new(0).rng(), &mut Context::default());
+        let mut below = |end: usize| rng.below(end as u64) as usize;
+        for round in 0..400 {
+            let (size, channels) = ((1 + below(70), 1 + below(150)), if round % 5 == 0 { 1 } else { 3 });
+            let pixels: Vec<_> = (0..size.0 * size.1 * channels).map(|_| below(256) as u8).collect();
+            let mut file = Vec::new();
+            let mut encoder = Encoder::new(&mut file, 5 + below(96) as u8);
+            encoder.set_sampling_factor([F_1_1, F_1_2, F_2_1, F_2_2][round % 4]);
+            encoder.set_restart_interval([0, 1, 7][round % 3]);
+            let color = if channels == 1 { ColorType::Luma } else { ColorType::Rgb };
+            encoder.encode(&pixels, size.1 as u16, size.0 as u16, color).unwrap();
+            for crop in 0..8 {
+                let (top, left) = (below(size.0), below(size.1));
+                let part = Rect { top, left, height: 1 + below(size.0 - top), width: 1 + below(size.1 - left) };
+                let (rect, mut ours, mut theirs) =
+                    (if crop == 0 { Rect::of(size) } else { part }, Vec::new(), Vec::new());
+                rows(&file, (rect, 1), cx, &mut |_, row| ours.extend_from_slice(&row[..rect.width * channels]))
+                    .unwrap();
+                let keep = &mut |_: &Layout, row: &[u8]| theirs.extend_from_slice(&row[..rect.width * channels]);
+                general::rows(&Request::new(&file, (rect, 1)).unwrap(), &mut Default::default(), keep).unwrap();
+                assert!(ours == theirs, "round {round}: {rect:?} of {size:?}");
+            }
+        }
+    }
 }

@@ -1,48 +1,21 @@
 //! Baseline JPEG at a half, a quarter or an eighth of its size.
-//!
-//! Other decoders work out every coefficient even then, which is most of their time.
 
-mod header;
-mod huffman;
-mod plane;
+use forebay_core::{Codec, Result};
 
-use forebay_core::{Codec, Result, limits};
-pub use header::Header;
-use huffman::Bits;
-use plane::Plane;
-
-use super::{Request, cut_short};
+use super::Header;
+use super::plane::Plane;
+use super::scan::Coded;
 use crate::codec::damaged;
+use crate::codec::jpeg::{Request, cut_short};
 use crate::codec::stored::Layout;
 
 /// What is kept from one image to the next.
 #[derive(Default)]
 pub struct Room {
     planes: [Plane; 3],
-    /// The scan without its markers and stuffing, and where each stretch between restarts ends in that.
-    coded: Vec<u8>,
-    ends: Vec<usize>,
+    coded: Coded,
     words: Vec<u32>,
     line: Vec<u8>,
-}
-
-/// Stops at the first marker that is not the restart which is due.
-fn unstuff(mut scan: &[u8], coded: &mut Vec<u8>, ends: &mut Vec<usize>) -> Result<()> {
-    coded.clear();
-    ends.clear();
-    limits::make_room(coded, scan.len())?;
-    loop {
-        let (plain, rest) = scan.split_at(memchr::memchr(0xFF, scan).unwrap_or(scan.len()));
-        coded.extend_from_slice(plain);
-        scan = &rest[rest.iter().take_while(|&&byte| byte == 0xFF).count()..];
-        match scan.split_off_first() {
-            Some(0) => coded.push(0xFF),
-            Some(&marker) if usize::from(marker) == 0xD0 + ends.len() % 8 => ends.push(coded.len()),
-            _ => break,
-        }
-    }
-    ends.push(coded.len());
-    Ok(())
 }
 
 /// The byte nearest to 128 more than `value`. The sum leaves it in the lowest bits, which vectorises where a cast does not.
@@ -60,33 +33,28 @@ fn to_rgb([y, cb, cr]: [&[f32]; 3], words: &mut Vec<u32>, line: &mut [u8]) {
 }
 
 pub fn rows(request: &Request, header: &Header, room: &mut Room, each: &mut dyn FnMut(&Layout, &[u8])) -> Result<()> {
-    let (&Request { rect, size, reduction, .. }, Room { planes, coded, ends, words, line }) = (request, room);
+    let (&Request { rect, size, reduction, .. }, Room { planes, coded, words, line }) = (request, room);
     let (side, blocks, planes) = (8 / reduction, header.unit, &mut planes[..header.components.len()]);
     let unit = (side * blocks.0, side * blocks.1);
     let columns = size.1.div_ceil(8 * blocks.1);
     for (i, (plane, component)) in planes.iter_mut().zip(&header.components).enumerate() {
         plane.start(component, if i == 0 { blocks } else { (1, 1) }, unit, columns);
     }
-    unstuff(&request.file[request.scans..], coded, ends)?;
-    let mut stretches = ends.iter().scan(0, |start, &end| Some(&coded[std::mem::replace(start, end)..end]));
+    let mut scan = coded.load(&request.file[request.scans..], header.interval)?;
     let (layout, across) = (Layout::direct(planes.len(), 8), rect.left..rect.left + rect.width);
     line.resize(rect.width * layout.channels + 32, 0);
 
-    let (mut bits, mut until_restart) = (Bits::default(), 0);
     for top in (0..request.rows_to_read()).step_by(unit.0) {
         let down = top.max(rect.top)..(top + unit.0).min(rect.top + rect.height);
         let wanted = if down.is_empty() { 0..0 } else { across.start / unit.1..across.end.div_ceil(unit.1) };
         for column in 0..columns {
-            if until_restart == 0 {
-                bits = Bits::new(stretches.next().unwrap_or_default());
+            if scan.begin_unit() {
                 planes.iter_mut().for_each(Plane::restart);
-                until_restart = if header.interval == 0 { usize::MAX } else { header.interval };
             }
-            until_restart -= 1;
-            planes.iter_mut().for_each(|plane| plane.take_unit(&mut bits, column, wanted.contains(&column)));
-            if bits.ran_out() {
+            planes.iter_mut().for_each(|plane| plane.take_unit(&mut scan.bits, column, wanted.contains(&column)));
+            if scan.bits.ran_out() {
                 return Err(cut_short(top * reduction, size.0));
-            } else if bits.went_astray {
+            } else if scan.bits.went_astray {
                 return Err(damaged(Codec::Jpeg, "its coded pixels are damaged"));
             }
         }

@@ -8,13 +8,8 @@ use forebay_core::fork::set_once;
 
 use super::header::Component;
 use super::huffman::{Bits, Table};
+use super::zigzag;
 use crate::geometry::Size;
-
-/// The vertical and horizontal frequency of each coefficient, in the order of the file.
-fn zigzag() -> impl Iterator<Item = Size> {
-    let diagonal = |sum: usize| (0..=sum).map(move |i| if sum % 2 == 1 { (i, sum - i) } else { (sum - i, i) });
-    (0..15).flat_map(diagonal).filter(|&(v, u)| v < 8 && u < 8)
-}
 
 /// A wave of this frequency across a block, averaged over each of `count` pixels.
 fn wave(frequency: usize, count: usize) -> Vec<f32> {
@@ -111,7 +106,7 @@ impl Plane {
     fn read_as<const WIDTH: usize, const AREA: usize>(&mut self, bits: &mut Bits, (y, x): Size) {
         let (patterns, mut sum) = (&self.patterns.as_chunks::<AREA>().0[..64], [0.0; AREA]);
         let mut add = |k: usize, value: i32| {
-            sum.iter_mut().zip(&patterns[k]).for_each(|(sum, pattern)| *sum += value as f32 * pattern);
+            sum.iter_mut().zip(&patterns[k % 64]).for_each(|(sum, pattern)| *sum += value as f32 * pattern);
         };
         self.level = self.level.wrapping_add(bits.block(&self.tables, if AREA == 1 { 0 } else { self.last }, &mut add));
         add(0, self.level);

@@ -167,6 +167,23 @@ impl<'a> Bits<'a> {
         (if value > all >> 1 { value } else { value - all }, symbol.step.into())
     }
 
+    /// Reads a block into zeros, each coefficient to its place, and returns the change of the first. Its place must
+    /// also be that of all numbers beyond 63.
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    pub fn whole_block(&mut self, [dc, ac]: &[Table; 2], places: &[u8; 256], to: &mut [i16; 64]) -> i32 {
+        let (change, mut k) = (self.read(dc).0, 1);
+        let mut last = 0;
+        while k < 64 {
+            let step;
+            (last, step) = self.read(ac);
+            k += step;
+            to[usize::from(places[(k - 1) % 256]) % 64] = last as i16;
+        }
+        self.went_astray |= k > 64 && last != 0;
+        change
+    }
+
     /// The next value from coefficient `k` on. Moves `k` past it.
     #[inline(always)]
     fn coefficient(&mut self, table: &Table, k: &mut usize) -> i32 {
@@ -177,13 +194,13 @@ impl<'a> Bits<'a> {
     }
 
     /// Reads a block, and returns the change of its first coefficient. `each` gets the other ones up to number `last`,
-    /// and may get one more.
+    /// and may get one more. The end of the block comes as a zero beyond number 63.
     #[inline(always)]
     pub fn block(&mut self, [dc, ac]: &[Table; 2], last: usize, mut each: impl FnMut(usize, i32)) -> i32 {
         let (change, mut k) = (self.read(dc).0, 1);
         while k <= last {
             let value = self.coefficient(ac, &mut k);
-            each((k - 1) % 64, value);
+            each(k - 1, value);
         }
         while k < 64 {
             self.fill();
