@@ -111,3 +111,8 @@ def test_memory_bounds_the_blocks(folder, name):
         print(peak() - before)
     """
     assert int(run_python(script, folder / name)) < 50
+
+
+def test_weights_say_that_they_override_blocks():
+    with pytest.warns(UserWarning, match="nothing is read by blocks"):
+        fb.DataLoader(fb.from_arrays(x=np.arange(4)), 2, shuffle="blocks", weights=[1, 1, 1, 1])

@@ -1,7 +1,7 @@
 //! Memory for samples and batches, and the pool that reuses it.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
@@ -102,17 +102,16 @@ impl Drop for Buffer {
 struct Stock {
     /// The most recently returned is last, and is reused first, while the processor still caches it.
     idle: Vec<Pages>,
-    most_bytes: usize,
     lent: Vec<Lent>,
 }
 
 impl Stock {
     /// Removes the oldest blocks that exceed the bound, for the caller to unmap once it has let go of the lock.
-    fn excess(&mut self) -> Vec<Pages> {
+    fn excess(&mut self, most_bytes: usize) -> Vec<Pages> {
         let mut bytes = 0;
         let fits = |pages: &&Pages| {
             bytes += pages.len();
-            bytes <= self.most_bytes
+            bytes <= most_bytes
         };
         let kept = self.idle.iter().rev().take_while(fits).count();
         self.idle.drain(..self.idle.len() - kept).collect()
@@ -123,6 +122,8 @@ impl Stock {
 #[derive(Default)]
 pub struct BufferPool {
     stock: PerProcess<Mutex<Stock>>,
+    /// Outside the stock, since a forked child starts a new one.
+    most_bytes: AtomicUsize,
     has_lent: AtomicBool,
     is_shared: AtomicBool,
 }
@@ -169,7 +170,8 @@ impl BufferPool {
 
     /// Sets how many bytes of idle buffers may be kept.
     pub fn keep(&self, bytes: usize) {
-        self.update(|stock| stock.most_bytes = bytes);
+        self.most_bytes.store(bytes, Ordering::Relaxed);
+        self.update(|_| {});
     }
 
     fn take_back(&self, pages: Pages) {
@@ -179,7 +181,7 @@ impl BufferPool {
     fn update(&self, change: impl FnOnce(&mut Stock)) {
         let mut stock = lock(self.stock.get());
         change(&mut stock);
-        let excess = stock.excess();
+        let excess = stock.excess(self.most_bytes.load(Ordering::Relaxed));
         drop(stock);
         drop(excess);
     }

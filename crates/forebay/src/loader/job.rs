@@ -20,7 +20,7 @@ use super::{Batch, Collate, Column};
 use crate::order::Order;
 
 /// A thread claims about this much work at a time: enough to hide the claiming, and little enough to share a batch.
-const RUN: Duration = Duration::from_micros(150);
+pub const RUN: Duration = Duration::from_micros(150);
 /// And this much for a worker process, which has to be woken.
 const PROCESS_RUN: Duration = Duration::from_millis(12);
 /// Samples are looked up in groups of this many, so that their misses in the address tables overlap.

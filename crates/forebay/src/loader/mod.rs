@@ -114,6 +114,11 @@ impl Loader {
         let threads = options.num_workers.unwrap_or_else(parallel::cores);
         let Budget { blocks, blocks_ahead, batches, warning } =
             Budget::new(&dataset, &options, layout.as_deref(), threads);
+        let overridden = ((options.shuffle_blocks || options.shuffle_shards) && !by_blocks).then(|| {
+            "weights= draws from all samples at random, so nothing is read by blocks or shards. Pass shuffle=True, or \
+ leave out weights=."
+                .to_owned()
+        });
         let sums = options.weights.take().map(|weights| order::running_sums(weights, dataset.len())).transpose()?;
         let setup = Setup {
             threads,
@@ -124,7 +129,7 @@ impl Loader {
             memory: batches,
             reserved: PerProcess::new(),
             layout,
-            warning: too_large.or(warning),
+            warning: overridden.or(too_large).or(warning),
             fetch_width,
             cost: 0.into(),
             batch_bytes: 0.into(),
@@ -325,9 +330,10 @@ impl Setup {
         if bytes == 0 || self.threads == 0 {
             return self.threads.min(1);
         }
-        // Threads share a batch, so more threads need more batches only if those are too small to go round.
-        let pieces = self.options.batch_size.max(bytes >> 21);
-        let wanted = (self.all_threads().div_ceil(pieces) + 1).max((SMALL_BATCHES / bytes).clamp(2, 8));
+        // Threads share a batch, run by run. With two runs for each, one late sample does not leave them idle.
+        let runs = (self.cost().as_nanos() * self.options.batch_size as u128 / job::RUN.as_nanos()) as usize;
+        let pieces = runs.clamp(1, self.options.batch_size).max(bytes >> 21);
+        let wanted = ((2 * self.all_threads()).div_ceil(pieces) + 1).max((SMALL_BATCHES / bytes).clamp(2, 8));
         self.options
             .prefetch_factor
             .unwrap_or(wanted)
