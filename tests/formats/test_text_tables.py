@@ -68,3 +68,11 @@ def test_a_stray_quote_takes_no_rows_with_it(tmp_path, suffix, last):
     (tmp_path / f"a.csv{suffix}").write_bytes(PACKERS[suffix](text.replace("\t", ",").encode()))
     with pytest.raises(fb.FormatError, match="quote in line 2"):
         fb.open(tmp_path / f"a.csv{suffix}")
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_line_ends_of_a_compressed_csv(tmp_path, end):
+    (tmp_path / "a.csv.gz").write_bytes(
+        gzip.compress(end.join(["A title", "", "x,y", "1,a", "", '2,"b"', ""]).encode())
+    )
+    assert rows(fb.open(tmp_path / "a.csv.gz")) == [{"x": 1, "y": "a"}, {"x": 2, "y": "b"}]

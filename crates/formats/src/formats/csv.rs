@@ -47,7 +47,7 @@ fn split(text: &[u8], (separator, has_plain_quotes): (u8, bool)) -> Option<(Cell
             quoted.get_or_insert_default().extend_from_slice(&text[from..at + 1 + len]);
             at += len + 2;
         }
-        let end = memchr::memchr2(separator, b'\n', &text[at..]).map_or(text.len(), |len| at + len);
+        let end = memchr::memchr3(separator, b'\n', b'\r', &text[at..]).map_or(text.len(), |len| at + len);
         cells.push(quoted.map_or(text[at..end].into(), |own| [&own, &text[at..end]].concat().into()));
         at = end + 1;
         if text.get(end) != Some(&separator) {
@@ -139,9 +139,9 @@ impl Dialect {
         lines::in_pieces(scanner, |piece, position, is_last| {
             let mut at = if position == 0 && piece.starts_with(b"\xEF\xBB\xBF") { 3 } else { 0 };
             while skipped < self.skipped
-                && let Some(len) = memchr::memchr(b'\n', &piece[at..])
+                && let Some(len) = memchr::memchr2(b'\n', b'\r', &piece[at..])
             {
-                (at, skipped) = (at + len + 1, skipped + 1);
+                (at, skipped) = (at + len + 1, skipped + usize::from(!piece[at + len..].starts_with(b"\r\n")));
             }
             while at < piece.len() && skipped == self.skipped {
                 let row = starts.len() / 8;
