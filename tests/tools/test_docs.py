@@ -7,8 +7,9 @@ import re
 import edfio
 import numpy as np
 import pytest
+import soundfile
 from eeg import NAMES, write_edf
-from helpers import TESTS, photo, save
+from helpers import TESTS, photo, save, tone
 
 ROOT = TESTS.parent
 EXAMPLES = [
@@ -22,6 +23,8 @@ EXAMPLES = [
 def data(tmp_path, monkeypatch):
     for name in ("cat", "dog"):
         save(tmp_path / "imagenet/train" / name / "0.jpg", photo(60, 80))
+        (sounds := tmp_path / "speech_commands" / name).mkdir(parents=True)
+        soundfile.write(sounds / "0.wav", tone(1.2, 8000, 2).T, 8000)
         save(tmp_path / f"aptos/train_images/{name}.png", photo(60, 80))
     (tmp_path / "aptos/train.csv").write_text("id_code,age,diagnosis\ncat,61,0\ndog,47,2\n")
     save(tmp_path / "coco/train2017/a.jpg", photo(60, 80))
