@@ -6,7 +6,6 @@ mod codec;
 mod sound;
 mod steps;
 
-pub use sound::{rate_field, rate_name};
 pub use steps::{
     AmplitudeToDb, CenterCrop, Decode, FrequencyMasking, MelSpectrogram, Mono, Normalized, Padding, RandomCrop,
     ReadRate, Resample, Spectrogram, TimeMasking,

@@ -109,10 +109,6 @@ impl Dataset {
         self.derive(py, |dataset| dataset.sequences(length, stride))
     }
 
-    fn has_windows(&self) -> bool {
-        self.0.has_windows()
-    }
-
     fn token_sequences(&self, py: Python<'_>, length: u64, on: Option<&str>) -> PyResult<Self> {
         self.derive(py, |dataset| dataset.token_sequences_until(length, on, &interrupt))
     }

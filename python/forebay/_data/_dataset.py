@@ -449,7 +449,7 @@ class Dataset:
             on: The field of tokens. By default `input_ids`, `tokens`, or the only list of whole numbers.
         """
         length = _arguments.count("length", length, 1)
-        if stride is None and (on is not None or not (self._native.has_windows() or hasattr(self, "recordings"))):
+        if stride is None and (on is not None or not hasattr(self, "recordings")):
             _randomness.refuse(self, "Put it after sequences().")
             return self._token_sequences(length, on)
         if on is not None:

@@ -172,12 +172,13 @@ def mix(datasets: Iterable[Dataset], weights: Iterable[float], *, length: int | 
         seed: Decides those orders.
     """
     count = None if length is None else _arguments.count("length", length)
-    return _mix(_to_join("mix", datasets)[0], list(map(float, weights)), count, _arguments.seed(seed))
+    return _mix(datasets, list(map(float, weights)), count, _arguments.seed(seed))
 
 
-def _mix(parts: list[Dataset], *arguments: Any) -> Dataset:
+def _mix(datasets: Iterable[Dataset], *arguments: Any) -> Dataset:
+    parts, calls = _to_join("mix", datasets)
     native, layout = _native.mix([part._native for part in parts], *arguments), parts[0]._layout
-    return Dataset(native, (_mix, (parts, *arguments)), layout and (*layout, "source"), _to_join("mix", parts)[1])
+    return Dataset(native, (_mix, (parts, *arguments)), layout and (*layout, "source"), calls)
 
 
 def _to_join(function: str, datasets: Iterable[Dataset]) -> tuple[list[Dataset], tuple[Call, ...]]:

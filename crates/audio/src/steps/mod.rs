@@ -46,7 +46,7 @@ macro_rules! on_sounds {
         }
 
         fn companion(&self, schema: &forebay_core::Schema, field: usize) -> Option<usize> {
-            crate::rate_field(schema, &schema[field].name)
+            crate::sound::rate_field(schema, &schema[field].name)
         }
     };
 }

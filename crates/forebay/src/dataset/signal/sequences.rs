@@ -9,12 +9,6 @@ use forebay_core::{Block, Context, Error, Field, Fingerprint, Output, Result, Sc
 use super::{Dataset, Signals};
 
 impl Dataset {
-    /// Whether its samples are windows of recordings.
-    #[doc(hidden)]
-    pub fn has_windows(&self) -> bool {
-        matches!(self.lineage.signals, Signals::Windows(_))
-    }
-
     /// Stacks `length` consecutive windows of one recording, never across one that was left out. The first windows of
     /// the sequences lie `stride` apart. The fields of the recording are there once.
     pub fn sequences(&self, length: u64, stride: u64) -> Result<Self> {

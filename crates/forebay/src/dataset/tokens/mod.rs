@@ -233,11 +233,6 @@ fn rows_of(names: &[&str], length: u64) -> Result<Schema> {
     Schema::new(names.iter().map(|name| Field::array(*name, DType::I64, &[length as usize])).collect())
 }
 
-/// The numbers in a section of an index.
-fn numbers(section: &Region) -> &[[u8; 8]] {
-    section.resident().unwrap_or_default().as_chunks().0
-}
-
 fn append(section: &mut Vec<u8>, number: u64) -> Result<()> {
     limits::make_room(section, section.len() + 8).map(|()| section.extend(number.to_le_bytes()))
 }

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 
 use forebay_core::storage::{Ahead, Region, Wanted};
 use forebay_core::{Block, Context, DType, Error, Fingerprint, Output, Result, Schema, Source, limits, parallel};
+use forebay_formats::u64s;
 use smallvec::SmallVec;
 
-use super::{Piece, Tokens, append, bins, dataset_of, join, numbers, rows_of};
+use super::{Piece, Tokens, append, bins, dataset_of, join, rows_of};
 use crate::{Dataset, Interrupt};
 
 /// Neighbouring documents are packed together until they make this many rows or are this many, so that a row's
@@ -112,9 +113,9 @@ impl Dataset {
 
 impl Packed {
     fn parts(&self, row: u64) -> impl Iterator<Item = Part> {
-        let end = |row: u64| u64::from_le_bytes(numbers(&self.ends)[row as usize]) as usize;
-        numbers(&self.parts).as_chunks().0[row.checked_sub(1).map_or(0, end)..end(row)].iter().map(|pair| {
-            let [document, place] = pair.map(u64::from_le_bytes);
+        let end = |row: u64| u64s::at::<1>(&self.ends, row as usize)[0] as usize;
+        (row.checked_sub(1).map_or(0, end)..end(row)).map(|part| {
+            let [document, place] = u64s::at(&self.parts, 2 * part);
             Part { document, number: (place >> 32) as u32, len: place as u32 }
         })
     }

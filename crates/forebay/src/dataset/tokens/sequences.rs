@@ -7,7 +7,7 @@ use forebay_core::storage::{Ahead, Region, Wanted};
 use forebay_core::{Block, Context, DType, Fingerprint, Output, Result, Schema, Source};
 use smallvec::SmallVec;
 
-use super::{Piece, Taking, Tokens, append, dataset_of, join, numbers, rows_of};
+use super::{Piece, Taking, Tokens, append, dataset_of, join, rows_of};
 use crate::{Dataset, Interrupt};
 
 struct Sequences {
@@ -17,6 +17,11 @@ struct Sequences {
     total: u64,
     length: u64,
     schema: Schema,
+}
+
+/// The ends in their section, as a slice that can be searched.
+fn numbers(ends: &Region) -> &[[u8; 8]] {
+    ends.resident().unwrap_or_default().as_chunks().0
 }
 
 impl Dataset {
