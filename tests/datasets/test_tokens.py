@@ -199,3 +199,13 @@ def test_padding_leaves_fixed_axes_and_needs_a_value_that_fits():
 def test_the_example_learns(capsys):
     runpy.run_path(str(TESTS.parent / "examples/language_model.py"), run_name="__main__")
     assert float(capsys.readouterr().out.split()[-1]) < 1
+
+
+@pytest.mark.parametrize("how", ["megatron", "hugging_face", "jsonl"])
+def test_from_an_object_store(server, how):
+    (folder := server.bucket / "data").mkdir()
+    near = stored(folder, how, documents(200, 0, 40))
+    far = fb.open("s3://b/data/set" if how == "hugging_face" else "s3://b/data")
+    for cut in (fb.Dataset.pack, fb.Dataset.sequences):
+        ours, theirs = (everything(fb.DataLoader(cut(own, 32), 8, shuffle=True)) for own in (far, near))
+        assert ours == theirs != []
