@@ -64,6 +64,11 @@ fn inherit(old: &Path, new: &Path) -> Result<()> {
     fs::set_permissions(new, Permissions::from_mode(own & theirs)).map_err(|error| Error::unwritable(error, old))
 }
 
+/// Removes a staging `folder` if all others have left it. One that a conversion holds has its lock in it, and stays.
+pub fn leave(folder: &Path) {
+    let _ = fs::remove_dir(folder);
+}
+
 /// One conversion's hold on the folder. When dropped, the folder goes too, unless it has finished shards.
 pub struct Hold {
     folder: PathBuf,
@@ -128,9 +133,16 @@ impl Hold {
         if !self.noted("plan")?.is_empty() && !inside(&self.folder.join(FINISHED))?.is_empty() {
             return Ok(());
         }
-        inside(&self.folder)?.iter().filter(|path| !path.ends_with(LOCK)).try_for_each(|path| remove(path))?;
-        // With the lock gone the folder may be another conversion's, and is then not empty.
-        remove(&self.folder.join(LOCK)).map(|()| _ = fs::remove_dir(&self.folder))
+        // Other ranks may still be writing. With this folder gone they can finish nothing, and remove their own drafts.
+        let (finished, mut tries) = (self.folder.join(FINISHED), 0..100);
+        while let Err(error) = remove(&finished) {
+            tries.next().ok_or(error)?;
+        }
+        inside(&self.folder)?
+            .iter()
+            .filter(|path| !path.ends_with(LOCK))
+            .for_each(|path| _ = optional(|| remove(path)));
+        remove(&self.folder.join(LOCK)).map(|()| leave(&self.folder))
     }
 
     /// Moves `output`, which lies in the folder, to `destination`.

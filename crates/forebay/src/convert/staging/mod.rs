@@ -207,7 +207,19 @@ fn moves_of(
 /// A place on a disk for a shard that is being written, which is removed unless it is finished.
 pub struct Draft {
     folder: tempfile::TempDir,
-    staging: Location,
+    /// Dropped after `folder`.
+    staging: Visit,
+}
+
+/// The use of a staging folder, whose holder may give it up meanwhile. The last to leave then removes it.
+struct Visit(Location);
+
+impl Drop for Visit {
+    fn drop(&mut self) {
+        if self.0.is_on_disk() {
+            disk::leave(&self.0);
+        }
+    }
 }
 
 impl Draft {
@@ -218,7 +230,7 @@ impl Draft {
             builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
         }
         let folder = builder.prefix(DRAFT).tempdir_in(&above).map_err(|error| Error::unwritable(error, &above))?;
-        Ok(Self { folder, staging: staging.clone() })
+        Ok(Self { folder, staging: Visit(staging.clone()) })
     }
 
     pub fn path(&self) -> PathBuf {
@@ -226,7 +238,7 @@ impl Draft {
     }
 
     pub fn finish(self, name: &str) -> Result<()> {
-        let target = finished(&self.staging, name);
+        let target = finished(&self.staging.0, name);
         if !target.is_on_disk() {
             // A shard must come in one piece, and LMDB makes its other file anew.
             let data = Location::local(self.path()).is_folder()?.then_some("data.mdb");
@@ -238,5 +250,33 @@ impl Draft {
         let is_done = target.exists()?;
         let moved = synced.and_then(|()| if is_done { Ok(()) } else { local::rename(&self.path(), &target) });
         moved.map_err(|error| Error::unwritable(error, &target))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_stays_of_a_folder_that_is_given_up_while_others_write() {
+        let above = tempfile::tempdir().unwrap();
+        let destination = Destination::new(&above.path().join("out"), &StorageOptions::default()).unwrap();
+        for _ in 0..200 {
+            let staging = Staging::take(&destination, "", true).unwrap();
+            let (folder, begun) = (staging.folder.clone(), std::sync::Barrier::new(3));
+            let write = || {
+                begun.wait();
+                for _ in 0..5 {
+                    let Ok(draft) = Draft::new(&folder) else { return };
+                    let _ = std::fs::write(draft.path(), "shard");
+                }
+            };
+            std::thread::scope(|scope| {
+                (0..2).for_each(|_| drop(scope.spawn(write)));
+                begun.wait();
+                staging.abandon();
+            });
+            assert_eq!(local::inside(above.path()).unwrap(), Vec::<PathBuf>::new());
+        }
     }
 }
