@@ -1,9 +1,10 @@
 """Measures the loader as training meets it, and prints a line for each part.
 
-    python benchmarks/training.py [waiting] [latency] [recipe] [--data FOLDER]
+    python benchmarks/training.py [waiting] [latency] [threads] [recipe] [--data FOLDER]
 
 waiting: the loop sleeps 1.25 times as long as the loader needs for a batch of jpeg-crop, over ten epochs.
 latency: each read of a TAR takes 2 ms longer, through a small library that is compiled with cc and preloaded.
+threads: each read takes 40 ms, on 128 threads, over five epochs of 1,000 samples. Ideally all always sleep.
 recipe: torchvision's ImageNet recipe with TrivialAugmentWide, given to Forebay and to PyTorch's DataLoader.
 """
 
@@ -14,21 +15,26 @@ import os
 import statistics
 import subprocess
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import forebay as fb
+import numpy as np
 from forebay import vision as V
-from measuring import Epoch, chosen, in_fresh_process, in_turns, prepared
+from measuring import Epoch, T, chosen, in_fresh_process, in_turns, prepared
 from workloads import MEAN, STD, WORKLOADS, pytorch
 
 SLOW_READS = r"""
 #define _GNU_SOURCE
+#include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 ssize_t pread64(int file, void *to, size_t size, off64_t at) {
-    usleep(2000);
+    const char *delay = getenv("READ_MICROSECONDS");
+    if (delay) usleep(atoi(delay));
     return syscall(SYS_pread64, file, to, size, at);
 }
 """
@@ -60,9 +66,10 @@ def waiting(data: Path) -> str:
     return f"The loop waits {statistics.median(shares):.2%} of the time ({min(shares):.2%} to {max(shares):.2%})."
 
 
-def slowly(path: Path, workers: int | None) -> tuple[float, int]:
+def slowly(workers: int | None, folder: Path) -> tuple[float, int]:
     """Samples a second from the start of the first epoch, and the threads."""
-    loader = fb.DataLoader(fb.open(path, mode="lazy"), 64, shuffle=True, num_workers=workers)
+    loader = fb.DataLoader(fb.open(folder / "latents.tar", mode="lazy"), 64, shuffle=True, num_workers=workers)
+    os.environ["READ_MICROSECONDS"] = "2000"
     start, samples = time.perf_counter(), 0
     for batch in itertools.chain.from_iterable(itertools.repeat(loader)):
         samples += len(batch["data"])
@@ -73,17 +80,33 @@ def slowly(path: Path, workers: int | None) -> tuple[float, int]:
 
 def write_slow(data: Path, folder: Path) -> None:
     fb.convert(prepared(data / "latents", WORKLOADS["latents"].write), folder / "latents.tar")
+    np.save(folder / "rows.npy", np.ones((1000, 8192), np.uint8))
     subprocess.run(
         ["cc", "-shared", "-fPIC", "-xc", "-", "-o", folder / "slow.so"], input=SLOW_READS.encode(), check=True
     )
 
 
-def latency(data: Path) -> str:
+def with_slow_reads(data: Path, work: Callable[[Path], T]) -> T:
     folder = prepared(data / "slow", partial(write_slow, data))
-    fb.open(folder / "latents.tar")  # keeps its index
-    os.environ["LD_PRELOAD"] = str(folder / "slow.so")
-    (one, _), (rate, threads) = (in_fresh_process(slowly, folder / "latents.tar", workers) for workers in (1, None))
-    del os.environ["LD_PRELOAD"]
+    with mock.patch.dict(os.environ, LD_PRELOAD=str(folder / "slow.so")):
+        return in_fresh_process(work, folder)
+
+
+def slept(folder: Path) -> float:
+    """The share of the threads' time that goes to the reads."""
+    loader = fb.DataLoader(fb.open(folder / "rows.npy", mode="lazy"), 64, shuffle=True, num_workers=128)
+    loader.peek()
+    os.environ["READ_MICROSECONDS"], start = "40000", time.perf_counter()
+    samples = sum(len(batch["data"]) for _ in range(5) for batch in loader)
+    return samples * 0.04 / 128 / (time.perf_counter() - start)
+
+
+def threads(data: Path) -> str:
+    return f"128 threads reach {statistics.median(with_slow_reads(data, slept) for _ in range(3)):.1%} of the ideal."
+
+
+def latency(data: Path) -> str:
+    (one, _), (rate, threads) = (with_slow_reads(data, partial(slowly, workers)) for workers in (1, None))
     return f"One thread reads {one:,.0f} samples/s, and the defaults {rate:,.0f} with {threads}: {rate / one:.0f}x."
 
 
@@ -119,7 +142,7 @@ def recipe(data: Path) -> str:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (waiting, latency, recipe)}
+    parts = {part.__name__: part for part in (waiting, latency, threads, recipe)}
     for name, data in chosen(__doc__, parts):
         print(f"{name}: {parts[name](data)}", flush=True)
 

@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import resource
 import subprocess
 import sys
 import tempfile
@@ -133,3 +134,17 @@ def test_an_error_and_a_recording_keep_a_path_that_is_not_utf8(tmp_path):
     with pytest.raises(fb.SampleError) as raised:
         fb.open(tmp_path / "images")[1]
     assert os.path.exists(raised.value.path)
+
+
+def test_a_forked_child_reuses_its_buffers():
+    loader = fb.DataLoader(fb.from_arrays(x=np.broadcast_to(np.ones(1 << 20, np.uint8), (100, 1 << 20))), num_workers=2)
+    assert sum(1 for _ in loader) == 100
+    if (child := os.fork()) == 0:
+        try:
+            before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+            batches = sum(1 for _ in loader)
+            # Fresh memory for each batch would take 25,600 faults.
+            os._exit(batches != 100 or resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before > 10_000)
+        finally:
+            os._exit(2)
+    assert os.waitpid(child, 0)[1] == 0

@@ -15,6 +15,7 @@ pub(super) type Key = (u64, u64);
 /// Entries are spread over this many locks.
 const SHARDS: usize = 32;
 
+#[derive(Clone)]
 enum State<T> {
     /// Locked while it is loaded, so that threads that need the same thing wait for one load.
     Loading(Arc<Mutex<Option<T>>>),
@@ -28,7 +29,24 @@ struct Entry<T> {
     used: u64,
 }
 
-type Shard<T> = Mutex<LinkedHashMap<Key, Entry<T>>>;
+type Entries<T> = LinkedHashMap<Key, Entry<T>>;
+
+#[repr(align(64))]
+struct Shard<T> {
+    entries: Mutex<Entries<T>>,
+    /// When the entry that it would give up first was used, so that eviction finds its shard without a lock.
+    oldest: AtomicU64,
+}
+
+impl<T> Shard<T> {
+    fn change<U>(&self, change: impl FnOnce(&mut Entries<T>) -> U) -> U {
+        let mut entries = lock(&self.entries);
+        let result = change(&mut entries);
+        self.oldest
+            .store(entries.values().find(|entry| entry.weight > 0).map_or(u64::MAX, |entry| entry.used), Relaxed);
+        result
+    }
+}
 
 /// Keeps the most recently used values up to a total weight, and always the last one.
 pub(super) struct Cache<T> {
@@ -41,7 +59,7 @@ pub(super) struct Cache<T> {
 impl<T: Clone> Cache<T> {
     pub fn new(capacity: u64) -> Self {
         Self {
-            shards: (0..SHARDS).map(|_| Shard::default()).collect(),
+            shards: (0..SHARDS).map(|_| Shard { entries: Mutex::default(), oldest: u64::MAX.into() }).collect(),
             capacity: capacity.into(),
             weight: 0.into(),
             loads: 0.into(),
@@ -54,19 +72,20 @@ impl<T: Clone> Cache<T> {
 
     /// The value under `key`. `load` gives it, and its weight, if it is not there.
     pub fn get_or_load(&self, key: Key, load: impl FnOnce() -> Result<(T, u64)>) -> Result<T> {
-        let (mut entries, used) = (lock(self.shard(key)), self.loads.load(Relaxed));
-        let slot = match entries.to_back(&key) {
-            Some(entry) => match (&entry.state, entry.used = used) {
-                (State::Ready(value), ()) => return Ok(value.clone()),
-                (State::Loading(slot), ()) => slot.clone(),
-            },
-            None => {
-                let slot = Arc::new(Mutex::new(None));
-                entries.insert(key, Entry { state: State::Loading(slot.clone()), weight: 0, used });
-                slot
+        let used = self.loads.load(Relaxed);
+        let state = self.shard(key).change(|entries| {
+            if let Some(entry) = entries.to_back(&key) {
+                entry.used = used;
+                return entry.state.clone();
             }
+            let state = State::Loading(Arc::default());
+            entries.insert(key, Entry { state: state.clone(), weight: 0, used });
+            state
+        });
+        let slot = match state {
+            State::Ready(value) => return Ok(value),
+            State::Loading(slot) => slot,
         };
-        drop(entries);
         let mut slot = lock(&slot);
         if let Some(value) = &*slot {
             return Ok(value.clone());
@@ -74,49 +93,60 @@ impl<T: Clone> Cache<T> {
         let (value, weight) = load().inspect_err(|_| self.remove(key))?;
         *slot = Some(value.clone());
         drop(slot);
-        self.weight.fetch_add(weight, Relaxed);
-        let entry = Entry { state: State::Ready(value.clone()), weight, used: self.loads.fetch_add(2, Relaxed) + 1 };
-        let replaced = lock(self.shard(key)).insert(key, entry);
-        self.weight.fetch_sub(replaced.map_or(0, |entry| entry.weight), Relaxed);
-        self.trim(key);
+        self.insert(key, value.clone(), weight);
         Ok(value)
+    }
+
+    /// Keeps `value` in the place of whatever is under `key`.
+    pub fn insert(&self, key: Key, value: T, weight: u64) {
+        self.weight.fetch_add(weight, Relaxed);
+        let entry = Entry { state: State::Ready(value), weight, used: self.loads.fetch_add(2, Relaxed) + 1 };
+        self.release(self.shard(key).change(|entries| entries.insert(key, entry)));
+        self.trim(key);
+    }
+
+    /// Drops an entry that has left its shard, which can take long enough to be done without the lock.
+    fn release(&self, entry: Option<Entry<T>>) {
+        self.weight.fetch_sub(entry.map_or(0, |entry| entry.weight), Relaxed);
     }
 
     /// The value under `key`, if it has finished loading.
     pub fn get(&self, key: Key) -> Option<T> {
-        let mut entries = lock(self.shard(key));
-        let entry = entries.to_back(&key)?;
-        entry.used = self.loads.load(Relaxed);
-        if let State::Ready(value) = &entry.state { Some(value.clone()) } else { None }
+        self.shard(key).change(|entries| {
+            let entry = entries.to_back(&key)?;
+            entry.used = self.loads.load(Relaxed);
+            if let State::Ready(value) = &entry.state { Some(value.clone()) } else { None }
+        })
     }
 
     /// `None` if there is nothing under `key`, and else whether it has finished loading.
     pub fn is_ready(&self, key: Key) -> Option<bool> {
-        lock(self.shard(key)).get(&key).map(|entry| matches!(entry.state, State::Ready(_)))
+        lock(&self.shard(key).entries).get(&key).map(|entry| matches!(entry.state, State::Ready(_)))
     }
 
     fn trim(&self, newest: Key) {
-        let oldest = |shard: &Shard<T>| {
-            let entries = lock(shard);
-            let (&key, entry) = entries.iter().find(|(key, entry)| entry.weight > 0 && **key != newest)?;
-            Some((entry.used, key))
-        };
-        while self.weight.load(Relaxed) > self.capacity.load(Relaxed)
-            && let Some((_, key)) = self.shards.iter().filter_map(oldest).min()
-        {
-            self.remove(key);
+        // The shards that have turned out to hold nothing else.
+        let mut spared = [false; SHARDS];
+        while self.weight.load(Relaxed) > self.capacity.load(Relaxed) {
+            let ages = (0..SHARDS).filter(|&own| !spared[own]).map(|own| (self.shards[own].oldest.load(Relaxed), own));
+            let Some((_, own)) = ages.min().filter(|&(used, _)| used < u64::MAX) else { return };
+            let evicted = self.shards[own].change(|entries| {
+                let (&key, _) = entries.iter().find(|(key, entry)| entry.weight > 0 && **key != newest)?;
+                entries.remove(&key)
+            });
+            spared[own] = evicted.is_none();
+            self.release(evicted);
         }
     }
 
     pub fn remove(&self, key: Key) {
-        let removed = lock(self.shard(key)).remove(&key);
-        self.weight.fetch_sub(removed.map_or(0, |entry| entry.weight), Relaxed);
+        self.release(self.shard(key).change(|entries| entries.remove(&key)));
     }
 
     /// Removes all that belongs to some owners.
     pub fn forget(&self, is_gone: impl Fn(u64) -> bool) {
         for shard in &self.shards {
-            let keys: Vec<_> = lock(shard).keys().copied().filter(|key| is_gone(key.0)).collect();
+            let keys: Vec<_> = lock(&shard.entries).keys().copied().filter(|key| is_gone(key.0)).collect();
             keys.into_iter().for_each(|key| self.remove(key));
         }
     }
@@ -144,6 +174,16 @@ mod tests {
             assert_eq!(cache.get_or_load((0, key), load).unwrap(), key);
         }
         assert_eq!(loads, [1, 2, 3, 2, 9]);
+    }
+
+    #[test]
+    fn threads_that_evict_at_once_keep_the_bound_and_the_count() {
+        let cache = Cache::new(50);
+        let read = |own: u64| (0..2000).for_each(|key| cache.insert((own % 4, key % 300), key, 1 + key % 3));
+        std::thread::scope(|scope| (0..16).for_each(|own| drop(scope.spawn(move || read(own)))));
+        let held = cache.shards.iter().map(|shard| lock(&shard.entries).values().map(|own| own.weight).sum::<u64>());
+        let held = held.sum::<u64>();
+        assert!((1..=50).contains(&held) && held == cache.weight.load(Relaxed), "{held}");
     }
 
     #[test]

@@ -13,6 +13,9 @@ use crate::dataset::Interrupt;
 /// A caller that is back within this time is not training, and had better lend a hand.
 const EAGER: Duration = Duration::from_millis(1);
 
+/// So many threads would idle through the end of an epoch, unless the next one began meanwhile.
+const MANY: usize = 16;
+
 /// The positions that each batch of a batch sampler takes up. Its batches may differ in size between ranks, and a
 /// state must not.
 pub const BATCH_STRIDE: u64 = 1 << 24;
@@ -165,7 +168,7 @@ impl Batches {
             let is_foreseeable = is_foreseeable && lineage.remote.is_none();
             run.plan(loader, sampler, setup.depth());
             let room = setup.depth().saturating_sub(run.in_flight());
-            if is_foreseeable && room > 0 && self.long_absences > 2 {
+            if is_foreseeable && room > 0 && (self.long_absences > 2 || setup.all_threads() >= MANY) {
                 let mut next = EpochIter::upcoming(loader, None)?;
                 next.plan(loader, None, room);
                 let earlier = loader.memory().anticipated.replace(next);
