@@ -228,7 +228,10 @@ SPECIMENS = {
     "image": {
         **{f"a.{suffix}": image() for suffix in ("jpg", "png", "webp", "tif", "bmp")},
         "progressive.jpg": image(progressive=True),
+    },
+    "jpeg": {
         "large.jpg": lambda path: save(path, photo(200, 210) // 8, quality=30, restart_marker_rows=4),
+        "tall.jpg": lambda path: save(path, photo(104, 72) // 4, quality=20, subsampling=0, optimize=True),
     },
     "safetensors": {"a.safetensors": converted},
     "tfrecord": {"a.tfrecord": converted},

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use forebay::signal::{Epochs, Events, Step, Windows};
-use forebay::vision::RandomResizedCrop;
+use forebay::vision::{CenterCrop, RandomResizedCrop};
 use forebay::{Dataset, Labels, Mode, Options};
 pub use stored::{index, state, stores};
 use tempfile::TempDir;
@@ -82,6 +82,26 @@ fn read(path: &Path, mut options: Options, choice: usize) {
 /// Reads a file of this name. Its content may show another format.
 pub fn read_as(name: &str, bytes: &[u8]) {
     read(&write(name, bytes), Options::default(), bytes.len());
+}
+
+/// Crops of several sizes, each of which finds what those before it have noted of the file.
+pub fn jpeg(bytes: &[u8]) {
+    let Ok(dataset) = forebay::open(write("a.jpg", bytes)) else { return };
+    let pixels = |dataset: &Dataset| {
+        let sample = dataset.get(0).ok()?;
+        sample.first()?.1.as_array().map(|image| (image.shape().to_vec(), image.bytes().to_vec()))
+    };
+    let whole = pixels(&dataset);
+    for size in [(2, 2), (40, 18), (2, 2), (100, 70), (40, 18)] {
+        let Ok(cropped) = dataset.map(CenterCrop { size }) else { return };
+        let (crop, Some((shape, whole))) = (pixels(&cropped), &whole) else { continue };
+        let [height, width, 3] = shape[..] else { return };
+        let start = |len: usize, crop: usize| Some((len.checked_sub(crop)? as f64 / 2.0).round_ties_even() as usize);
+        if let Some((top, left)) = start(height, size.0).zip(start(width, size.1)) {
+            let rows = (top..top + size.0).flat_map(|y| &whole[3 * (y * width + left)..][..3 * size.1]);
+            assert!(rows.eq(&crop.expect("the whole can be read").1), "{size:?}");
+        }
+    }
 }
 
 /// Reads `opened`, after writing the files `names`, between whose bytes there is a form feed.

@@ -299,3 +299,25 @@ def test_a_pickle_that_holds_or_repeats_itself_is_refused(tmp_path):
             archive.writestr("a/data.pkl", pickle.dumps(thing, 2))
         with pytest.raises(fb.LimitError):
             fb.open(tmp_path / "a.pt")
+
+
+def test_runs_of_small_files_are_read_as_each_is_now(tmp_path):
+    """From the second batch on, a run of files is read in one call."""
+    rows = np.random.default_rng(0).integers(0, 1000, (600, 4, 8), np.int16)
+    for number, row in enumerate(rows):
+        np.save(tmp_path / f"{number}.npy", row)
+    loader = fb.DataLoader(fb.open(tmp_path).with_index(), 100, shuffle=True, num_workers=2)
+
+    def check():
+        for batch in loader:
+            np.testing.assert_array_equal(batch["data"], rows[batch["index"]])
+
+    for _ in range(20):
+        check()
+    np.save(tmp_path / "7.npy", rows[7].astype(">i2"))
+    np.save(tmp_path / "301.npy", np.asfortranarray(rows[301]))
+    check()
+    (tmp_path / "500.npy").write_bytes((tmp_path / "500.npy").read_bytes()[:-1])
+    with pytest.raises(fb.SampleError, match=r"500\.npy"):
+        for _ in range(2):
+            check()

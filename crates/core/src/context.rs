@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::fork::lock;
 use crate::random::Key;
-use crate::storage::{BlockCache, Recent, Region, Touched, Upcoming, widened};
+use crate::storage::{BlockCache, OpenedFile, Recent, Region, Touched, Upcoming, widened};
 use crate::{Result, guarded};
 
 /// Threads that can share in the work on one large sample.
@@ -112,6 +112,8 @@ pub struct Context {
     pub upcoming: Upcoming,
     /// While reads reach the disk, the multiple of bytes to ask it for.
     pub cold: Option<u64>,
+    /// Files of the samples at hand that are open already.
+    pub opened: Vec<OpenedFile>,
     /// For each field of sound that was read, a digest of its name and its last rate.
     pub rates: Vec<(u64, u32)>,
     pub(crate) recent: Recent,

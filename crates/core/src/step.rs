@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use crate::random::Rng;
 use crate::signal::Signal;
-use crate::{Array, Color, Context, Field, Kind, Result, Schema, Source, Value};
+use crate::{Array, Color, Context, Field, Kind, Result, Schema, Slots, Source, Value};
 
 /// The values that a step takes of one sample, and then those that it gives.
 pub struct Values<'a> {
@@ -80,6 +80,11 @@ pub trait Step: Debug + Send + Sync {
 
     /// Changes one sample's values in the same way. They share the draws from `rng`. `fields` describes the results.
     fn apply(&self, fields: &[Field], values: &mut Values, rng: &mut Rng, cx: &mut Context) -> Result<()>;
+
+    /// As [`Source::read_many`], for a step that makes its one field of nothing but a sample's index.
+    fn apply_many(&self, _indices: &[u64], _out: &mut dyn Slots) -> Result<bool> {
+        Ok(false)
+    }
 
     /// What it makes of a whole recording, if a part of that can be had without working out the rest.
     fn over_signal(&self, _signal: &Arc<dyn Signal>, _cx: &mut Context) -> Result<Option<Arc<dyn Signal>>> {

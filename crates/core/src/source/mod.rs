@@ -15,7 +15,7 @@ pub use joined::Joined;
 pub use selected::{Renumbered, Selected};
 
 use crate::signal::{Signal, Window};
-use crate::storage::{Ahead, Region, Wanted};
+use crate::storage::{Ahead, Region, Wanted, copy_rows};
 use crate::{Array, Context, DType, Fingerprint, Result, Schema, Value, byte_len};
 
 /// Samples by index. Formats, subsets and steps are all sources, so they stack in any order.
@@ -109,10 +109,7 @@ pub fn gather(all: &[u8], (dtype, shape): (DType, &[usize]), indices: &[u64], ou
         1 => of_size::<1>(all, indices, to),
         4 => of_size::<4>(all, indices, to),
         8 => of_size::<8>(all, indices, to),
-        row => to
-            .chunks_mut(row)
-            .zip(indices)
-            .for_each(|(to, &index)| to.copy_from_slice(&all[index as usize * row..][..row])),
+        row => copy_rows(all, row, indices, to),
     }
     Ok(true)
 }

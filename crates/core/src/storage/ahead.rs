@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use super::{FileList, Region, StoredFile};
-use crate::parallel;
+use super::{FileList, OpenedFile, Region, StoredFile};
+use crate::{Context, parallel};
 
 /// The bytes of a cache line.
 const LINE: usize = 64;
 /// Beyond this much of a sample, the processor notices by itself what comes next.
-const FETCHED: u64 = 8 << 10;
+const FETCHED: usize = 8 << 10;
 /// Reads that are no further apart become one.
 const BRIDGED: u64 = 4 << 10;
 
@@ -51,6 +51,13 @@ impl Wanted {
         Self(fields.iter().fold(self.0, |all, &field| all | 1 << field.min(63)))
     }
 
+    /// These but for those of the first 63 that have a bit in `fields`.
+    #[inline]
+    #[must_use]
+    pub fn without(self, fields: u64) -> Self {
+        Self(self.0 & !(fields & u64::MAX >> 1))
+    }
+
     /// The same fields in a source whose field `i` is `places[i]` here.
     #[inline]
     pub fn below(self, places: &[Option<usize>]) -> Self {
@@ -69,10 +76,27 @@ pub struct Upcoming {
 }
 
 impl Upcoming {
+    /// The start of `bytes`, whose pages the processor begins to look up.
+    #[inline]
+    fn of(bytes: &[u8]) -> Self {
+        let own = Self { start: bytes.as_ptr().addr(), len: bytes.len().min(FETCHED) };
+        fetch::<false>(own.start);
+        fetch::<false>(own.start + own.len.saturating_sub(1));
+        own
+    }
+
     /// Has the processor fetch it.
     #[inline]
     pub fn fetch(self) {
         (self.start..self.start + self.len).step_by(LINE).for_each(fetch::<false>);
+    }
+
+    /// Has the processor fetch as much of it as it can without waiting, before work that reads no memory.
+    #[inline]
+    pub fn begin_fetching(&mut self) {
+        let len = self.len.min(16 * LINE);
+        Self { len, ..*self }.fetch();
+        (self.start, self.len) = (self.start + len, self.len - len);
     }
 
     /// Copies `from`, and has the processor fetch a line of this for each that it copies. Asked for all at once, it
@@ -102,7 +126,8 @@ pub struct Ahead<'a>(Reach<'a>);
 enum Reach<'a> {
     /// The largest part of one sample.
     Memory(Upcoming),
-    Disk(Reads<'a>),
+    /// With whole files, which are advised one by one.
+    Disk(Reads<'a>, Vec<(&'a FileList, usize)>),
     Remote(Remote<'a>),
 }
 
@@ -138,12 +163,18 @@ impl<'a> Ahead<'a> {
         if let Reach::Memory(largest) = ahead.0 { largest } else { Upcoming::default() }
     }
 
-    /// Has the system read what `tell` names, in the order of the files and in whole multiples of `width`, and does
-    /// not wait for that.
-    pub fn on_disk(width: u64, tell: impl FnOnce(&mut Self)) {
-        let mut ahead = Self(Reach::Disk(Vec::new()));
-        tell(&mut ahead);
-        let Reach::Disk(mut reads) = ahead.0 else { return };
+    /// Has the system read what `tell` names of each of `samples`, in the order of the files and in whole multiples of
+    /// `width`, and does not wait for that. Returns the files that it has opened, each with its place in `samples`.
+    pub fn on_disk(width: u64, samples: &[u64], tell: impl Fn(u64, &mut Self)) -> Vec<(usize, OpenedFile)> {
+        let (mut ahead, mut opened, cx) =
+            (Self(Reach::Disk(Vec::new(), Vec::new())), Vec::new(), &mut Context::default());
+        for (place, &sample) in samples.iter().enumerate() {
+            tell(sample, &mut ahead);
+            if let Reach::Disk(_, loose) = &mut ahead.0 {
+                opened.extend(loose.drain(..).filter_map(|(files, index)| Some((place, files.advise(index, cx)?))));
+            }
+        }
+        let Reach::Disk(mut reads, _) = ahead.0 else { return opened };
         reads.iter_mut().for_each(|(_, range)| *range = widened(range.clone(), width));
         merge(&mut reads, BRIDGED);
         for reads in reads.chunk_by(|a, b| std::ptr::eq(a.0, b.0)) {
@@ -151,6 +182,7 @@ impl<'a> Ahead<'a> {
             let Ok(region) = reads[0].0.region() else { continue };
             reads.iter().for_each(|(_, range)| region.advise(range.clone()));
         }
+        opened
     }
 
     /// Requests from remote stores what `tell` names of each of `samples`, and does not wait for that. A range far
@@ -201,11 +233,8 @@ impl<'a> Ahead<'a> {
     #[inline]
     pub fn region(&mut self, region: &Region, offset: u64, len: u64) {
         let Reach::Memory(largest) = &mut self.0 else { return };
-        let bytes = region.resident().and_then(|all| all.get(offset as usize..)?.get(..len.min(FETCHED) as usize));
-        if let Some(bytes @ [_, ..]) = bytes {
-            let own = Upcoming { start: bytes.as_ptr().addr(), len: bytes.len() };
-            fetch::<false>(own.start);
-            fetch::<false>(own.start + own.len - 1);
+        if let Some(bytes) = region.resident().and_then(|all| all.get(offset as usize..)?.get(..len as usize)) {
+            let own = Upcoming::of(bytes);
             *largest = if own.len > largest.len { own } else { *largest };
         }
     }
@@ -215,7 +244,7 @@ impl<'a> Ahead<'a> {
     pub fn file(&mut self, file: &'a StoredFile, offset: u64, len: u64) {
         match (&mut self.0, file.held()) {
             (Reach::Memory(_), Some(region)) => self.region(region, offset, len),
-            (Reach::Disk(reads) | Reach::Remote(Remote { reads, .. }), _) if offset < file.size() => {
+            (Reach::Disk(reads, _) | Reach::Remote(Remote { reads, .. }), _) if offset < file.size() => {
                 reads.push((file, offset..offset.saturating_add(len).min(file.size())));
             }
             _ => {}
@@ -231,12 +260,25 @@ impl<'a> Ahead<'a> {
 
     /// Names all of one of `files`.
     #[inline]
-    pub fn loose(&mut self, files: &FileList, index: usize) {
+    pub fn loose(&mut self, files: &'a FileList, index: usize) {
         match &mut self.0 {
             Reach::Memory(_) => {}
-            Reach::Disk(_) => files.advise(index),
+            Reach::Disk(_, loose) => loose.push((files, index)),
             Reach::Remote(remote) => remote.loose += files.fetch(index),
         }
+    }
+}
+
+/// Copies the rows `indices` of `all` end to end. Each is fetched while the one before is copied.
+pub(crate) fn copy_rows(all: &[u8], row: usize, indices: &[u64], to: &mut [u8]) {
+    /// The pages of a row are looked up this many rows before its turn.
+    const LEAD: usize = 4;
+    let bytes = |index: u64| &all[index as usize * row..][..row];
+    let look_up = |place: usize| indices.get(place).map_or_else(Upcoming::default, |&index| Upcoming::of(bytes(index)));
+    let mut coming: [_; LEAD] = std::array::from_fn(look_up);
+    for (place, (to, &index)) in to.chunks_mut(row).zip(indices).enumerate() {
+        std::mem::replace(&mut coming[place % LEAD], look_up(place + LEAD)).fetch();
+        coming[(place + 1) % LEAD].fetch_while_copying(bytes(index), to);
     }
 }
 
@@ -256,7 +298,11 @@ fn fetch<const ONCE: bool>(address: usize) {
         let address = std::ptr::without_provenance(address);
         if ONCE { _mm_prefetch::<_MM_HINT_NTA>(address) } else { _mm_prefetch::<_MM_HINT_T0>(address) }
     }
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: as above, and it changes nothing that a program can see.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
     let _ = address;
 }
 

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::IoSliceMut;
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use smallvec::SmallVec;
 
 use super::backends::{Descriptor, advise, loaded};
 use super::mapping::Mapping;
-use super::open::{Open, Owner, READ, patiently};
+use super::open::{Open, OpenedFile, Owner, READ, patiently};
 use super::watch::{Watch, changed};
 use super::{Location, Mode, Names, Region, Stamp, Storage};
 use crate::{Buffer, Context, Error, ErrorKind, Fingerprint, Result, digest, parallel};
@@ -179,13 +180,10 @@ impl FileList {
 
     /// Has the system read the start of a local file, and does not wait for that. On a network, opening it twice would
     /// cost more than it saves.
-    pub(super) fn advise(&self, index: usize) {
-        if self.local
-            && self.loaded.is_none()
-            && let Ok(file) = self.open_file(index, &mut Context::default())
-        {
-            advise(&file, 0, ADVISED);
-        }
+    pub(super) fn advise(&self, index: usize, cx: &mut Context) -> Option<OpenedFile> {
+        let file = (self.local && self.loaded.is_none()).then(|| self.open_file(index, cx))?.ok()?;
+        advise(&file, 0, ADVISED);
+        OpenedFile::keep((self.owner.id, index as u64), file)
     }
 
     /// As [`Store::fetch`](super::Store::fetch).
@@ -208,22 +206,51 @@ impl FileList {
         Ok(read == Ok(size) && *found == *header)
     }
 
+    /// As [`read_after`](Self::read_after) for all of `indices`, whose bytes lie end to end in `to`. False also where
+    /// the system cannot do that at once.
+    pub fn read_many_after(&self, indices: &[u64], header: &[u8], to: &mut [u8], cx: &mut Context) -> Result<bool> {
+        #[cfg(target_os = "linux")]
+        if cx.versions.is_none() && !to.is_empty() {
+            use super::ring::{FILES, Ring};
+            let (root, row) = (self.folder(cx)?, to.len() / indices.len());
+            let is_read = cx.with_own_scratch(|ring: &mut Ring, _| {
+                indices.chunks(FILES).zip(to.chunks_mut(FILES * row)).all(|(indices, to)| {
+                    let names = indices.iter().map(|&index| self.names.get(index as usize));
+                    ring.read_after((std::os::fd::AsFd::as_fd(&root), names), header, (to, row))
+                })
+            });
+            cx.recent.folder.keep((self.owner.id, 0), root);
+            return Ok(is_read);
+        }
+        let _ = (indices, header, to, cx);
+        Ok(false)
+    }
+
+    /// The folder, to be put back into the thread's recent things after use.
+    fn folder(&self, cx: &mut Context) -> Result<Arc<OwnedFd>> {
+        #[cfg(target_os = "linux")]
+        const FOLDER: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+        #[cfg(not(target_os = "linux"))]
+        const FOLDER: OFlags = READ;
+        let key = (self.owner.id, 0);
+        let open = || {
+            let root = patiently(|| fs::open(&*self.root, FOLDER, fs::Mode::empty()));
+            Ok((Arc::new(root.map_err(|error| Error::io(error, &self.root))?), 1))
+        };
+        cx.recent.folder.take_or(key, || Open::get().folders.get_or_load(key, open))
+    }
+
     /// Opens relative to the folder, which spares the kernel a walk along the whole path.
     fn open_file(&self, index: usize, cx: &mut Context) -> Result<File> {
-        let key = (self.owner.id, 0);
-        let open_root = || {
-            #[cfg(target_os = "linux")]
-            const FOLDER: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
-            #[cfg(not(target_os = "linux"))]
-            const FOLDER: OFlags = READ;
-            let root = patiently(|| fs::open(&*self.root, FOLDER, fs::Mode::empty()));
-            let root = root.map_err(|error| Error::io(error, &self.root))?;
-            Ok((Arc::new(root), 1))
+        let file = match cx.opened.iter().position(|opened| opened.key == (self.owner.id, index as u64)) {
+            Some(place) => cx.opened.swap_remove(place).file,
+            None => {
+                let root = self.folder(cx)?;
+                let file = patiently(|| fs::openat(&*root, self.names.get(index), READ, fs::Mode::empty()));
+                cx.recent.folder.keep((self.owner.id, 0), root);
+                File::from(file.map_err(|error| Error::io(error, &self.path(index)))?)
+            }
         };
-        let root = cx.recent.folder.take_or(key, || Open::get().folders.get_or_load(key, open_root))?;
-        let file = patiently(|| fs::openat(&*root, self.names.get(index), READ, fs::Mode::empty()));
-        cx.recent.folder.keep(key, root);
-        let file = File::from(file.map_err(|error| Error::io(error, &self.path(index)))?);
         if let Some(versions) = &mut cx.versions {
             versions.push(self.version(index, self.stamp(&file, index)?));
         }

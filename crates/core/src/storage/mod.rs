@@ -11,9 +11,12 @@ pub mod local;
 mod lock;
 mod mapping;
 mod names;
+mod notes;
 mod open;
 mod permissions;
 mod region;
+#[cfg(target_os = "linux")]
+mod ring;
 mod shared;
 mod store;
 pub mod testing;
@@ -25,8 +28,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-pub(crate) use ahead::widened;
 pub use ahead::{Ahead, Upcoming, Wanted, prefetch};
+pub(crate) use ahead::{copy_rows, widened};
 pub use blocks::{BlockCache, Blocks};
 pub use faults::listen;
 pub(crate) use faults::remove_zeros;
@@ -34,6 +37,8 @@ pub use file::StoredFile;
 pub use file_list::FileList;
 pub use lock::FileLock;
 pub use names::Names;
+pub use notes::{Notes, Subject};
+pub use open::OpenedFile;
 pub(crate) use open::Recent;
 pub use permissions::copy_permissions;
 pub use region::{Reader, Region};
@@ -150,7 +155,7 @@ const FOREIGN: [u32; 5] = [
 
 /// The type of the filesystem that `path` is on, if it is known.
 fn filesystem(path: &Path) -> Option<u32> {
-    rustix::fs::statfs(path).ok().filter(|_| cfg!(target_os = "linux")).map(|filesystem| filesystem.f_type as u32)
+    rustix::fs::statfs(path).ok().filter(|_| cfg!(target_os = "linux")).map(|filesystem| filesystem.f_type as _)
 }
 
 /// Whether `path` is known to be on a local filesystem.

@@ -1,7 +1,9 @@
 //! The bounds on the descriptors and mappings that stay open.
 
-use std::os::fd::OwnedFd;
+use std::fs::File;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use rustix::fs::OFlags;
@@ -53,6 +55,27 @@ pub(super) fn patiently(open: impl Fn() -> Result<OwnedFd, Errno>) -> std::io::R
             }
         }
     })
+}
+
+/// A file of a [`FileList`](super::FileList) that was opened to be fetched, and stays open until it is read.
+pub struct OpenedFile {
+    pub(super) key: Key,
+    pub(super) file: File,
+}
+
+impl OpenedFile {
+    /// `None` if descriptors get scarce. The system gives out the lowest number that is free, so that tells how many
+    /// are in use; and `select` fails on those from 1,024 on.
+    pub(super) fn keep(key: Key, file: File) -> Option<Self> {
+        let most = (2 * Open::get().descriptors.capacity.load(Relaxed)).min(900);
+        let number = u64::try_from(file.as_raw_fd()).ok().filter(|&number| number < most)?;
+        // Each doubling of the table of descriptors, from 64 on, stalls all threads for milliseconds. Once is enough.
+        static HAS_GROWN: AtomicBool = AtomicBool::new(false);
+        if number >= 63 && !HAS_GROWN.swap(true, Relaxed) {
+            drop(rustix::io::fcntl_dupfd_cloexec(&file, most as i32));
+        }
+        Some(Self { key, file })
+    }
 }
 
 /// Something whose files are in the caches until it is dropped.

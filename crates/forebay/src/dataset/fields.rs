@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use forebay_core::random::Rng;
-use forebay_core::{Context, DType, Field, Kind, Result, Schema, Selected, Step, Value, Values};
+use forebay_core::{Context, DType, Field, Kind, Result, Schema, Selected, Slots, Step, Value, Values};
 
 use super::Dataset;
 
@@ -50,6 +50,13 @@ impl Step for Added {
             Self::Source(_) => Field::array("source", DType::I64, &[]),
         });
         Ok(())
+    }
+
+    fn apply_many(&self, indices: &[u64], out: &mut dyn Slots) -> Result<bool> {
+        let to = if matches!(self, Self::Index(_)) { out.slots(DType::I64, &[])? } else { None };
+        Ok(to
+            .map(|to| to.as_chunks_mut().0.iter_mut().zip(indices).for_each(|(to, own)| *to = own.to_ne_bytes()))
+            .is_some())
     }
 
     fn apply(

@@ -220,7 +220,10 @@ impl Source for Mapped {
     }
 
     fn read_many(&self, indices: &[u64], field: usize, out: &mut dyn Slots, cx: &mut Context) -> Result<bool> {
-        self.passed(field).map_or(Ok(false), |field| self.source.read_many(indices, field, out, cx))
+        match self.passed(field) {
+            Some(field) => self.source.read_many(indices, field, out, cx),
+            None => self.step.apply_many(indices, out),
+        }
     }
 
     fn read_run(&self, rows: Range<u64>, field: usize, out: &mut dyn Output, cx: &mut Context) -> Result<u64> {

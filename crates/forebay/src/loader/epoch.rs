@@ -9,8 +9,8 @@ use super::rates::Rates;
 use super::{Collate, Processes, Setup};
 use crate::order::{Order, Purpose};
 
-/// A field of up to this many bytes is read for a whole run at once. For larger ones, fetching ahead gains more.
-const TINY: usize = 256;
+/// A field of up to this many bytes is read for a whole run at once. Of larger ones a run has too few.
+const TINY: usize = 32 << 10;
 
 pub struct Epoch {
     pub setup: Arc<Setup>,

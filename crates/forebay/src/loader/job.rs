@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use forebay_core::storage::{Ahead, Touched, Upcoming, Wanted};
+use forebay_core::storage::{Ahead, OpenedFile, Touched, Upcoming, Wanted};
 use forebay_core::{Array, Context, Error, ErrorKind, Output, Result, Stage, guarded, optional};
 use smallvec::SmallVec;
 
@@ -43,7 +43,10 @@ pub struct Job {
     cancelled: AtomicBool,
     /// Whether it failed because a file changed while it was made.
     is_stale: AtomicBool,
-    partial: Mutex<PartialBatch>,
+    /// Their files, by row, where those could stay open. They end with the job, so no later one reads a replaced file.
+    opened: Mutex<Vec<(usize, OpenedFile)>>,
+    /// What its runs have made, under enough locks that threads seldom meet.
+    partials: SmallVec<[Mutex<PartialBatch>; 1]>,
     /// The result, and whether someone sleeps on `finished`.
     result: Mutex<(Option<Result<Batch>>, bool)>,
     finished: Condvar,
@@ -62,6 +65,7 @@ fn hint(work: impl FnOnce()) {
 impl Job {
     pub fn new(epoch: Arc<Epoch>, position: u64, rows: usize, indices: Option<Vec<u64>>) -> Arc<Self> {
         let full = epoch.setup.options.batch_size.min(epoch.setup.dataset.len() as usize);
+        let partials = (0..(epoch.setup.all_threads() / 4).min(rows).max(1)).map(|_| Mutex::default()).collect();
         Arc::new(Self {
             grid: Grid::new(
                 (rows, full),
@@ -75,7 +79,8 @@ impl Job {
             prefetched: 0.into(),
             cancelled: false.into(),
             is_stale: false.into(),
-            partial: Mutex::default(),
+            opened: Mutex::default(),
+            partials,
             result: Mutex::default(),
             finished: Condvar::new(),
             is_finished: false.into(),
@@ -151,8 +156,13 @@ impl Job {
             Some(rows.as_ref()?.end)
         });
         let Some((rows, width)) = rows.zip(self.epoch.setup.cold.width()) else { return false };
-        let (source, indices) = (&*self.epoch.setup.dataset.source, self.indices(rows));
-        hint(|| Ahead::on_disk(width, |ahead| indices.iter().for_each(|&i| source.byte_ranges(i, Wanted::ALL, ahead))));
+        let (source, first, indices) = (&*self.epoch.setup.dataset.source, rows.start, self.indices(rows));
+        hint(|| {
+            let opened = Ahead::on_disk(width, &indices, |index, ahead| source.byte_ranges(index, Wanted::ALL, ahead));
+            if self.epoch.processes.is_none() {
+                lock(&self.opened).extend(opened.into_iter().map(|(place, file)| (first + place, file)));
+            }
+        });
         true
     }
 
@@ -163,6 +173,9 @@ impl Job {
         let (source, indices) = (&*self.epoch.setup.dataset.source, self.indices(rows.clone()));
         let mut places = [Upcoming::default(); 2 * GROUP];
         cx.cold = self.epoch.setup.cold.width();
+        if self.prefetched.load(Ordering::Relaxed) > rows.start {
+            cx.opened.extend(lock(&self.opened).extract_if(.., |(row, _)| rows.contains(row)).map(|(_, file)| file));
+        }
         // What fails here fails again sample by sample, where the error can name one.
         let tiny = self.epoch.tiny.iter().take(if cx.cold.is_none() && rows.len() > 1 { 64 } else { 0 });
         let is_read = |&&field: &&usize| {
@@ -174,12 +187,13 @@ impl Job {
             self.epoch.processes.as_ref().map(|workers| self.hand_over(workers, &mut claim, &indices, cx).into_iter());
         for (i, (row, &index)) in rows.clone().zip(&indices).enumerate().take(left) {
             if self.cancelled.load(Ordering::Relaxed) {
-                cx.touched = Touched::default();
+                (cx.touched, cx.opened) = (Touched::default(), Vec::new());
                 return false;
             }
             if i.is_multiple_of(GROUP) && made.is_none() {
                 let coming = indices.iter().enumerate().take(i + 2 * GROUP).skip(if i == 0 { 1 } else { i + GROUP });
-                let place = |index| Ahead::in_memory(|ahead| source.byte_ranges(index, Wanted::ALL, ahead));
+                let place =
+                    |index| Ahead::in_memory(|ahead| source.byte_ranges(index, Wanted::ALL.without(done), ahead));
                 hint(|| coming.for_each(|(later, &index)| places[later % (2 * GROUP)] = place(index)));
             }
             // What the sample before did not fetch of this one, it is best to ask for at once.
@@ -208,10 +222,12 @@ impl Job {
         (partial.times, partial.warnings) = (std::mem::take(&mut cx.times), std::mem::take(&mut cx.warnings));
         partial.times[Stage::Read as usize] = spent.saturating_sub(partial.times.iter().sum());
         partial.touched = std::mem::take(&mut cx.touched);
-        lock(&self.partial).add(partial);
+        cx.opened.clear();
+        lock(&self.partials[rows.start / rows.len() % self.partials.len()]).add(partial);
 
         if let Some(stacks) = claim.end() {
-            let mut partial = std::mem::take(&mut *lock(&self.partial));
+            let mut partial = std::mem::take(&mut *lock(&self.partials[0]));
+            self.partials[1..].iter().for_each(|other| partial.add(std::mem::take(&mut *lock(other))));
             let touched = std::mem::take(&mut partial.touched);
             let batch = guarded(|| self.assemble(stacks, partial));
             let batch = touched.look().inspect_err(|_| self.is_stale.store(true, Ordering::Relaxed)).and(batch);

@@ -2,14 +2,21 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod formula;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 
+#[cfg(target_arch = "x86_64")]
+use avx2 as kernels;
 use forebay_core::DType;
+#[cfg(target_arch = "aarch64")]
+use neon as kernels;
 use smallvec::SmallVec;
 
 use crate::geometry::Size;
 
 /// A result of this size has left the processor's caches by the time that its batch is read.
-#[cfg(target_arch = "x86_64")]
 const STREAMED: usize = 2 << 20;
 
 /// A value for each channel, or one for all.
@@ -34,8 +41,8 @@ pub struct Tables {
     made_for: Option<(Tone, usize)>,
     bits: Vec<[u32; 256]>,
     /// A faster way to the same bits, for the usual case.
-    #[cfg(target_arch = "x86_64")]
-    formula: Option<avx2::Formula>,
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    formula: Option<formula::Formula>,
 }
 
 impl Tables {
@@ -55,7 +62,7 @@ impl Tables {
             };
             self.bits = (0..channels).map(|channel| std::array::from_fn(|byte| entry(channel, byte))).collect();
             self.made_for = Some((tone.clone(), channels));
-            #[cfg(target_arch = "x86_64")]
+            #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
             {
                 let norm = |channel| {
                     tone.norms.first().map_or((0.0, 1.0), |(mean, std)| {
@@ -63,7 +70,7 @@ impl Tables {
                     })
                 };
                 self.formula =
-                    avx2::Formula::matching([0, 1, 2].map(norm), &self.bits).filter(|_| tone.dtype == DType::F32);
+                    formula::Formula::matching([0, 1, 2].map(norm), &self.bits).filter(|_| tone.dtype == DType::F32);
             }
         }
         self
@@ -115,9 +122,9 @@ impl<'a> Finisher<'a> {
             row = &self.mirrored;
         }
         let (plane_bytes, line) = (height * width * element, y * width * element..(y + 1) * width * element);
-        #[cfg(not(target_arch = "x86_64"))]
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
         let done = 0;
-        #[cfg(target_arch = "x86_64")]
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
         let done = tables.formula.map_or(0, |formula| {
             let streams = self.to.len() >= STREAMED;
             let mut planes = self.to.chunks_exact_mut(plane_bytes);
@@ -179,5 +186,19 @@ fn look_up<'a, const N: usize>(
         line.iter_mut()
             .zip(row.chunks_exact(tables.len()))
             .for_each(|(to, pixel)| *to = bytes(table[pixel[channel] as usize]));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use smallvec::smallvec;
+
+    use super::*;
+
+    #[test]
+    fn vectors_serve_the_usual_normalisation() {
+        let norms = smallvec![(smallvec![0.485, 0.456, 0.406], smallvec![0.229, 0.224, 0.225])];
+        let mut tables = Tables::default();
+        assert_eq!(tables.of(&Tone { dtype: DType::F32, norms }, 3).formula.is_some(), kernels::are_there());
     }
 }

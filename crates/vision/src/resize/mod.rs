@@ -4,9 +4,15 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod weights;
 
+#[cfg(target_arch = "x86_64")]
+use avx2 as kernels;
 use forebay_core::{Result, limits};
+#[cfg(target_arch = "aarch64")]
+use neon as kernels;
 pub use weights::{Extent, Weights, nearest};
 
 use crate::geometry::{Rect, Scale};
@@ -121,6 +127,9 @@ impl Across {
             #[cfg(target_arch = "x86_64")]
             3 if self.rgb.run(row, to) => {}
             1 => across_plain(&self.weights, 1, row, to),
+            #[cfg(target_arch = "aarch64")]
+            3 => neon::across_rgb(&self.weights, row, to),
+            #[cfg(not(target_arch = "aarch64"))]
             3 => across_plain(&self.weights, 3, row, to),
             channels => across_plain(&self.weights, channels, row, to),
         }
@@ -141,8 +150,8 @@ fn across_plain(weights: &Weights, channels: usize, row: &[u8], to: &mut [u8]) {
 
 /// Blends the rows of `ring` at `starts`, an even number of them, into `to`, whose last [`SLACK`] bytes are spare.
 fn down(ring: &[u8], starts: &[usize], weights: (&[i16], u32), to: &mut [u8]) {
-    #[cfg(target_arch = "x86_64")]
-    if avx2::down(ring, starts, weights, to) {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    if kernels::down(ring, starts, weights, to) {
         return;
     }
     down_plain(ring, starts, weights, to);

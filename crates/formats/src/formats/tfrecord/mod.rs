@@ -187,6 +187,7 @@ fn with_record<T>(
     let [start, end] = u64s::at(starts, number as usize);
     let len = end.checked_sub(start.saturating_add(HEADER)).ok_or_else(index_cache::unsound)?;
     let result = stream.with((start + HEADER, len), cx, |region, offset, cx| {
+        cx.upcoming.begin_fetching();
         work(verified(&region.get(offset, len)?).ok_or_else(bad_checksum)?, region, cx)
     });
     result.map_err(|error| error.at(format_args!("record {number}")))

@@ -4,8 +4,10 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use forebay_core::storage::{Ahead, Region, Wanted};
-use forebay_core::{Block, Context, Error, Field, Fingerprint, Kind, Output, Result, Schema, Source, parallel};
+use forebay_core::storage::{Ahead, FileList, Region, Wanted};
+use forebay_core::{
+    Block, Context, DType, Error, Field, Fingerprint, Kind, Output, Result, Schema, Slots, Source, byte_len, parallel,
+};
 
 use super::{Element, Parse, Place, Tensor, TensorFormat, align, parse, pickled, select};
 use crate::parts::members::{Members, loose_block};
@@ -80,23 +82,25 @@ pub fn open_files(
 }
 
 impl Files {
-    /// Where files are a header and one array, of one shape as far as is known, tries to read a file that is like the
-    /// template straight into its slot.
-    fn read_directly(&self, index: usize, out: &mut dyn Output, cx: &mut Context) -> Result<bool> {
-        let Template { size, header: Some(header), tensors, .. } = &self.template else { return Ok(false) };
-        let ([tensor @ Tensor { element: Element::Number(dtype), place: Place::File, .. }], Some(files)) =
-            (&tensors[..], self.files.as_files())
+    /// The files, their header, and the type and shape of their array, if they are best read straight into a slot. They
+    /// are then a header and one array, of one shape as far as is known.
+    fn direct(&self) -> Option<(&FileList, &[u8], DType, &[usize])> {
+        let (Template { size, header, tensors, .. }, files) = (&self.template, self.files.as_files()?);
+        let ([tensor @ Tensor { element: Element::Number(dtype), place: Place::File, .. }], Some(header)) =
+            (&tensors[..], header)
         else {
-            return Ok(false);
+            return None;
         };
-        let fixed = !self.schema[0].shape.contains(&None);
-        if !(fixed && files.reads_directly(*size) && tensor.offset == header.len() as u64 && tensor.is_plain(0)) {
-            return Ok(false);
-        }
-        match out.slot(0, *dtype, &tensor.shape)? {
-            Some(slot) if (header.len() + slot.len()) as u64 == *size => files.read_after(index, header, slot, cx),
-            _ => Ok(false),
-        }
+        let is_all = tensor.offset == header.len() as u64
+            && byte_len(dtype.size(), &tensor.shape).is_ok_and(|len| tensor.offset + len as u64 == *size);
+        let fits = is_all && tensor.is_plain(0) && !self.schema[0].shape.contains(&None) && files.reads_directly(*size);
+        fits.then_some((files, header, *dtype, &tensor.shape))
+    }
+
+    /// Whether file `index` is like the template, and has been read into its slot.
+    fn read_directly(&self, index: usize, out: &mut dyn Output, cx: &mut Context) -> Result<bool> {
+        let Some((files, header, dtype, shape)) = self.direct() else { return Ok(false) };
+        out.slot(0, dtype, shape)?.map_or(Ok(false), |slot| files.read_after(index, header, slot, cx))
     }
 
     fn tensors(&self, file: &Region) -> Result<Cow<'_, [Tensor]>> {
@@ -139,6 +143,11 @@ impl Source for Files {
             }
         }
         Ok(())
+    }
+
+    fn read_many(&self, indices: &[u64], _: usize, out: &mut dyn Slots, cx: &mut Context) -> Result<bool> {
+        let Some((files, header, dtype, shape)) = self.direct() else { return Ok(false) };
+        out.slots(dtype, shape)?.map_or(Ok(false), |slots| files.read_many_after(indices, header, slots, cx))
     }
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) -> Result<()> {

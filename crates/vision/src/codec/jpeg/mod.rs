@@ -77,7 +77,7 @@ pub fn rows(file: &[u8], rect: (Rect, usize), cx: &mut Context, each: &mut dyn F
         Some(header) if request.reduction > 1 => {
             return cx.with_scratch(|room, _| reduced::rows(&request, &header, room, each));
         }
-        #[cfg(target_arch = "x86_64")]
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
         Some(header) => cx.with_scratch(|room, _| baseline::cropped::rows(&request, &header, room, each))?,
         _ => Some(request.rect.top),
     };
@@ -116,7 +116,7 @@ mod tests {
         let (mut rng, cx) = (Key::new(0).rng(), &mut Context::default());
         let mut below = |end: usize| rng.below(end as u64) as usize;
         for round in 0..400 {
-            let (size, channels) = ((1 + below(70), 1 + below(150)), if round % 5 == 0 { 1 } else { 3 });
+            let (size, channels) = ((1 + below(200), 1 + below(150)), if round % 5 == 0 { 1 } else { 3 });
             let pixels: Vec<_> = (0..size.0 * size.1 * channels).map(|_| below(256) as u8).collect();
             let mut file = Vec::new();
             let mut encoder = Encoder::new(&mut file, 5 + below(96) as u8);

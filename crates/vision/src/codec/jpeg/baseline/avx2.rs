@@ -7,6 +7,11 @@ use bytemuck::cast;
 /// The frequencies along either axis, in the pairs that are multiplied together.
 const PAIRED: [usize; 8] = [0, 4, 2, 6, 1, 3, 5, 7];
 
+/// Whether the processor has these instructions, and those that speed up the reading of bits.
+pub fn are_there() -> bool {
+    is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1") && is_x86_feature_detected!("bmi2")
+}
+
 /// Where [`inverse_dct`] takes the coefficient of this vertical and horizontal frequency.
 pub fn place((v, u): (usize, usize)) -> usize {
     let [v, u] = [v, u].map(|frequency| PAIRED.iter().position(|&own| own == frequency).unwrap_or(0));

@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use forebay_core::Result;
+use forebay_core::storage::{Notes, Subject};
 
 use super::header::Component;
 use super::huffman::Table;
 use super::scan::{Coded, Scan};
-use super::{Header, avx2, zigzag};
+use super::{Header, kernels, zigzag};
 use crate::codec::jpeg::Request;
 use crate::codec::stored::Layout;
 use crate::geometry::Size;
@@ -15,11 +16,26 @@ use crate::geometry::Size;
 /// Rows are worked on in whole vectors, which may reach this far beyond them.
 const SPARE: usize = 64;
 
+/// An image with fewer rows of units gains too little by its marks.
+const MARKED_FROM: usize = 8;
+
+/// The state of the entropy decoder before a row of units. With it, neither the rows above nor the rest of the row
+/// before need be read.
+#[derive(Clone, Copy, Default)]
+struct Mark {
+    position: u32,
+    levels: [i16; 3],
+}
+
+/// For each image that was cropped, the marks of its rows as far as they have been read and found sound.
+static MARKS: Notes<Mark> = Notes::new();
+
 /// What is kept from one image to the next.
 #[derive(Default)]
 pub struct Room {
     planes: [Plane; 3],
     coded: Coded,
+    marks: Vec<Mark>,
     /// The wanted blocks of one row of units, in the order of the file. They are zero between uses.
     blocks: Vec<[i16; 64]>,
     sums: Vec<i16>,
@@ -53,11 +69,12 @@ impl Plane {
     }
 }
 
-/// Reads a row of `columns` units, and puts the blocks of the `wanted` ones in `blocks`. False if it is damaged.
+/// Reads the first `columns` units of a row, and puts the blocks of the `wanted` ones in `blocks`. False if it is damaged.
 #[inline(never)]
-#[target_feature(enable = "avx2,bmi1,bmi2")]
+#[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,bmi1,bmi2"))]
+#[cfg_attr(target_arch = "aarch64", target_feature(enable = "neon"))]
 fn read_units(
-    (scan, levels): (&mut Scan, &mut [i32; 3]),
+    (scan, levels): (&mut Scan, &mut [i16; 3]),
     (planes, places): (&[Plane], &[u8; 256]),
     (columns, wanted): (usize, Range<usize>),
     blocks: &mut [[i16; 64]],
@@ -73,12 +90,12 @@ fn read_units(
             let count = plane.blocks.0 * plane.blocks.1;
             if wanted.contains(&column) {
                 for block in blocks.by_ref().take(count) {
-                    *level = level.wrapping_add(bits.whole_block(&plane.tables, places, block));
-                    block[0] = *level as i16;
+                    *level = level.wrapping_add(bits.whole_block(&plane.tables, places, block) as i16);
+                    block[0] = *level;
                 }
             } else {
                 for _ in 0..count {
-                    *level = level.wrapping_add(bits.block(&plane.tables, 0, |_, _| {}));
+                    *level = level.wrapping_add(bits.block(&plane.tables, 0, |_, _| {}) as i16);
                 }
             }
         }
@@ -91,7 +108,8 @@ fn read_units(
 }
 
 /// Turns `blocks`, which are of the units `wanted` in the row of units `number`, into pixels.
-#[target_feature(enable = "avx2")]
+#[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2"))]
+#[cfg_attr(target_arch = "aarch64", target_feature(enable = "neon"))]
 fn transform(blocks: &mut [[i16; 64]], planes: &mut [Plane], (number, wanted): (usize, Range<usize>)) {
     let mut blocks = blocks.iter_mut();
     for column in wanted {
@@ -99,7 +117,8 @@ fn transform(blocks: &mut [[i16; 64]], planes: &mut [Plane], (number, wanted): (
             for y in number % 2 * *high..(number % 2 + 1) * *high {
                 for (x, block) in (column * *wide..(column + 1) * *wide).zip(&mut blocks) {
                     let to = &mut pixels[8 * (y * *stride + x)..];
-                    for (y, row) in avx2::inverse_dct(std::mem::replace(block, [0; 64]), steps[0]).iter().enumerate() {
+                    for (y, row) in kernels::inverse_dct(std::mem::replace(block, [0; 64]), steps[0]).iter().enumerate()
+                    {
                         to[y * *stride..][..8].copy_from_slice(row);
                     }
                 }
@@ -111,7 +130,8 @@ fn transform(blocks: &mut [[i16; 64]], planes: &mut [Plane], (number, wanted): (
 /// Row `y` of a chroma `plane` at the image's size and around zero, from the start of the chroma sample that
 /// `across` begins in. A halved axis weighs the nearer sample three times and the next one once.
 #[inline]
-#[target_feature(enable = "avx2")]
+#[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2"))]
+#[cfg_attr(target_arch = "aarch64", target_feature(enable = "neon"))]
 fn upsample(
     plane: &Plane,
     (size, unit): (Size, Size),
@@ -147,17 +167,18 @@ fn upsample(
     }
 }
 
-#[target_feature(enable = "avx2,bmi1,bmi2")]
+#[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,bmi1,bmi2"))]
+#[cfg_attr(target_arch = "aarch64", target_feature(enable = "neon"))]
 fn decode(
     request: &Request,
     header: &Header,
     room: &mut Room,
     each: &mut dyn FnMut(&Layout, &[u8]),
 ) -> Result<Option<usize>> {
-    let (&Request { rect, size, .. }, Room { planes, coded, blocks, sums, chroma, line }) = (request, room);
+    let (&Request { rect, size, .. }, Room { planes, coded, marks, blocks, sums, chroma, line }) = (request, room);
     let (unit, planes, mut places) = (header.unit, &mut planes[..header.components.len()], [0; 256]);
     let (columns, height) = (size.1.div_ceil(8 * unit.1), 8 * unit.0);
-    places.iter_mut().zip(zigzag()).for_each(|(place, frequencies)| *place = avx2::place(frequencies) as u8);
+    places.iter_mut().zip(zigzag()).for_each(|(place, frequencies)| *place = kernels::place(frequencies) as u8);
     for (i, (plane, component)) in planes.iter_mut().zip(&header.components).enumerate() {
         plane.start(component, (if i == 0 { unit } else { (1, 1) }, columns), &places);
     }
@@ -172,12 +193,26 @@ fn decode(
     chroma.iter_mut().for_each(|row| row.resize(rect.width + SPARE, [0; 2]));
     line.resize(3 * rect.width + 2 * SPARE, 0);
 
-    let (mut scan, mut levels) = (coded.load(&request.file[request.scans..], header.interval)?, [0; 3]);
-    let (layout, mut next) = (Layout::direct(planes.len(), 8), rect.top);
-    for number in 0..down.end.max(request.rows_to_read().div_ceil(height)) {
+    let mut scan = coded.load(&request.file[request.scans..], header.interval)?;
+    let gains = size.0 >= MARKED_FROM * height && (down.start > 0 || wanted.end < columns);
+    let subject = gains.then(|| {
+        let tables = planes.iter().map(|own| own.tables.each_ref().map(|own| &own.made_from));
+        Subject::of((scan.coded, tables.collect::<Vec<_>>(), unit, columns, header.interval))
+    });
+    marks.clear();
+    marks.extend_from_slice(subject.and_then(|own| MARKS.get(own)).as_deref().unwrap_or(&[Mark::default()]));
+    let (layout, known, mut next) = (Layout::direct(planes.len(), 8), marks.len(), rect.top);
+    for number in down.start.min(known - 1)..down.end.max(request.rows_to_read().div_ceil(height)) {
         let wanted = if down.contains(&number) { wanted.clone() } else { 0..0 };
-        if !read_units((&mut scan, &mut levels), (planes, &places), (columns, wanted.clone()), blocks) {
+        let (is_new, mut mark) = (number + 1 == marks.len(), marks[number]);
+        scan.seek(number * columns, mark.position as usize);
+        let units = (if is_new { columns } else { wanted.end }, wanted.clone());
+        if !read_units((&mut scan, &mut mark.levels), (planes, &places), units, blocks) {
             return Ok(Some(next));
+        }
+        if is_new {
+            let Ok(position) = scan.bits.position().try_into() else { return Ok(Some(next)) };
+            marks.push(Mark { position, ..mark });
         }
         transform(blocks, planes, (number, wanted));
         let ready = if number + 1 >= down.end { bottom } else { bottom.min((number + 1) * height - reach.0) };
@@ -191,12 +226,13 @@ fn decode(
             let [cb, cr] = [0, 1].map(|own| chroma[own].as_flattened()[across.start % unit.1..].as_chunks().0);
             let luma = luma.row(y)[across.start..][..rect.width.next_multiple_of(16)].as_chunks().0;
             for (((to, &luma), &cb), &cr) in line.as_chunks_mut().0.iter_mut().zip(luma).zip(cb).zip(cr) {
-                avx2::to_rgb(luma, cb, cr, to);
+                kernels::to_rgb(luma, cb, cr, to);
             }
             each(&layout, line);
         }
         next = next.max(ready);
     }
+    subject.filter(|_| marks.len() > known).inspect(|&own| MARKS.set(own, marks));
     Ok(None)
 }
 
@@ -209,10 +245,8 @@ pub fn rows(
     room: &mut Room,
     each: &mut dyn FnMut(&Layout, &[u8]),
 ) -> Result<Option<usize>> {
-    let is_able =
-        is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1") && is_x86_feature_detected!("bmi2");
     // libjpeg does not smooth the chroma of the narrowest images.
-    if !is_able || request.size.1 <= 4 {
+    if !kernels::are_there() || request.size.1 <= 4 {
         return Ok(Some(request.rect.top));
     }
     // SAFETY: the processor has the features.

@@ -51,7 +51,7 @@ struct Leap {
 }
 
 pub struct Table {
-    made_from: Vec<u8>,
+    pub made_from: Vec<u8>,
     short: [Symbol; 1 << WINDOW],
     leaps: [Leap; 1 << WINDOW],
     /// The longer codes in order, each with the first 16 bits that are beyond it.
@@ -122,6 +122,18 @@ impl<'a> Bits<'a> {
         Self { bytes, ..Self::default() }
     }
 
+    /// The bits that have been read.
+    pub fn position(&self) -> usize {
+        8 * self.next - self.count as usize
+    }
+
+    /// Goes to a [`position`](Self::position).
+    pub fn seek(&mut self, position: usize) {
+        (self.next, self.held, self.count) = (position / 8, 0, 0);
+        self.fill();
+        self.pass((position % 8) as u8);
+    }
+
     /// Whether more was read than there is.
     pub fn ran_out(&self) -> bool {
         self.next - self.count as usize / 8 > self.bytes.len()
@@ -169,7 +181,6 @@ impl<'a> Bits<'a> {
 
     /// Reads a block into zeros, each coefficient to its place, and returns the change of the first. Its place must
     /// also be that of all numbers beyond 63.
-    #[cfg(target_arch = "x86_64")]
     #[inline(always)]
     pub fn whole_block(&mut self, [dc, ac]: &[Table; 2], places: &[u8; 256], to: &mut [i16; 64]) -> i32 {
         let (change, mut k) = (self.read(dc).0, 1);

@@ -4,15 +4,21 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub mod cropped;
 mod header;
 mod huffman;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod plane;
 pub mod reduced;
 mod scan;
 
+#[cfg(target_arch = "x86_64")]
+use avx2 as kernels;
 pub use header::Header;
+#[cfg(target_arch = "aarch64")]
+use neon as kernels;
 
 use crate::geometry::Size;
 

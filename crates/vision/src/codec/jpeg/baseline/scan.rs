@@ -5,7 +5,7 @@ use forebay_core::{Result, limits};
 use super::huffman::Bits;
 
 /// A scan without its markers and stuffing.
-#[derive(Default)]
+#[derive(Default, Hash)]
 pub struct Coded {
     bytes: Vec<u8>,
     /// Where each stretch between restarts ends.
@@ -14,7 +14,7 @@ pub struct Coded {
 
 pub struct Scan<'a> {
     pub bits: Bits<'a>,
-    coded: &'a Coded,
+    pub coded: &'a Coded,
     interval: usize,
     stretches: usize,
     until_restart: usize,
@@ -44,6 +44,16 @@ impl Coded {
 }
 
 impl Scan<'_> {
+    /// Goes to just before `unit`, where the bits of the unit before ended at `position`.
+    pub fn seek(&mut self, unit: usize, position: usize) {
+        (self.stretches, self.until_restart) = (unit / self.interval, 0);
+        if !unit.is_multiple_of(self.interval) {
+            self.begin_unit();
+            self.bits.seek(position);
+            self.until_restart = self.interval - unit % self.interval;
+        }
+    }
+
     /// Goes on to the next unit, and says whether the coding starts afresh there.
     #[inline(always)]
     pub fn begin_unit(&mut self) -> bool {
