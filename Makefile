@@ -7,7 +7,7 @@ export VIRTUAL_ENV := $(VENV)
 # Many tests start an interpreter, and each would compile PyTorch's sources anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint format install wheel bench fuzz
+.PHONY: demo test lint format install dist test-aarch64 bench fuzz
 
 demo: install
 	forebay bench
@@ -35,8 +35,20 @@ format: $(VENV)/test.stamp
 install: $(VENV)/build.stamp
 	maturin develop --release --uv
 
-wheel: $(VENV)/build.stamp
-	maturin build --release --out dist
+# The sdist and the wheels, on Linux. It needs Rust's standard library for each platform: see docs/releasing.md.
+PLATFORMS ?= x86_64-unknown-linux-gnu aarch64-unknown-linux-gnu aarch64-apple-darwin
+dist: export CARGO_TARGET_AARCH64_APPLE_DARWIN_RUSTFLAGS := -L framework=$(CURDIR)/release/macos
+dist: $(VENV)/dist.stamp
+	python release/licenses.py $(PLATFORMS) > LICENSE-CRATES.txt
+	maturin sdist --out dist
+	for platform in $(PLATFORMS); do \
+		maturin build --release --locked --strip --zig --target $$platform --out dist || exit 1; \
+	done
+
+# The Rust tests under emulation. It also needs Debian's qemu-user and libc6-arm64-cross.
+test-aarch64: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER := qemu-aarch64 -L /usr/aarch64-linux-gnu
+test-aarch64: $(VENV)/dist.stamp
+	cargo-zigbuild test --target aarch64-unknown-linux-gnu --workspace --exclude forebay-bindings --exclude forebay-fuzz --tests
 
 bench: install $(VENV)/test.stamp
 	python benchmarks/loading.py

@@ -1,12 +1,12 @@
 """Measures Forebay beside the fast loaders of others, on the data of loading.py, and prints a table.
 
-    python benchmarks/rivals.py [rows] [jpeg-crop] [jpeg-float] [--data FOLDER]
+    python benchmarks/rivals.py [rows] [jpeg-crop] [jpeg-crop-float] [jpeg-float] [--data FOLDER]
 
 Each reads every sample once an epoch, on all cores, and must deliver batches of the same type and size. One that is not
 installed is listed as not run. They install with:
 
     apt install libavdevice59 libopencv-dev libturbojpeg0-dev
-    pip install dataio-rs grain litdata nvidia-dali-cuda120 spdl
+    pip install dataio-rs grain litdata nvidia-dali-cuda120 spdl turboloader
     pip install assertpy fastargs numba pytorch_pfn_extras terminaltables && pip install --no-deps ffcv
 """
 
@@ -15,6 +15,7 @@ from __future__ import annotations
 import importlib.util
 import math
 import random
+import tarfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -25,7 +26,7 @@ from measuring import Epoch, chosen, in_fresh_process, in_turns, prepared
 from numpy.typing import NDArray
 from workloads import CORES, MEAN, STD, WORKLOADS, files, shuffled
 
-BATCH = {"rows": 256, "jpeg-crop": 64, "jpeg-float": 32}
+BATCH = {"rows": 256, "jpeg-crop": 64, "jpeg-crop-float": 64, "jpeg-float": 32}
 
 
 def with_opencv(workload: str, file: str | bytes) -> Any:
@@ -163,6 +164,22 @@ def litdata(workload: str, folder: Path) -> Epoch:
     return lambda: (batch.numpy() for batch in batches)
 
 
+def write_tar(_: str, source: Path, folder: Path) -> None:
+    with tarfile.open(folder / "data.tar", "w") as archive:
+        for number, path in enumerate(files(source)):
+            archive.add(path, f"{number:06}.jpg")
+
+
+def turboloader(workload: str, folder: Path) -> Epoch:
+    import turboloader
+
+    steps = {"image_size": 224, "train_aug": True, "transform": turboloader.ImageNetNormalize()}
+    batches = turboloader.DataLoader(
+        str(folder / "data.tar"), BATCH[workload], output_format="pytorch", shuffle=True, **steps
+    )
+    return lambda: (np.asarray(images) for images, _ in batches)
+
+
 class Rival(NamedTuple):
     """`write` converts the data into the rival's own format beforehand."""
 
@@ -179,6 +196,7 @@ RIVALS = {
     "SPDL with OpenCV": Rival("spdl", spdl),
     "FFCV, converted": Rival("ffcv", ffcv, ("rows", "jpeg-crop"), write_ffcv),
     "LitData, converted": Rival("litdata", litdata, ("rows", "jpeg-crop"), write_litdata),
+    "TurboLoader, from a TAR": Rival("turboloader", turboloader, ("jpeg-crop-float",), write_tar),
 }
 
 

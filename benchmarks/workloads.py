@@ -94,10 +94,12 @@ def torchvision(batch_size: int, recipe: str) -> Callable[[Path], Epoch]:
         from torchvision.io import decode_image
         from torchvision.transforms import v2
 
+        floats = [v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD)]
         steps = {
             "none": [v2.Identity()],
             "crop": [v2.RandomResizedCrop(224), v2.RandomHorizontalFlip()],
-            "float": [v2.Resize((360, 800)), v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD)],
+            "crop-float": [v2.RandomResizedCrop(224), v2.RandomHorizontalFlip(), *floats],
+            "float": [v2.Resize((360, 800)), *floats],
         }
         transform = v2.Compose(steps[recipe])
         return pytorch(batch_size, lambda path: transform(decode_image(path, mode="RGB")))(folder)
@@ -145,6 +147,15 @@ WORKLOADS = {
         {
             "forebay": ours(64, V.RandomResizedCrop(224), V.RandomHorizontalFlip()),
             "DataLoader, torchvision": torchvision(64, "crop"),
+        },
+    ),
+    "jpeg-crop-float": Workload(
+        partial(write_images, 1024, (375, 500), ".jpg"),
+        {
+            "forebay": ours(
+                64, V.RandomResizedCrop(224), V.RandomHorizontalFlip(), V.ToTensor(), V.Normalize(MEAN, STD)
+            ),
+            "DataLoader, torchvision": torchvision(64, "crop-float"),
         },
     ),
     "jpeg-float": Workload(

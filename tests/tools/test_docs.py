@@ -3,24 +3,45 @@
 import datetime
 import json
 import re
+import shlex
+import subprocess
+import sys
 
 import edfio
+import forebay as fb
 import numpy as np
 import pytest
 import soundfile
 from eeg import NAMES, write_edf
-from helpers import TESTS, photo, save, tone
+from helpers import TESTS, counting, pack, photo, save, tone
 
 ROOT = TESTS.parent
-EXAMPLES = [
-    pytest.param(code, id=page.name)
+BLOCKS = [
+    (page.name, language, code)
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    for code in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    for language, code in re.findall(r"```(\w*)\n(.*?)```", page.read_text(), re.DOTALL)
+]
+EXAMPLES = [pytest.param(code, id=page) for page, language, code in BLOCKS if language != "sh"]
+# The other lines of shell install Forebay or run these tests.
+COMMANDS = [
+    line
+    for _, language, code in BLOCKS
+    for line in code.replace("\\\n", "").splitlines()
+    if language == "sh" and line.startswith("forebay ")
 ]
 
 
 @pytest.fixture(autouse=True)
-def data(tmp_path, monkeypatch):
+def data(tmp_path, monkeypatch, server):
+    for shard in range(128):
+        pack(server.folder / f"bucket/imagenet/train-{shard:03}.tar", {f"{shard}.txt": b"a", f"{shard}.cls": b"0"})
+    (server.folder / "owner/name/data").mkdir(parents=True)
+    fb.convert(counting(3), server.folder / "owner/name/data/train-0.parquet")
+    (server.folder / "bucket/latents").mkdir()
+    np.save(server.folder / "bucket/latents/0.npy", np.zeros((4, 8, 8), np.float16))
+    module = "import forebay as fb\ntrain_loader = fb.DataLoader(fb.open('imagenet/train'))"
+    (tmp_path / "my_data.py").write_text(module)
+    (tmp_path / "nvme").mkdir()
     for name in ("cat", "dog"):
         save(tmp_path / "imagenet/train" / name / "0.jpg", photo(60, 80))
         (sounds := tmp_path / "speech_commands" / name).mkdir(parents=True)
@@ -44,6 +65,13 @@ def data(tmp_path, monkeypatch):
 @pytest.mark.parametrize("code", EXAMPLES)
 def test_example(code):
     exec(code, {})
+
+
+@pytest.mark.parametrize("line", COMMANDS)
+def test_command(line):
+    arguments = [*shlex.split(line, comments=True), "--seconds", "1"]
+    done = subprocess.run([sys.executable, "-m", *arguments], capture_output=True, text=True)
+    assert done.returncode == 0 and "samples/s" in done.stdout, done.stderr
 
 
 def test_the_two_eeg_scripts_give_the_same_windows():

@@ -7,6 +7,7 @@ import importlib.util
 import math
 import os
 import statistics
+import sys
 import tempfile
 import time
 import uuid
@@ -145,6 +146,8 @@ class Harness:
         self._firsts: dict[Hashable, Fingerprint] = {}
 
     def __enter__(self) -> Harness:
+        if sys.platform != "linux":
+            raise ForebayError("measuring needs Linux's counts of memory and reads. Run it where you will train.")
         with contextlib.ExitStack() as cleanup:
             made = (
                 tempfile.TemporaryDirectory(prefix="forebay-bench-", dir=own) for own in [self._temporary, *self.places]

@@ -137,4 +137,42 @@ mod tests {
             }
         }
     }
+
+    #[test]
+    fn a_damaged_file_that_decodes_gives_its_own_crops() {
+        let (mut rng, cx, mut compared) = (Key::new(1).rng(), &mut Context::default(), 0);
+        let mut below = |end: usize| rng.below(end as u64) as usize;
+        let files = [SamplingFactor::F_1_1, SamplingFactor::F_2_1, SamplingFactor::F_2_2].map(|sampling| {
+            let (pixels, mut file): (Vec<_>, _) = ((0..140 * 40 * 3).map(|_| below(90) as u8).collect(), Vec::new());
+            let mut encoder = Encoder::new(&mut file, 30);
+            encoder.set_sampling_factor(sampling);
+            encoder.set_restart_interval(if sampling == SamplingFactor::F_2_1 { 4 } else { 0 });
+            encoder.encode(&pixels, 40, 140, ColorType::Rgb).map(|()| file).unwrap()
+        });
+        for round in 0..3000 {
+            let mut file = files[round % 3].clone();
+            for _ in 0..1 + below(3) {
+                let place = below(file.len());
+                file[place] ^= 1 << below(8);
+            }
+            let mut read = |rect: Rect| {
+                let mut lines = Vec::new();
+                let keep = &mut |_: &Layout, row: &[u8]| lines.push(row[..3 * rect.width].to_vec());
+                crate::codec::guarded(Codec::Jpeg, || rows(&file, (rect, 1), cx, keep)).ok().map(|()| lines)
+            };
+            if size(&file).ok() != Some((140, 40)) {
+                continue;
+            }
+            let whole = read(Rect::of((140, 40)));
+            for _ in 0..4 {
+                let (top, left) = (below(140), below(40));
+                let rect = Rect { top, left, height: 1 + below(140 - top), width: 1 + below(40 - left) };
+                let (crop, Some(whole)) = (read(rect), &whole) else { continue };
+                let expected = whole[top..][..rect.height].iter().map(|row| &row[3 * left..][..3 * rect.width]);
+                assert!(crop.is_some_and(|crop| expected.eq(&crop)), "round {round}: {rect:?}");
+                compared += 1;
+            }
+        }
+        assert!(compared > 1000, "{compared}");
+    }
 }
