@@ -7,7 +7,7 @@ export VIRTUAL_ENV := $(VENV)
 # Many tests start an interpreter, and each would compile PyTorch's sources anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint format install dist test-aarch64 bench fuzz
+.PHONY: demo test lint format install wheel dist test-aarch64 bench fuzz
 
 demo: install
 	forebay bench
@@ -34,6 +34,9 @@ format: $(VENV)/test.stamp
 # A release build. `make test` leaves a debug build in its place.
 install: $(VENV)/build.stamp
 	maturin develop --release --uv
+
+wheel: $(VENV)/build.stamp
+	maturin build --release --out dist
 
 # The sdist and the wheels, on Linux. It needs Rust's standard library for each platform: see docs/releasing.md.
 PLATFORMS ?= x86_64-unknown-linux-gnu aarch64-unknown-linux-gnu aarch64-apple-darwin
